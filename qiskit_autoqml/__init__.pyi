@@ -1,0 +1,15 @@
+from .circuits.paper_genome import decode_genome as decode_genome
+from .estimators.auto_qsvc import AutoQSVC as AutoQSVC
+from .estimators.auto_qsvr import AutoQSVR as AutoQSVR
+from .estimators.eqc import EQC as EQC
+from .features.autoencoder import ConvAutoencoder as ConvAutoencoder
+from .features.pretrained import PretrainedEncoder as PretrainedEncoder
+from .io.images import load_images as load_images
+from .io.model_file import load_model as load_model
+from .io.model_file import save_model as save_model
+from .io.tables import load_table as load_table
+from .kernels.backend import BackendKernel as BackendKernel
+from .kernels.exact import ExactKernel as ExactKernel
+from .reporting.evaluation import evaluate as evaluate
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Circuits as plain arrays: genomes, simplification and conversion to and from Qiskit."""

@@ -1,0 +1,1 @@
+"""Compiled numerics: states, Gram matrices, expectation values and the search's SVM solver."""

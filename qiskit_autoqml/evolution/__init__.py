@@ -1,0 +1,1 @@
+"""The searches and their run loop. Nothing here knows about quantum circuits."""

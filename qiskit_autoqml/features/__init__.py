@@ -1,0 +1,1 @@
+"""From tables and images to the numbers that circuits read."""

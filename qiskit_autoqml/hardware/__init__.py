@@ -1,0 +1,1 @@
+"""Running circuits on a Qiskit backend: transpiling, tiling, jobs and cost."""

@@ -1,0 +1,1 @@
+"""Qiskit Machine Learning kernels over the engine or a backend."""

@@ -1,0 +1,1 @@
+"""How circuits are scored, seeded and chosen."""

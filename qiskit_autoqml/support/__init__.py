@@ -1,0 +1,1 @@
+"""What every layer needs: optional imports, safe writes, memory checks and threads."""
