@@ -1,0 +1,68 @@
+"""A batch of decoded genomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import FEATURE, KIND, NONE, OFFSET, PARTNER, QUBIT, SCALE, Circuit
+
+
+@dataclass(frozen=True, eq=False)
+class Designs:
+    """Circuits padded to one length with gates of kind ``NONE``, each with its SVM's C and component count."""
+
+    num_qubits: int
+    gates: np.ndarray
+    angles: np.ndarray
+    penalties: np.ndarray
+    components: np.ndarray
+
+    @classmethod
+    def from_fields(
+        cls,
+        num_qubits: int,
+        *,
+        kinds: np.ndarray,
+        qubits: np.ndarray,
+        partners: np.ndarray,
+        features: np.ndarray,
+        angles: np.ndarray,
+        penalties: np.ndarray,
+        components: np.ndarray,
+    ) -> "Designs":
+        """From (circuits, genes) arrays. An angle multiplies the gate's feature, if it has one."""
+        gates = np.empty((*kinds.shape, 4), np.int32)
+        gates[..., KIND], gates[..., QUBIT] = kinds, qubits
+        gates[..., PARTNER], gates[..., FEATURE] = partners, features
+        parts = np.empty((*kinds.shape, 2))
+        parts[..., SCALE] = np.where(features != NONE, angles, 0.0)
+        parts[..., OFFSET] = angles - parts[..., SCALE]
+        return cls(num_qubits, gates, parts, penalties, components)
+
+    def __len__(self) -> int:
+        return len(self.gates)
+
+    def take(self, which: np.ndarray | list[int] | slice) -> "Designs":
+        return Designs(
+            self.num_qubits,
+            self.gates[which],
+            self.angles[which],
+            self.penalties[which],
+            self.components[which],
+        )
+
+    def circuit(self, index: int) -> Circuit:
+        present = self.gates[index, :, KIND] != NONE
+        return Circuit(self.num_qubits, self.gates[index, present], self.angles[index, present])
+
+    def keys(self) -> list[int]:
+        """A hash of each circuit and its C, equal where two genomes decode alike."""
+        return [
+            hash((gates.tobytes(), angles.tobytes(), penalty))
+            for gates, angles, penalty in zip(self.gates, self.angles, self.penalties.tolist(), strict=True)
+        ]
+
+    def sizes(self, entangler_weight: float) -> np.ndarray:
+        """Each circuit's local gates plus ``entangler_weight`` for each CX."""
+        gates = np.count_nonzero(self.gates[..., KIND] != NONE, axis=1)
+        return gates + (entangler_weight - 1) * np.count_nonzero(self.gates[..., PARTNER] != NONE, axis=1)

@@ -1,0 +1,84 @@
+"""Which gates a kernel depends on, and which qubits they join."""
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import CX, FEATURE, KIND, NONE, PARTNER, QUBIT, RZ, Circuit
+from qiskit_autoqml.support.compiling import compiled
+
+KERNELS = ("fidelity", "overlap", "projected")
+FIDELITY, OVERLAP, PROJECTED = range(3)
+
+
+def kernel_code(name: str) -> int:
+    """The number by which compiled code knows a kernel."""
+    if name not in KERNELS:
+        raise ValueError(f"The kernel must be one of {', '.join(map(repr, KERNELS))}; got {name!r}.")
+    return KERNELS.index(name)
+
+
+@compiled
+def cluster_roots(gates: np.ndarray, live: np.ndarray, num_qubits: int) -> np.ndarray:
+    """For each qubit, the lowest qubit that the live gates join it to."""
+    roots = np.empty(num_qubits, np.int64)
+    for qubit in range(num_qubits):
+        roots[qubit] = qubit
+    for g in range(len(gates)):
+        if live[g] and gates[g, PARTNER] != NONE:
+            low, high = roots[gates[g, QUBIT]], roots[gates[g, PARTNER]]
+            if low > high:
+                low, high = high, low
+            for qubit in range(high, num_qubits):
+                if roots[qubit] == high:
+                    roots[qubit] = low
+    return roots
+
+
+@compiled
+def live_gates(gates: np.ndarray, num_qubits: int, code: int) -> np.ndarray:
+    """1 for each gate whose removal could change the kernel, otherwise 0."""
+    live = np.empty(len(gates), np.int64)
+    marked = np.empty(num_qubits, np.int64)
+
+    # On a qubit still in |0>, a control does nothing and RZ is a global phase.
+    marked[:] = 0
+    for g in range(len(gates)):
+        kind, qubit, partner = gates[g, KIND], gates[g, QUBIT], gates[g, PARTNER]
+        live[g] = kind != NONE
+        if live[g] and not marked[qubit] and (kind == CX or kind == RZ):  # noqa: SIM109
+            live[g] = code == OVERLAP and gates[g, FEATURE] != NONE
+        elif live[g]:
+            marked[qubit] = marked[qubit if partner == NONE else partner] = 1
+
+    # Fixed gates after the last data gate cancel in <a|b>. Only local ones cancel in reduced states.
+    marked[:] = 0
+    for g in range(len(gates) - 1, -1, -1):
+        if live[g]:
+            qubit, partner = gates[g, QUBIT], gates[g, PARTNER]
+            other = qubit if partner == NONE else partner
+            matters = gates[g, FEATURE] != NONE or (code == PROJECTED and partner != NONE)
+            if matters or marked[qubit] or marked[other]:
+                marked[qubit] = marked[other] = 1
+            else:
+                live[g] = 0
+
+    # A cluster that reads no data is in the same state for every row.
+    roots = cluster_roots(gates, live, num_qubits)
+    marked[:] = 0
+    for g in range(len(gates)):
+        if live[g] and gates[g, FEATURE] != NONE:
+            marked[roots[gates[g, QUBIT]]] = 1
+    for g in range(len(gates)):
+        if live[g]:
+            live[g] = marked[roots[gates[g, QUBIT]]]
+    return live
+
+
+def without_dead_gates(circuit: Circuit, code: int) -> Circuit:
+    """A circuit on the same qubits with the same kernel, less the gates that cannot affect it."""
+    return circuit.keep(live_gates(circuit.gates, circuit.num_qubits, code) == 1)
+
+
+def clusters(circuit: Circuit) -> list[np.ndarray]:
+    """The sets of qubits that no gate connects, each ascending. Idle qubits are in none."""
+    roots = cluster_roots(circuit.gates, np.ones(len(circuit), np.int64), circuit.num_qubits)
+    return [np.flatnonzero(roots == root) for root in np.unique(roots[circuit.gates[:, QUBIT]])]

@@ -1,0 +1,103 @@
+"""The order of work for a circuit: its live gates, cluster by cluster."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import (
+    CX,
+    FEATURE,
+    KIND,
+    NONE,
+    PARTNER,
+    QUBIT,
+    RX,
+    RXX,
+    RYY,
+    RZ,
+    RZZ,
+    Circuit,
+    Gate,
+)
+from qiskit_autoqml.circuits.simplify import FIDELITY, PROJECTED, cluster_roots, live_gates
+from qiskit_autoqml.support.compiling import compiled, inner
+
+
+class Plan(NamedTuple):
+    """Cluster ``c`` has ``widths[c]`` qubits, numbered from 0, and the gates ``starts[c]:starts[c + 1]``.
+
+    A row is embedded as ``offsets[-1]`` numbers, of which ``offsets[c]:offsets[c + 1]`` describe cluster
+    ``c``: Bloch vectors where they suffice, otherwise amplitudes as (real, imaginary) pairs.
+    """
+
+    gates: np.ndarray
+    angles: np.ndarray
+    starts: np.ndarray
+    widths: np.ndarray
+    offsets: np.ndarray
+    code: int
+
+
+@inner
+def uses_bloch_vectors(code: int, width: int) -> bool:
+    return code == PROJECTED or (code == FIDELITY and width == 1)
+
+
+@compiled
+def plan_gates(gates: np.ndarray, angles: np.ndarray, num_qubits: int, code: int) -> Plan:
+    """The plan for RX, RY, RZ and CX gates. Rows of kind ``NONE`` are skipped."""
+    live = live_gates(gates, num_qubits, code)
+    roots = cluster_roots(gates, live, num_qubits)
+    sorted_gates = np.empty((len(gates), 4), np.int32)
+    sorted_angles = np.empty((len(gates), 2), np.float64)
+    starts = np.empty(num_qubits + 1, np.int64)
+    offsets = np.empty(num_qubits + 1, np.int64)
+    widths = np.empty(num_qubits, np.int64)
+    place = np.empty(num_qubits, np.int64)
+    starts[0] = offsets[0] = count = cluster = 0
+    for root in range(num_qubits):
+        width = 0
+        for qubit in range(root, num_qubits):
+            if roots[qubit] == root:
+                place[qubit] = width
+                width += 1
+        for g in range(len(gates) if width else 0):
+            if live[g] and roots[gates[g, QUBIT]] == root:
+                sorted_gates[count, KIND] = gates[g, KIND]
+                sorted_gates[count, QUBIT] = place[gates[g, QUBIT]]
+                sorted_gates[count, PARTNER] = place[gates[g, PARTNER]] if gates[g, KIND] == CX else NONE
+                sorted_gates[count, FEATURE] = gates[g, FEATURE]
+                sorted_angles[count, 0], sorted_angles[count, 1] = angles[g, 0], angles[g, 1]
+                count += 1
+        if count > starts[cluster]:
+            # Past 40 qubits the size only has to be too large, not to overflow.
+            depth = 3 * width if uses_bloch_vectors(code, width) else 2 << (width if width < 40 else 40)
+            widths[cluster] = width
+            cluster += 1
+            starts[cluster], offsets[cluster] = count, offsets[cluster - 1] + depth
+    end = cluster + 1
+    return Plan(
+        sorted_gates[:count], sorted_angles[:count], starts[:end], widths[:cluster], offsets[:end], code
+    )
+
+
+def elementary(circuit: Circuit) -> Circuit:
+    """The same circuit in RX, RY, RZ and CX."""
+    if (circuit.gates[:, KIND] <= CX).all():
+        return circuit
+    gates = []
+    for gate in circuit:
+        if gate.kind not in (RXX, RYY, RZZ):
+            gates.append(gate)
+            continue
+        pair = (gate.qubit, gate.partner)
+        before = [Gate(RZ, qubit, offset=np.pi / 2) for qubit in pair if gate.kind == RYY] + [Gate(CX, *pair)]
+        kind, qubit = (RZ, gate.partner) if gate.kind == RZZ else (RX, gate.qubit)
+        after = [step._replace(offset=-step.offset) for step in reversed(before)]
+        gates += [*before, gate._replace(kind=kind, qubit=qubit, partner=NONE), *after]
+    return Circuit.from_gates(circuit.num_qubits, gates)
+
+
+def plan_circuit(circuit: Circuit, code: int) -> Plan:
+    circuit = elementary(circuit)
+    return plan_gates(circuit.gates, circuit.angles, circuit.num_qubits, code)

@@ -1,0 +1,208 @@
+"""SIMD registers as a numba type, so that compiled code over several samples reads like scalar code.
+
+LLVM's own vectoriser does not help here: the loops over samples are short, and it cannot prove that
+the halves of a state vector do not overlap. A ``Vector`` is one 256-bit register (4 float64 or
+8 float32 lanes), or ``TILE`` of them. LLVM lowers it to whatever the processor has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+REGISTER_BYTES = 32
+TILE = 4
+
+
+def lanes_of(dtype: Any) -> int:
+    return REGISTER_BYTES // np.dtype(dtype).itemsize
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, registers: int = 1) -> None:
+        self.dtype, self.registers = dtype, registers
+        self.lanes = REGISTER_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {registers})")
+
+    @property
+    def register(self) -> Any:
+        return ir.VectorType(ir.DoubleType() if self.dtype.bitwidth == 64 else ir.FloatType(), self.lanes)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.ArrayType(vector.register, vector.registers))
+
+
+def _broadcast(builder: Any, vector: Vector, scalar: Any) -> Any:
+    first = builder.insert_element(vector.register(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes)(None))
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that applies ``emit`` to each register, with scalar arguments broadcast."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = signature.return_type
+
+        def register(value: Any, kind: Any, index: int) -> Any:
+            if isinstance(kind, Vector):
+                return builder.extract_value(value, index)
+            return _broadcast(builder, vector, context.cast(builder, value, kind, vector.dtype))
+
+        results = [
+            emit(builder, *(register(v, kind, index) for v, kind in zip(values, signature.args, strict=True)))
+            for index in range(vector.registers)
+        ]
+        return cgutils.pack_array(builder, results)
+
+    return generate
+
+
+def _widest(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Vector)), None)
+
+
+def _define_operator(functions: tuple[Any, Any], instruction: str) -> None:
+    # "contract" lets a product and a sum fuse; nothing else about IEEE arithmetic is relaxed.
+    generate = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    for function in functions:
+        type_callable(function)(lambda context: lambda a, b: _widest(a, b))
+        for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(function, *operands)(generate)
+
+
+_define_operator((operator.add, operator.iadd), "fadd")
+_define_operator((operator.sub, operator.isub), "fsub")
+_define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv, operator.itruediv), "fdiv")
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """The address of element ``values[1]`` of the C-contiguous array ``values[0]``, counted flat."""
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
+
+
+def _reader(array: Any, index: Any, registers: int, spread: bool = False) -> Any:
+    if array.layout != "C":
+        return None
+    vector = Vector(array.dtype, registers)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = _address(context, builder, signature, values)
+        if spread:
+            scalars = [builder.load(builder.gep(start, [ir.IntType(32)(i)])) for i in range(registers)]
+            return cgutils.pack_array(builder, [_broadcast(builder, vector, s) for s in scalars])
+        register = builder.load(builder.bitcast(start, vector.register.as_pointer()), align=4)
+        return cgutils.pack_array(builder, [register] * registers)
+
+    return vector(array, index), generate
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """One register of consecutive elements, from a flat index."""
+    return _reader(array, index, 1)
+
+
+@intrinsic
+def load_columns(typing: Any, array: Any, index: Any) -> Any:
+    """A tile whose registers all hold the same consecutive elements."""
+    return _reader(array, index, TILE)
+
+
+@intrinsic
+def load_rows(typing: Any, array: Any, index: Any) -> Any:
+    """A tile whose register ``r`` is filled with element ``index + r``."""
+    return _reader(array, index, TILE, spread=True)
+
+
+def _write(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    vector, address = signature.args[2], _address(context, builder, signature, values)
+    for part in range(vector.registers):
+        if part:
+            address = builder.gep(address, [values[3]])
+        target = builder.bitcast(address, vector.register.as_pointer())
+        builder.store(builder.extract_value(values[2], part), target, align=4)
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a register at a flat index."""
+    return (types.void(array, index, Vector(array.dtype)), _write) if array.layout == "C" else None
+
+
+@intrinsic
+def store_tile(typing: Any, array: Any, index: Any, tile: Any, stride: Any) -> Any:
+    """Write a tile's registers ``stride`` elements apart."""
+    signature = types.void(array, index, Vector(array.dtype, TILE), types.intp)
+    return (signature, _write) if array.layout == "C" else None
+
+
+@intrinsic
+def lanes(typing: Any, array: Any) -> Any:
+    """How many of the array's elements fill a register, as a constant."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def full_like(typing: Any, vector: Any, value: Any) -> Any:
+    return vector(vector, value), _lanewise(lambda builder, _, value: value)
+
+
+@intrinsic
+def if_greater(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """``then if a > b else otherwise``, lane by lane."""
+    generate = _lanewise(lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered(">", a, b), x, y))
+    return _widest(a, b, then, otherwise)(a, b, then, otherwise), generate
+
+
+def _call(builder: Any, name: str, result: Any, register: Any, **flags: Any) -> Any:
+    suffix = f"v{register.type.count}{register.type.element.intrinsic_name}"
+    kind = ir.FunctionType(result, [register.type])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"{name}.{suffix}")
+    return builder.call(function, [register], **flags)
+
+
+@intrinsic
+def rint(typing: Any, vector: Any) -> Any:
+    return vector(vector), _lanewise(lambda builder, value: _call(builder, "llvm.rint", value.type, value))
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest lane of a register that holds no NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        register = builder.extract_value(values[0], 0)
+        return _call(builder, "llvm.vector.reduce.fmax", register.type.element, register, fastmath=["nnan"])
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def parity(typing: Any, bits: Any) -> Any:
+    """1 if an odd number of bits is set, otherwise 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.and_(builder.ctpop(values[0]), values[0].type(1))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def take_ticket(typing: Any, counter: Any) -> Any:
+    """Add 1 to ``counter[0]`` (int64) atomically and return its old value, so threads can share a queue."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", data, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), generate
