@@ -1,0 +1,121 @@
+"""The loop around every search: stopping, progress bar, callback, checkpoints and Ctrl-C."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tqdm import tqdm
+
+from qiskit_autoqml.evolution.checkpoint import Progress, save_checkpoint
+from qiskit_autoqml.support.files import PathLike
+
+_SECONDS_BETWEEN_CHECKPOINTS = 1.0
+
+
+class Strategy(Protocol):
+    """A search that advances one generation at a time, from nothing but its state."""
+
+    def step(self) -> dict[str, float]:
+        """Run a generation and return its row of the history, which includes ``search_score``."""
+
+    @property
+    def stalled_for(self) -> int:
+        """How many generations have passed without a worthwhile gain."""
+
+    def state(self) -> dict[str, Any]:
+        """JSON values and arrays from which :meth:`restore` continues exactly."""
+
+    def restore(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When to stop. ``deadline`` is on the clock of ``time.monotonic``."""
+
+    generations: int
+    patience: int | None = None
+    deadline: float | None = None
+
+
+def run_search(
+    strategy: Strategy,
+    progress: Progress,
+    limits: Limits,
+    *,
+    callback: Callable[[dict[str, float]], Any] | None = None,
+    checkpoint: PathLike | None = None,
+    verbose: bool | None = None,
+) -> str:
+    """Advance ``progress`` and return why it stopped. The first generation always runs.
+
+    The reason is "generations", "stagnation", "max_time", "callback" or "interrupted".
+    """
+    if progress.state is not None:
+        strategy.restore(progress.state)
+
+    def keep() -> None:
+        progress.state = strategy.state()
+        if checkpoint is not None:
+            save_checkpoint(checkpoint, progress)
+
+    bar = tqdm(
+        total=limits.generations,
+        initial=progress.generations,
+        bar_format="generation {n}/{total} |{bar}| {desc} [{elapsed}, {remaining} left]",
+        # None shows the bar only on a terminal.
+        disable=None if verbose is None else not verbose,
+    )
+    saved_at = -float("inf")
+    with bar, _deferred_interrupt() as interrupted:
+        reason = _reason_to_stop(strategy, progress, limits) if progress.generations else None
+        while reason is None:
+            record = {"generation": progress.generations + 1, **strategy.step()}
+            for name, value in record.items():
+                progress.history.setdefault(name, []).append(value)
+            bar.desc = f"best search score {record['search_score']:.3f}"
+            bar.update()
+            if checkpoint is not None and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                keep()
+                saved_at = time.monotonic()
+            if callback is not None and callback(record):
+                reason = "callback"
+            else:
+                reason = "interrupted" if interrupted else _reason_to_stop(strategy, progress, limits)
+        bar.total = progress.generations
+        keep()
+    return reason
+
+
+def _reason_to_stop(strategy: Strategy, progress: Progress, limits: Limits) -> str | None:
+    if progress.generations >= limits.generations:
+        return "generations"
+    if limits.patience is not None and strategy.stalled_for >= limits.patience:
+        return "stagnation"
+    if limits.deadline is not None and time.monotonic() >= limits.deadline:
+        return "max_time"
+    return None
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[list[int]]:
+    """Note the first Ctrl-C in the yielded list, so that a generation can finish; a second one raises."""
+    received: list[int] = []
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield received
+        return
+
+    def note(number: int, frame: Any) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield received
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,0 +1,97 @@
+"""Stratified splits that keep copies and groups on one side."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qiskit_autoqml.features.duplicates import duplicate_groups, merge_groups, repeats_are_unavoidable
+from qiskit_autoqml.features.tables import TableEncoder
+
+_TARGET_BINS = 5
+
+
+def linked_rows(X: Any, groups: Any = None, *, duplicates: bool = True) -> np.ndarray:
+    """An id for each row, shared by rows that no split may separate: copies, and members of a group."""
+    ids = np.arange(len(X))
+    if duplicates:
+        numbers = TableEncoder.fit(X).transform(X) if isinstance(X, pd.DataFrame) else X
+        if numbers.ndim == 3 or not repeats_are_unavoidable(numbers):
+            ids = duplicate_groups(numbers)
+    if groups is None:
+        return ids
+    if np.shape(groups) != (len(X),):
+        raise ValueError(
+            f"groups must have one value for each of the {len(X)} rows, got shape {np.shape(groups)}."
+        )
+    given, _ = pd.factorize(np.asarray(groups, dtype=object))
+    if (given < 0).any():
+        raise ValueError(f"groups is missing in row {np.argmin(given)}. Give such a row a value of its own.")
+    return merge_groups(ids, given)
+
+
+def target_strata(values: np.ndarray) -> np.ndarray:
+    """Quantile bins of a regression target, to stratify by."""
+    bins = max(1, min(_TARGET_BINS, len(values) // 10))
+    return np.argsort(np.argsort(values, kind="stable")) * bins // len(values)
+
+
+def check_splittable(codes: np.ndarray, classes: np.ndarray, links: np.ndarray, least: int = 2) -> None:
+    """Refuse a class that cannot be on both sides of a split."""
+    independent = np.bincount(np.unique(links * len(classes) + codes) % len(classes), minlength=len(classes))
+    if independent.min() < least:
+        code = int(independent.argmin())
+        rows = np.count_nonzero(codes == code)
+        linked = f", which count as {independent[code]} since copies and groups stay together"
+        raise ValueError(
+            f"Class {classes.tolist()[code]!r} is too small to split: it has {rows} row{'s' * (rows > 1)}"
+            f"{linked if rows > independent[code] else ''}, and at least {least} are needed. "
+            "Add rows of that class, merge it with another, or drop it."
+        )
+
+
+def _shuffled_groups(
+    strata: np.ndarray, links: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's group, each group's size and stratum, and the groups by stratum in random order."""
+    _, group, sizes = np.unique(links, return_inverse=True, return_counts=True)
+    # A mixed group stands for its rarest stratum, which most needs to be spread out.
+    commonest_first = np.argsort(-np.bincount(strata)[strata], kind="stable")
+    stratum = np.empty(len(sizes), np.int64)
+    stratum[group[commonest_first]] = strata[commonest_first]
+    return group, sizes, stratum, np.lexsort((rng.random(len(sizes)), stratum))
+
+
+def assign_folds(
+    strata: np.ndarray, links: np.ndarray, rng: np.random.Generator, folds: int = 5, repeats: int = 1
+) -> np.ndarray:
+    """The fold of each row, (repeats, rows). Each stratum's groups are dealt round the folds."""
+    assigned = np.empty((repeats, len(strata)), np.int32)
+    for repeat in range(repeats):
+        group, sizes, _, order = _shuffled_groups(strata, links, rng)
+        fold = np.empty(len(sizes), np.int32)
+        fold[order] = np.arange(len(sizes)) % folds
+        assigned[repeat] = fold[group]
+    return assigned
+
+
+def hold_out(
+    strata: np.ndarray, links: np.ndarray, rng: np.random.Generator, fraction: float = 0.25
+) -> np.ndarray:
+    """A mask of about ``fraction`` of each stratum. One with two groups or more is on both sides."""
+    group, sizes, stratum, order = _shuffled_groups(strata, links, rng)
+    held = np.zeros(len(sizes), bool)
+    for members in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
+        taken = np.cumsum(sizes[members])
+        count = np.abs(taken - fraction * taken[-1]).argmin() + 1
+        held[members[: min(count, len(members) - 1)]] = True
+    return held[group]
+
+
+def stratified_subset(strata: np.ndarray, size: int, rng: np.random.Generator, least: int = 10) -> np.ndarray:
+    """The ascending indices of about ``size`` rows, with ``least`` of each stratum that has so many."""
+    if len(strata) <= size:
+        return np.arange(len(strata))
+    members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
+    chosen = [rng.permutation(rows)[: max(least, round(len(rows) * size / len(strata)))] for rows in members]
+    return np.sort(np.concatenate(chosen))
