@@ -1,6 +1,7 @@
 """A batch of decoded genomes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from qiskit_autoqml.circuits.circuit import FEATURE, KIND, NONE, OFFSET, PARTNER
 
 @dataclass(frozen=True, eq=False)
 class Designs:
-    """Circuits padded to one length with gates of kind ``NONE``, each with its SVM's C and component count."""
+    """Circuits padded to one length with gates of kind ``NONE``, each with its C and component count."""
 
     num_qubits: int
     gates: np.ndarray
@@ -62,7 +63,10 @@ class Designs:
             for gates, angles, penalty in zip(self.gates, self.angles, self.penalties.tolist(), strict=True)
         ]
 
+    @cached_property
+    def entanglers(self) -> np.ndarray:
+        return (self.gates[..., PARTNER] != NONE).sum(axis=1)
+
     def sizes(self, entangler_weight: float) -> np.ndarray:
         """Each circuit's local gates plus ``entangler_weight`` for each CX."""
-        gates = np.count_nonzero(self.gates[..., KIND] != NONE, axis=1)
-        return gates + (entangler_weight - 1) * np.count_nonzero(self.gates[..., PARTNER] != NONE, axis=1)
+        return (self.gates[..., KIND] != NONE).sum(axis=1) + (entangler_weight - 1) * self.entanglers

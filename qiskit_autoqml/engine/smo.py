@@ -75,7 +75,7 @@ def _solve(K: np.ndarray, size: int, work: np.ndarray, epsilon: float, tolerance
             break
         j = _argmax(best, where)[1]
 
-        bend = 2 - 2 * np.float64(K[i * stride + j])
+        bend = 2 - 2 * np.float64(K[i, j])
         wanted = (top - work[_GRADIENT, j] - work[_FALL, j]) / (bend if bend > 1e-12 else 1e-12)
         # A step ends at a bound, or at zero, where |b| has its corner.
         ceiling = work[_UPPER, i] if work[_BETA, i] >= 0 else np.float32(0)
@@ -104,7 +104,7 @@ def held_out_decisions(
 ) -> None:
     """Cross-validate an SVM with ``C = penalty``, writing each held-out row's decision values.
 
-    ``K`` is the flat float32 Gram matrix with ``padded(rows)`` columns. Rows are sorted by class, which
+    ``K`` is the float32 Gram matrix with ``padded(rows)`` columns. Rows are sorted by class, which
     begin at ``class_starts``; a single class means regression on ``targets``. ``folds`` (repeats, rows)
     gives the fold that holds each row out, or -1. ``out`` is (repeats, pairs, rows), with pairs of
     classes in libsvm's order and positive values for the first. Each pair is solved on its own rows.
@@ -129,10 +129,10 @@ def held_out_decisions(
                 members[k] = members[k] if k < size else 0
             part = K
             if size < rows:
-                part = np.empty(size * padded(size), np.float32)
+                part = np.empty((size, padded(size)), np.float32)
                 for a in range(size):
                     for b in range(padded(size)):
-                        part[np.uint64(a * padded(size) + b)] = K[np.uint64(members[a] * stride + members[b])]
+                        part[a, b] = K[np.uint64(members[a]), np.uint64(members[b])]
 
             for repeat in range(len(folds)):
                 fold, last_fold = 0, 0
@@ -154,6 +154,8 @@ def held_out_decisions(
                     for k in range(rows):
                         if folds[repeat, k] == fold:
                             out[repeat, pair, k] = total[k]
+                        elif folds[repeat, k] < 0:
+                            out[repeat, pair, k] = 0.0
                         elif folds[repeat, k] > last_fold:
                             last_fold = folds[repeat, k]
                     fold += 1

@@ -121,6 +121,10 @@ class EvolvedEstimator(BaseEstimator):
         # An executor is a connection to running workers, which cannot travel.
         return {**super().__getstate__(), "executor": None}
 
+    def _keep_settings(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments under their own names, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+
     def _search(self, data: TrainingData, seeds: np.random.SeedSequence) -> None:
         raise NotImplementedError
 

@@ -13,9 +13,8 @@ from qiskit.transpiler import CouplingMap
 from qiskit_autoqml.estimators.inputs import TrainingData
 
 # These change where or how long a search runs, but not its course.
-_INCIDENTAL = frozenset(
-    "generations patience max_time callback checkpoint warm_start n_jobs executor device verbose budget".split()  # noqa: SIM905
-)
+_INCIDENTAL = {"generations", "patience", "max_time", "budget", "callback", "checkpoint", "warm_start"}
+_INCIDENTAL |= {"n_jobs", "executor", "device", "verbose"}
 
 
 def search_identity(estimator: Any, data: TrainingData) -> dict[str, str]:

@@ -99,7 +99,7 @@ class FeatureExtractor:
         return out
 
     def classical(self, pool: np.ndarray) -> np.ndarray:
-        """The pool as a classical model would take it: standardised table columns, or components as they are."""
+        """The pool as a classical model takes it: standardised columns, or unwhitened components."""
         if self.num_columns and (self.image_shape is None or not len(self.axes)):
             return pool[:, : self.num_columns]
         return (pool * self.spreads)[:, self.num_columns :]

@@ -14,18 +14,21 @@ _received: dict[str, Any] = {}
 _MOST_RECEIVED = 8
 
 
+def _receive(token: str, payload: bytes) -> None:
+    _received[token] = pickle.loads(payload)
+    for stale in list(_received)[:-_MOST_RECEIVED]:
+        _received.pop(stale, None)
+
+
 def _call(token: str, payload: bytes | None, method: str, item: Any, attempt: int) -> list[Any]:
     """``[result]``, or ``[]`` if this worker does not have the object yet.
 
     ``attempt`` makes each call distinct, since Dask merges calls whose arguments are equal.
     """
-    subject = _received.get(token)
-    if subject is None:
-        if payload is None:
-            return []
-        subject = _received[token] = pickle.loads(payload)
-        for stale in list(_received)[:-_MOST_RECEIVED]:
-            _received.pop(stale, None)
+    if token not in _received and payload is not None:
+        _receive(token, payload)
+    if (subject := _received.get(token)) is None:
+        return []
     with single_threaded_blas():
         return [getattr(subject, method)(item)]
 
@@ -33,14 +36,20 @@ def _call(token: str, payload: bytes | None, method: str, item: Any, attempt: in
 class Workers:
     """Calls methods of ``subject`` on an executor's workers.
 
-    An executor cannot address a worker, so a call first goes out without the object, and again with it
-    if the worker that it reached is new. That also covers workers that replace dead ones.
+    Dask's workers are each sent the object at the start. Other executors cannot address a worker, so a
+    call goes out without the object, and again with it if the worker that it reached is new. That also
+    covers workers that replace dead ones.
     """
 
-    def __init__(self, executor: Executor, subject: Any) -> None:
-        self.executor: Executor | None = executor
+    def __init__(self, executor: Any, subject: Any) -> None:
+        # A Dask client stands for its executor.
+        self.executor: Executor | None = (
+            executor.get_executor() if hasattr(executor, "get_executor") else executor
+        )
         self.subject, self.token, self.attempts = subject, uuid.uuid4().hex, count()
         self.payload = pickle.dumps(subject)
+        if (dask_client := getattr(self.executor, "_client", None)) is not None:
+            dask_client.run(_receive, self.token, self.payload, on_error="ignore")
 
     def map(self, method: str, items: Sequence[Any]) -> list[Any]:
         """``subject.method(item)`` for each item, in order."""

@@ -1,0 +1,70 @@
+"""The classical models that a quantum one has to be compared with."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
+from sklearn.svm import SVC, SVR
+
+from qiskit_autoqml.features.splits import assign_folds, stratified_subset
+
+PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
+# Multiples of scikit-learn's gamma="scale".
+WIDTHS = (1 / 64, 1 / 16, 1 / 4, 1.0, 4.0, 16.0)
+MLP_SETTINGS = {"hidden_layer_sizes": (6,), "max_iter": 100, "n_iter_no_change": 100, "alpha": 0.0}
+_MOST_TUNING_ROWS, _MOST_TRAINING_ROWS = 2000, 20_000
+
+
+def tuned_svm(
+    X: np.ndarray,
+    y: np.ndarray,
+    strata: np.ndarray,
+    links: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    classify: bool = True,
+    scoring: Any = None,
+    class_weight: Any = None,
+) -> Any:
+    """A fitted RBF SVM whose C and gamma won a five-fold grid search that keeps linked rows together."""
+    model = SVC(class_weight=class_weight) if classify else SVR(epsilon=0.05 * y.std())
+    # Unseeded, libsvm's wrapper would draw from NumPy's global generator.
+    model.random_state = 0
+    unit = 1.0 if classify else y.std() or 1.0
+    grid = {"C": unit * np.array(PENALTIES), "gamma": np.array(WIDTHS) / (X.var(axis=0).sum() or 1.0)}
+    rows = stratified_subset(strata, _MOST_TUNING_ROWS, rng)
+    folds = PredefinedSplit(assign_folds(strata[rows], links[rows], rng)[0])
+    best = (
+        GridSearchCV(model, grid, scoring=scoring, cv=folds, refit=False).fit(X[rows], y[rows]).best_params_
+    )
+    rows = stratified_subset(strata, _MOST_TRAINING_ROWS, rng)
+    return model.set_params(**best).fit(X[rows], y[rows])
+
+
+def _flatten(X: Any) -> np.ndarray:
+    return np.asarray(X).reshape(len(X), -1)
+
+
+def paper_mlp(components: int = 64, learning_rate: float = 0.001, random_state: int = 0) -> Pipeline:
+    """The image paper's classical baseline, unfitted: PCA, then six ReLU units trained for 100 epochs.
+
+    Parameters
+    ----------
+    components : int
+        At most the number of rows and of pixels or columns.
+    learning_rate : float
+        Adam's. The paper uses 0.001 for its brain images and 0.01 for its X-rays.
+    random_state : int
+    """
+    return make_pipeline(
+        FunctionTransformer(_flatten),
+        MinMaxScaler((-1, 1)),
+        PCA(components, random_state=random_state),
+        MLPClassifier(
+            batch_size=32, learning_rate_init=learning_rate, random_state=random_state, **MLP_SETTINGS
+        ),
+    )

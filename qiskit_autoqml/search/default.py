@@ -1,0 +1,138 @@
+"""The default search: cross-validated smooth loss against circuit size, with a guarded final choice."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from qiskit_autoqml.circuits.designs import Designs
+from qiskit_autoqml.circuits.genome import Genome
+from qiskit_autoqml.circuits.genome_edits import mutate
+from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
+from qiskit_autoqml.evolution.nsga2 import Nsga2
+from qiskit_autoqml.evolution.variation import two_point_crossover
+from qiskit_autoqml.features.splits import assign_folds, stratified_subset
+from qiskit_autoqml.search import selection
+from qiskit_autoqml.search.problem import Finalist, Problem
+from qiskit_autoqml.search.seeding import plain_genomes, tailored_genomes, tune
+from qiskit_autoqml.search.validation import Validator
+
+# Circuits evolve on at most the first many rows, and the promising ones move up to the larger counts.
+ROW_LEVELS = (500, 2000, 6000)
+_PROMOTED = 3
+_TOLERANCE = 1e-2
+# Cross-validation is repeated until about this many held-out predictions have been made.
+_SEARCH_PREDICTIONS, _FINAL_PREDICTIONS, _MOST_REPEATS = 500, 2000, 8
+# Columns of the values, after the two objectives.
+_SCORE, _ENTANGLERS = 2, 3
+
+
+class DefaultSearch:
+    def __init__(
+        self,
+        problem: Problem,
+        genome: Genome,
+        seeds: np.random.SeedSequence,
+        *,
+        population: int,
+        children: int,
+        crossover: float,
+        entangler_weight: float,
+    ) -> None:
+        self.problem, self.genome, self.population = problem, genome, population
+        self.crossover, self.entangler_weight = crossover, entangler_weight
+        split_seed, self.final_seed, evolution_seed = seeds.spawn(3)
+        rng = np.random.default_rng(split_seed)
+        self.sample = self._sample(ROW_LEVELS[0], rng)
+        self.validator = self._validator(self.sample, _SEARCH_PREDICTIONS, rng)
+        self.tuner = self.validator
+        if getattr(problem.gram_source, "stays_local", False):
+            # Starting points are worked out on the engine, where they cost no device time.
+            self.tuner = self._validator(replace(self.sample, gram_source=None), _SEARCH_PREDICTIONS, rng)
+        self.strategy = Nsga2(
+            self, size=population, children=children, seed=evolution_seed, focus=0.5, tolerance=0.02
+        )
+
+    @cached_property
+    def plain(self) -> np.ndarray:
+        return tune(self.genome, self.tuner, plain_genomes(self.genome), from_scratch=True)
+
+    @cached_property
+    def tailored(self) -> np.ndarray:
+        genomes = tailored_genomes(self.genome, self.sample)
+        return tune(self.genome, self.tuner, genomes, from_scratch=True) if len(genomes) else genomes
+
+    def typical_designs(self) -> Designs:
+        """Circuits like those that the search will score, for estimating its cost on a device."""
+        return self.genome.decode(self.plain[:4])
+
+    def first_genomes(self, rng: np.random.Generator) -> np.ndarray:
+        seeded = np.concatenate([self.plain, self.tailored])
+        random = self.genome.sample(max(self.population - len(seeded), self.population // 4, 1), rng)
+        return np.concatenate([seeded, random])
+
+    def vary(self, first: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        crossed = rng.random((len(first), 1)) < self.crossover
+        mixed = two_point_crossover(first, second, self.genome.boundaries, rng)
+        return np.where(crossed, mixed, mutate(self.genome, first, rng))
+
+    def values(self, genomes: np.ndarray) -> np.ndarray:
+        designs = self.genome.decode(genomes)
+        verdicts = self.validator.verdicts(designs)
+        sizes = designs.sizes(self.entangler_weight)
+        return np.array([verdicts[:, LOSS], sizes, verdicts[:, SCORE], designs.entanglers]).T
+
+    def summary(self, values: np.ndarray, best: int) -> dict[str, float]:
+        return {
+            "search_score": values[best, _SCORE],
+            "search_loss": values[best, 0],
+            "size": values[best, 1],
+            "mean_cx": values[:, _ENTANGLERS].sum() / len(values),
+        }
+
+    def finalists(self) -> tuple[list[Finalist], int]:
+        """The front on fresh folds, from small to large, and the index of the circuit to use."""
+        assert self.strategy.genomes is not None
+        rng = np.random.default_rng(self.final_seed)
+        genomes = np.concatenate([self.plain, self.tailored, self.strategy.genomes[self.strategy.front]])
+        is_plain = np.arange(len(genomes)) < len(self.plain)
+        rows = self.sample
+        for level in ROW_LEVELS[1:]:
+            # The last level is dear, so it waits for data that the one before is a small part of.
+            if len(self.problem.y) > (len(rows.y) if level == ROW_LEVELS[1] else 2 * level):
+                rows = self._sample(level, rng)
+                genomes, is_plain = self._promote(genomes, is_plain, self._validator(rows, 1, rng))
+
+        designs = self.genome.decode(genomes)
+        verdicts, terms = self._validator(rows, _FINAL_PREDICTIONS, rng).evidence(designs)
+        guarded = selection.guarded_losses(verdicts[:, LOSS], terms, is_plain)
+        front = selection.non_dominated(designs.sizes(self.entangler_weight), guarded)
+        self.debug = designs, verdicts, terms, is_plain
+        finalists = []
+        for index in front:
+            loss, score, sharpness = verdicts[index, [LOSS, SCORE, SHARPNESS]].tolist()
+            figures = {"search_score": score, "search_loss": loss, "guarded_loss": float(guarded[index])}
+            circuit = designs.circuit(index).without_idle_qubits()
+            finalists.append(Finalist(circuit, float(designs.penalties[index]), sharpness, figures))
+        return finalists, selection.smallest_tied(guarded[front], terms[front])
+
+    def _promote(
+        self, genomes: np.ndarray, is_plain: np.ndarray, validator: Validator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The front on more rows, with its best plain and tailored circuits tuned again for them."""
+        designs = self.genome.decode(genomes)
+        losses = validator.verdicts(designs)[:, LOSS]
+        order = np.argsort(losses, kind="stable")
+        leaders = np.r_[order[is_plain[order]][:_PROMOTED], order[~is_plain[order]][:_PROMOTED]]
+        front = selection.non_dominated(designs.sizes(self.entangler_weight), losses)
+        tuned = tune(self.genome, validator, genomes[leaders], from_scratch=False)
+        return np.concatenate([tuned, genomes[front]]), is_plain[np.r_[leaders, front]]
+
+    def _sample(self, size: int, rng: np.random.Generator) -> Problem:
+        return self.problem.subset(stratified_subset(self.problem.strata, size, rng))
+
+    def _validator(self, rows: Problem, predictions: int, rng: np.random.Generator) -> Validator:
+        repeats = int(np.clip(round(predictions / len(rows.y)), 1, _MOST_REPEATS))
+        folds = assign_folds(rows.strata, rows.links, rng, repeats=repeats)
+        widest = min(self.genome.max_cluster, self.genome.num_qubits)
+        return Validator(rows, folds, tolerance=_TOLERANCE, widest_cluster=widest)

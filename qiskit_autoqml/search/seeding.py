@@ -1,0 +1,71 @@
+"""Strong simple circuits for the first population."""
+
+import numpy as np
+
+from qiskit_autoqml.circuits.genome import Genome
+from qiskit_autoqml.circuits.genome_edits import lay_out, with_headers
+from qiskit_autoqml.engine.losses import LOSS
+from qiskit_autoqml.search.problem import Problem
+from qiskit_autoqml.search.relevance import feature_weights
+from qiskit_autoqml.search.validation import Validator
+
+_MOST_COPIES = 6
+# (bandwidth, penalty) genes. A flat kernel needs a large C to do anything, and a narrow one does not.
+_GRID = np.array([(12, 16), (12, 22), (12, 28), (20, 12), (20, 18), (20, 24), (28, 8), (28, 14), (28, 20)]
+                 + [(36, 8), (36, 14), (36, 20), (44, 8), (44, 14), (52, 10)])  # fmt: skip
+_NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)])
+_STEPS = ((4, 3), (2, 2))
+
+
+def _bases(genome: Genome) -> list[tuple[np.ndarray, int]]:
+    """The usable columns and the components, each with the whitening at which it is the data as given."""
+    usable = np.flatnonzero(genome.spreads > 0)
+    columns, components = usable[usable < genome.num_columns], usable[usable >= genome.num_columns]
+    return [(features, whitening) for features, whitening in ((columns, 3), (components, 0)) if len(features)]
+
+
+def _layouts(genome: Genome, features: np.ndarray, **options: np.ndarray | int) -> list[np.ndarray]:
+    copies = min(_MOST_COPIES, genome.num_qubits // len(features))
+    return [lay_out(genome, features, copies=count, **options) for count in sorted({1, max(1, copies)})]  # type: ignore[arg-type]
+
+
+def plain_genomes(genome: Genome) -> np.ndarray:
+    """Circuits laid out without looking at the targets, so that selecting among them barely overfits."""
+    genomes = []
+    for features, whitening in _bases(genome):
+        if whitening:
+            features = features[np.argsort(-genome.spreads[features], kind="stable")]
+            genomes += _layouts(genome, features, whitening=3)
+            genomes += _layouts(genome, features, whitening=0)[-1:]
+            continue
+        counts = [count for count in (2, 3, 5, 10, 20, 40) if count < len(features)] + [len(features)]
+        for count in counts:
+            genomes += _layouts(genome, features[:count], whitening=0)[-1:]
+            genomes += _layouts(genome, features[:count], whitening=2)[-1:]
+    return np.array(genomes or [lay_out(genome, np.zeros(1, int))])
+
+
+def tailored_genomes(genome: Genome, problem: Problem) -> np.ndarray:
+    """Circuits over the features that seem to matter most."""
+    targets = problem.y[:, None] if problem.classes is None else np.eye(len(problem.classes))[problem.y]
+    genomes = []
+    for features, whitening in _bases(genome):
+        start = genome.spreads[features] ** (1 - whitening / 3)
+        weights = feature_weights(problem.pool[:, features], targets, start)
+        order = np.argsort(-weights, kind="stable")
+        features, weights = features[order], weights[order]
+        for count in sorted({int(np.sum(weights >= share * weights[0])) for share in (0.6, 0.35, 0.2, 0.1)}):
+            genomes += _layouts(genome, features[:count], weights=weights[:count])[-1:]
+        strong = int(np.sum(weights >= 0.25 * weights[0]))
+        genomes += _layouts(genome, features[:strong], weights=np.sqrt(weights[:strong]))
+    return np.array(genomes, bool).reshape(-1, genome.boundaries[-1])
+
+
+def tune(genome: Genome, validator: Validator, genomes: np.ndarray, *, from_scratch: bool) -> np.ndarray:
+    """Each genome with the bandwidth and C that score best, on a grid and then near its best point."""
+    rounds = [(_GRID, False)] * from_scratch + [(_NEIGHBOURS * step, True) for step in _STEPS]
+    for settings, relative in rounds:
+        trials = with_headers(genome, genomes, settings, relative=relative)
+        losses = validator.verdicts(genome.decode(trials))[:, LOSS].reshape(len(genomes), -1)
+        genomes = trials[np.arange(len(genomes)) * len(settings) + losses.argmin(axis=1)]
+    return genomes
