@@ -1,0 +1,166 @@
+"""The exact outcome probabilities of a small noisy circuit, for many parameter rows at once.
+
+A state is its expectation values on every Pauli string, and a noisy gate is a real matrix on them. The
+noise is that of Aer's ``NoiseModel.from_backend``, which takes seconds to build for a large device and
+then runs a row at a time.
+"""
+
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.quantum_info import PTM
+from qiskit.transpiler import Target
+from qiskit_aer.noise import NoiseModel
+from qiskit_aer.noise.device import basic_device_gate_errors
+
+from qiskit_autoqml.hardware.target import stated_error
+
+# A state holds 4^qubits numbers.
+MAX_QUBITS = 10
+_BLOCK_VALUES = 2**17
+_ZERO = np.array([1.0, 0, 0, 1])
+_MEASURE = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
+_STANDARD = get_standard_gate_name_mapping()
+
+
+@cache
+def _ideal_transfer(name: str, *angles: float) -> np.ndarray:
+    return PTM(_STANDARD[name].base_class(*angles)).data.real
+
+
+def _rz_transfer(angles: np.ndarray) -> np.ndarray:
+    transfer = np.zeros((len(angles), 4, 4))
+    transfer[:, 0, 0] = transfer[:, 3, 3] = 1
+    transfer[:, 1, 1] = transfer[:, 2, 2] = np.cos(angles)
+    transfer[:, 2, 1] = np.sin(angles)
+    transfer[:, 1, 2] = -transfer[:, 2, 1]
+    return transfer
+
+
+def is_supported(circuit: QuantumCircuit) -> bool:
+    """Whether every parameter is the plain angle of an RZ."""
+    return all(
+        step.name == "rz" and isinstance(step.params[0], Parameter)
+        for step in circuit.data
+        if step.is_parameterized()
+    )
+
+
+class DeviceNoise:
+    """The noise that ``target`` states. With no target there is none."""
+
+    def __init__(self, target: Target | None) -> None:
+        self.target = target
+
+    def _stated(self, name: str, qubits: tuple[int, ...]) -> Any:
+        return None if self.target is None else self.target[name].get(qubits)
+
+    def _relaxation(self, qubit: int, duration: float | None) -> np.ndarray:
+        stated = getattr(self.target, "qubit_properties", None)
+        if not (stated and duration):
+            return np.eye(4)
+        t1 = stated[qubit].t1 or np.inf
+        t2 = min(stated[qubit].t2 or np.inf, 2 * t1)
+        transfer = np.diag(np.exp(-duration / np.array([np.inf, t2, t2, t1])))
+        transfer[3, 0] = 1 - transfer[3, 3]
+        return transfer
+
+    def _transfer(self, name: str, qubits: tuple[int, ...]) -> np.ndarray:
+        """Relaxation for the gate's duration, after as much depolarising as makes up its stated error."""
+        size = 2 ** len(qubits)
+        if (stated := self._stated(name, qubits)) is None:
+            return np.eye(size**2)
+        transfer = reduce(np.kron, [self._relaxation(qubit, stated.duration) for qubit in qubits[::-1]])
+        fidelity = (np.trace(transfer) / size + 1) / (size + 1)
+        unexplained = min(stated.error or 0, size / (size + 1)) - (1 - fidelity)
+        if unexplained > 0:
+            transfer[:, 1:] *= 1 - min(size * unexplained / (size * fidelity - 1), size**2 / (size**2 - 1))
+        return transfer
+
+    def _aer_errors(self, name: str, qubits: tuple[int, ...]) -> list:
+        if (stated := self._stated(name, qubits)) is None:
+            return []
+        times = getattr(self.target, "qubit_properties", None)
+        one = Target(num_qubits=len(qubits), qubit_properties=times and [times[q] for q in qubits])
+        one.add_instruction(_STANDARD[name], {tuple(range(len(qubits))): stated})
+        return [error for *_, error in basic_device_gate_errors(target=one, thermal_relaxation=bool(times))]
+
+    def _confusion(self, qubit: int) -> np.ndarray:
+        flip = 0.0 if self.target is None else stated_error(self.target, "measure", (qubit,))
+        return np.array([[1 - flip, flip], [flip, 1 - flip]])
+
+    def aer_model(self, circuit: QuantumCircuit, physical: list[int]) -> NoiseModel:
+        """The same noise for Aer, on a circuit whose qubit ``i`` is the device's ``physical[i]``."""
+        model = NoiseModel()
+        used = {(step.name, tuple(circuit.find_bit(q).index for q in step.qubits)) for step in circuit.data}
+        for name, qubits in sorted(used) if self.target is not None else ():
+            if name == "measure":
+                model.add_readout_error(self._confusion(physical[qubits[0]]).T, qubits)
+            else:
+                for error in self._aer_errors(name, tuple(physical[q] for q in qubits)):
+                    model.add_quantum_error(error, name, qubits)
+        return model
+
+    def probabilities(self, circuit: QuantumCircuit, physical: list[int], values: np.ndarray) -> np.ndarray:
+        """For each row of parameter ``values``, the distribution of the circuit's classical bits."""
+        column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
+        # Each gate: its qubits, the column of its angle if it is a free RZ, and the matrix that follows.
+        gates: list[tuple[list[int], int | None, np.ndarray]] = []
+        read: dict[int, int] = {}
+        noise_of = cache(self._transfer)
+        for step in circuit.data:
+            qubits = [circuit.find_bit(qubit).index for qubit in step.qubits]
+            if step.name == "measure":
+                read[circuit.find_bit(step.clbits[0]).index] = qubits[0]
+                continue
+            noise = noise_of(step.name, tuple(physical[qubit] for qubit in qubits))
+            if step.is_parameterized():
+                gates.append((qubits, column[step.params[0]], noise))
+            else:
+                gates.append((qubits, None, noise @ _ideal_transfer(step.name, *map(float, step.params))))
+        measured = [read[bit] for bit in range(len(read))]
+        effects = [
+            self._confusion(device) @ _MEASURE if qubit in measured else np.eye(4)[:1]
+            for qubit, device in enumerate(physical)
+        ]
+        block = max(1, _BLOCK_VALUES // max(256, 4 ** len(physical)))
+        blocks = [values[start : start + block] for start in range(0, len(values), block)]
+        return np.concatenate([_evolve(gates, effects, measured, rows) for rows in blocks])
+
+
+def _evolve(
+    gates: list[tuple[list[int], int | None, np.ndarray]],
+    effects: list[np.ndarray],
+    measured: list[int],
+    values: np.ndarray,
+) -> np.ndarray:
+    rows, width = len(values), len(effects)
+    state = np.ones(rows)
+    for _ in range(width):
+        state = state[..., None] * _ZERO
+
+    def apply(matrix: np.ndarray, qubits: list[int]) -> np.ndarray:
+        axes, front = [1 + qubit for qubit in qubits], range(1, 1 + len(qubits))
+        moved = np.moveaxis(state, axes, front)
+        result = matrix @ moved.reshape(rows, matrix.shape[-1], -1)
+        shape = (4, 4) if len(qubits) == 2 else (matrix.shape[-2],)
+        return np.moveaxis(result.reshape(rows, *shape, *moved.shape[1 + len(qubits) :]), front, axes)
+
+    # One-qubit gates wait, multiplied together, for the next pass over the whole state.
+    waiting = [np.eye(4)] * width
+    for qubits, column, matrix in gates:
+        if len(qubits) == 1:
+            turn = matrix if column is None else matrix @ _rz_transfer(values[:, column])
+            waiting[qubits[0]] = turn @ waiting[qubits[0]]
+        else:
+            low, high = qubits
+            both = waiting[high][..., :, None, :, None] * waiting[low][..., None, :, None, :]
+            state = apply(matrix @ both.reshape(-1, 16, 16), [high, low])
+            waiting[low] = waiting[high] = np.eye(4)
+    for qubit, effect in enumerate(effects):
+        state = apply(effect @ waiting[qubit], [qubit])
+    order = [*measured[::-1], *(qubit for qubit in range(width) if qubit not in measured)]
+    return state.transpose(0, *(1 + qubit for qubit in order)).reshape(rows, -1)

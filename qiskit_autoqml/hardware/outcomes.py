@@ -1,0 +1,119 @@
+"""A circuit's outcome probabilities for each row of data, measured on a backend."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import NONE, Circuit
+from qiskit_autoqml.circuits.simplify import clusters
+from qiskit_autoqml.hardware.budget import Budget, Estimate
+from qiskit_autoqml.hardware.journal import row_keys
+from qiskit_autoqml.hardware.mitigation import nearest_distribution
+from qiskit_autoqml.hardware.plan import Experiment, Procedure
+from qiskit_autoqml.hardware.program import Template, bind
+from qiskit_autoqml.hardware.runner import Runner
+from qiskit_autoqml.support.memory import require_memory
+
+
+def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct rows of ``X``, their keys, and the index among them of each row of ``X``."""
+    keys, first, index = np.unique(row_keys(X), return_index=True, return_inverse=True)
+    return X[first], keys, index
+
+
+def _light_cone(circuit: Circuit, qubits: Sequence[int]) -> Circuit:
+    """The gates that can affect a measurement of ``qubits``."""
+    reached, kept = set(qubits), np.zeros(len(circuit), bool)
+    for index, gate in reversed(list(enumerate(circuit))):
+        wires = {gate.qubit, gate.partner} - {NONE}
+        if wires & reached:
+            reached |= wires
+            kept[index] = True
+    return circuit.keep(kept)
+
+
+class OutcomeSampler:
+    """Measures ``measured_qubits`` after ``circuit``; the first of them is the least significant bit.
+
+    Gates that cannot affect those qubits are dropped, and clusters that no gate joins are measured
+    separately. ``backend``, ``shots``, ``seed`` and the options are :class:`~qiskit_autoqml.BackendKernel`'s.
+
+    Examples
+    --------
+    >>> from qiskit_autoqml.circuits.circuit import RY, Gate
+    >>> flip = Circuit.from_gates(2, [Gate(RY, 1, feature=0, scale=np.pi)])
+    >>> OutcomeSampler(flip, [0, 1], None).probabilities([[0], [1]]).argmax(axis=1)
+    array([0, 2])
+    """
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        measured_qubits: Sequence[int],
+        backend: Any = None,
+        shots: int = 1024,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.measured_qubits = measured = [int(qubit) for qubit in measured_qubits]
+        if not measured or len(set(measured).intersection(range(circuit.num_qubits))) != len(measured):
+            raise ValueError(
+                f"measured_qubits must be distinct qubits below {circuit.num_qubits}, got {measured}."
+            )
+        self._runner = Runner(backend, shots=shots, seed=seed, **options)
+        self._num_columns = int(circuit.features.max(initial=NONE)) + 1
+        live = _light_cone(circuit, measured)
+        # Each cluster, and for each of its qubits that is measured, the bit of the outcome that it gives.
+        self._clusters = [
+            (live.on_qubits(qubits), {i: measured.index(q) for i, q in enumerate(qubits) if q in measured})
+            for qubits in clusters(live)
+        ]
+
+    @property
+    def budget(self) -> Budget:
+        return self._runner.budget
+
+    def estimate(self, X: Any) -> Estimate:
+        """What :meth:`probabilities` would cost now. Nothing is submitted."""
+        return self._runner.estimate([experiment for experiment, _ in self._experiments(self._checked(X))])
+
+    def probabilities(self, X: Any) -> np.ndarray:
+        """A distribution over the ``2 ** len(measured_qubits)`` outcomes for each row of ``X``."""
+        X, size = self._checked(X), 2 ** len(self.measured_qubits)
+        require_memory(
+            32.0 * len(X) * size, f"{size:,} outcomes for {len(X):,} rows", "Measure fewer qubits."
+        )
+        planned = self._experiments(X)
+        readings = self._runner.measure([experiment for experiment, _ in planned])
+        outcomes = np.arange(size)
+        # A qubit that no gate touches reads 0.
+        touched = sum(1 << bit for _, bits in self._clusters for bit in bits.values())
+        joint = np.tile((outcomes & ~touched == 0).astype(float), (len(X), 1))
+        for (_, bits), (_, index), values in zip(self._clusters, planned, readings, strict=False):
+            own = sum((outcomes >> bit & 1) << place for place, bit in enumerate(bits.values()))
+            joint *= nearest_distribution(values[:, 0])[index][:, own]
+        return joint
+
+    def _checked(self, X: Any) -> np.ndarray:
+        X = np.asarray(X, dtype=np.float64)
+        if X.ndim != 2 or X.shape[1] < self._num_columns or not np.isfinite(X).all():
+            raise ValueError(
+                f"X must be finite, with {self._num_columns} columns or more; its shape is {X.shape}."
+            )
+        return X
+
+    def _experiments(self, X: np.ndarray) -> list[tuple[Experiment, np.ndarray]]:
+        planned = []
+        for cluster, bits in self._clusters if len(X) else ():
+            rows, keys, index = distinct_rows(X[:, cluster.features])
+            circuit = cluster.with_dense_features()
+            template = Template.of(bind(circuit, rows[:0]), circuit.num_qubits, list(bits))
+            name = self._runner.name("outcomes", circuit, template.measured)
+            procedure = Procedure(template, 1, "distribution", corrects_depolarising=True)
+            planned.append((Experiment(name, keys, procedure, _angles(template, circuit, rows)), index))
+        return planned
+
+
+def _angles(template: Template, circuit: Circuit, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda items: template.angles(bind(circuit, rows[items, None]), (len(items), 1))

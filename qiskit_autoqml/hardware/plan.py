@@ -1,0 +1,142 @@
+"""Packing measurements into circuits, and circuits into jobs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_autoqml.hardware.budget import Estimate
+from qiskit_autoqml.hardware.mitigation import Reading, reading_size
+from qiskit_autoqml.hardware.program import Template
+from qiskit_autoqml.hardware.tiling import Tiler
+
+# IBM has stated both 5 and 10 million for a Sampler job.
+MAX_EXECUTIONS = 5_000_000
+# These bound a job's memory: its shots, and its parameter values (also its upload) and results.
+_MAX_BITS = 200_000_000
+_MAX_NUMBERS = 3_000_000
+# Every qubit that a job reads is prepared once in 0 and once in 1.
+READOUT_CIRCUITS = 2
+IDLE_CIRCUITS = 4
+
+
+class Procedure(NamedTuple):
+    """How an item is measured: ``settings`` runs of ``template``, each reduced to a ``reading``."""
+
+    template: Template
+    settings: int
+    reading: Reading
+    corrects_depolarising: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """Items (rows, or pairs of rows) that are measured alike.
+
+    ``name`` and an item's key identify a measurement in every run. ``angles`` maps the indices of
+    items to their parameter values, of shape (items, settings, angles).
+    """
+
+    name: bytes
+    keys: np.ndarray
+    procedure: Procedure
+    angles: Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass
+class Pub:
+    """Items of one procedure, which share a tiled circuit. Spare room repeats them, at no cost."""
+
+    procedure: Procedure
+    capacity: int
+    idle_circuits: int
+    parts: list[tuple[Experiment, np.ndarray]] = field(default_factory=list)
+
+    @property
+    def runs(self) -> int:
+        return self.procedure.settings * sum(len(items) for _, items in self.parts)
+
+    @property
+    def circuits(self) -> int:
+        return math.ceil(self.runs / self.capacity)
+
+    @property
+    def tiles(self) -> int:
+        repeats = self.circuits * self.capacity // self.runs
+        return math.ceil(repeats * self.runs / self.circuits)
+
+
+@dataclass(frozen=True)
+class Planner:
+    tiler: Tiler
+    shots: int
+    mitigation: bool
+    max_executions: int
+
+    @property
+    def readout_circuits(self) -> int:
+        return READOUT_CIRCUITS * self.mitigation
+
+    def _empty_pub(self, procedure: Procedure) -> Pub:
+        corrected = self.mitigation and procedure.corrects_depolarising and bool(procedure.template.links)
+        return Pub(procedure, self.tiler.capacity(procedure.template.num_qubits), IDLE_CIRCUITS * corrected)
+
+    def circuits(self, procedure: Procedure, items: int) -> int:
+        """About how many circuits ``items`` take, calibration included."""
+        pub = self._empty_pub(procedure)
+        return math.ceil(items * procedure.settings / pub.capacity) + pub.idle_circuits * (items > 0)
+
+    def _circuits_per_job(self, pub: Pub) -> int:
+        """The circuits of this kind that would fill a job."""
+        template = pub.procedure.template
+        bits = len(template.measured)
+        numbers = template.num_angles + reading_size(pub.procedure.reading, bits)
+        smallest = (
+            math.ceil(pub.procedure.settings / pub.capacity) + pub.idle_circuits + self.readout_circuits
+        )
+        if smallest * self.shots > self.max_executions:
+            raise ValueError(
+                f"The smallest job here is {smallest} circuits of {self.shots:,} shots, more than "
+                f"max_executions_per_job={self.max_executions:,}. Use fewer shots."
+            )
+        in_memory = min(_MAX_BITS // (self.shots * bits), _MAX_NUMBERS // numbers) // pub.capacity
+        return max(smallest, min(self.max_executions // self.shots, in_memory))
+
+    def jobs(self, wanted: list[tuple[Experiment, np.ndarray]]) -> list[list[Pub]]:
+        """Jobs for the given items of each experiment. Each has its own calibration, so it stands alone."""
+        by_procedure = defaultdict(list)
+        for experiment, items in wanted:
+            by_procedure[experiment.procedure].append((experiment, items))
+        jobs: list[list[Pub]] = []
+        for procedure, parts in by_procedure.items():
+            for experiment, items in parts:
+                while len(items):
+                    room = self._room(jobs[-1], procedure) if jobs else 0
+                    if room <= 0:
+                        jobs.append([])
+                        continue
+                    if not jobs[-1] or jobs[-1][-1].procedure != procedure:
+                        jobs[-1].append(self._empty_pub(procedure))
+                    jobs[-1][-1].parts.append((experiment, items[:room]))
+                    items = items[room:]
+        return jobs
+
+    def _room(self, job: list[Pub], procedure: Procedure) -> int:
+        """How many more items of ``procedure`` fit at the end of ``job``."""
+        last = job[-1] if job and job[-1].procedure == procedure else self._empty_pub(procedure)
+        others = [pub for pub in job if pub is not last]
+        full = self._circuits_per_job(last)
+        # Counted in circuits of this kind, and never below their number, which the service limits.
+        taken = sum(
+            math.ceil((pub.circuits + pub.idle_circuits) * max(1, full / self._circuits_per_job(pub)))
+            for pub in others
+        )
+        free = full - taken - self.readout_circuits - last.idle_circuits
+        return (free * last.capacity - last.runs) // procedure.settings
+
+    def estimate(self, jobs: list[list[Pub]]) -> Estimate:
+        circuits = sum(pub.circuits + pub.idle_circuits for job in jobs for pub in job)
+        return Estimate((circuits + self.readout_circuits * len(jobs)) * self.shots, len(jobs))

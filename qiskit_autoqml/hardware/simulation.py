@@ -1,0 +1,135 @@
+"""Running tiled circuits on this machine, one tile at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import QuantumCircuit
+from qiskit.primitives import BitArray, DataBin, PrimitiveResult, SamplerPubResult
+from qiskit_aer import AerError, AerSimulator
+
+from qiskit_autoqml.hardware import noisy_tile
+from qiskit_autoqml.hardware.budget import is_aer
+from qiskit_autoqml.support.memory import require_memory
+
+# Up to this width, noiseless tiles too are quicker in NumPy than on Aer.
+_MAX_IDEAL_QUBITS = 3
+_MAX_DENSE_BITS = 12
+# These methods have no exact probabilities to give.
+_SAMPLING_METHODS = ("extended_stabilizer", "stabilizer", "unitary", "superop")
+# A tile's circuit, the device's number for each of its qubits, and its rows of parameter values.
+Piece = tuple[QuantumCircuit, list[int], np.ndarray]
+
+
+def split_tiles(circuit: QuantumCircuit, values: np.ndarray, *, renumber: bool) -> Iterator[Piece]:
+    """One piece for each register of a circuit in which every register ends its own run of gates."""
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+    column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
+    steps = iter(circuit.data)
+    for register in circuit.cregs:
+        own, unread = [], len(register)
+        while unread:
+            own.append(next(steps))
+            unread -= own[-1].name == "measure"
+        physical = sorted({index[qubit] for step in own for qubit in step.qubits})
+        if not renumber:
+            physical = list(range(physical[-1] + 1))
+        piece = QuantumCircuit([circuit.qubits[qubit] for qubit in physical], register)
+        for step in own:
+            piece.append(step, copy=False)
+        yield piece, physical, values[:, [column[parameter] for parameter in piece.parameters]]
+
+
+def _packed(outcomes: list[int], bits: int) -> np.ndarray:
+    size = (bits + 7) // 8
+    return np.frombuffer(b"".join(code.to_bytes(size, "big") for code in outcomes), np.uint8).reshape(
+        -1, size
+    )
+
+
+class TileSimulator:
+    """Samples the circuits that a device would get, whose full width no simulator could hold.
+
+    An Aer backend runs the tiles itself, with its own options. A fake backend's tiles get the noise of
+    their physical qubits. With no backend there is no noise. A register's shots come sorted by outcome.
+    """
+
+    def __init__(self, backend: Any, seed: int | None) -> None:
+        self.backend = backend
+        self._random = np.random.default_rng(seed)
+        self._noise = noisy_tile.DeviceNoise(None if backend is None or is_aer(backend) else backend.target)
+
+    def sample(self, pubs: list[tuple[QuantumCircuit, np.ndarray]], shots: int) -> PrimitiveResult:
+        aer = is_aer(self.backend)
+        pieces = [piece for pub in pubs for piece in split_tiles(*pub, renumber=not aer)]
+        if aer:
+            arrays = iter(self._on_aer(self.backend, pieces, shots))
+        else:
+            arrays = (self._on_own(piece, shots) for piece in pieces)
+        bins = [
+            DataBin(**{register.name: next(arrays) for register in circuit.cregs}, shape=(len(values),))
+            for circuit, values in pubs
+        ]
+        return PrimitiveResult([SamplerPubResult(data) for data in bins])
+
+    def _on_own(self, piece: Piece, shots: int) -> BitArray:
+        circuit, physical, values = piece
+        limit = _MAX_IDEAL_QUBITS if self.backend is None else noisy_tile.MAX_QUBITS
+        if len(physical) <= limit and noisy_tile.is_supported(circuit):
+            return self._draw(self._noise.probabilities(circuit, physical, values), shots)
+        require_memory(
+            16 * 2.0 ** len(physical),
+            f"Simulating {len(physical)} entangled qubits",
+            "Use smaller clusters, or AerSimulator(method='matrix_product_state').",
+        )
+        return self._on_aer(
+            AerSimulator(noise_model=self._noise.aer_model(circuit, physical)), [piece], shots
+        )[0]
+
+    def _draw(self, probabilities: np.ndarray, shots: int) -> BitArray:
+        rows, outcomes = probabilities.shape
+        probabilities = np.maximum(probabilities, 0)
+        counts = self._random.multinomial(shots, probabilities / probabilities.sum(axis=1, keepdims=True))
+        bits = outcomes.bit_length() - 1
+        table = np.tile(_packed(list(range(outcomes)), bits), (rows, 1))
+        return BitArray(np.repeat(table, counts.ravel(), axis=0).reshape(rows, shots, -1), bits)
+
+    def _on_aer(self, backend: Any, pieces: list[Piece], shots: int) -> list[BitArray]:
+        noise = backend.options.get("noise_model")
+        # Without noise, drawing from Aer's probabilities is ten times as fast as its own sampling.
+        exact = (
+            (noise is None or noise.is_ideal())
+            and backend.options.get("method") not in _SAMPLING_METHODS
+            and all(circuit.num_clbits <= _MAX_DENSE_BITS for circuit, _, _ in pieces)
+        )
+        result = backend.run(
+            [_saving_probabilities(circuit) if exact else circuit for circuit, _, _ in pieces],
+            parameter_binds=[dict(zip(c.parameters, values.T, strict=True)) for c, _, values in pieces],
+            shots=1 if exact else shots,
+            seed_simulator=int(self._random.integers(2**31)),
+            runtime_parameter_bind_enable=exact,
+        ).result()
+        if not result.success:
+            raise AerError(f"The simulation failed: {result.status}")
+        runs, arrays = iter(result.results), []
+        for circuit, _, values in pieces:
+            data = [next(runs).data for _ in values]
+            if exact:
+                arrays.append(self._draw(np.array([row.probabilities for row in data]), shots))
+                continue
+            bits = circuit.num_clbits
+            outcomes = _packed([int(code, 16) for row in data for code in row.counts], bits)
+            repeated = np.repeat(outcomes, [count for row in data for count in row.counts.values()], axis=0)
+            arrays.append(BitArray(repeated.reshape(len(values), shots, -1), bits))
+        return arrays
+
+
+def _saving_probabilities(circuit: QuantumCircuit) -> QuantumCircuit:
+    result, read = circuit.copy_empty_like(), {}
+    for step in circuit.data:
+        if step.name == "measure":
+            read[step.clbits[0]] = step.qubits[0]
+        else:
+            result.append(step, copy=False)
+    result.save_probabilities([read[bit] for bit in circuit.clbits])
+    return result
