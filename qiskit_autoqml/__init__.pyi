@@ -10,6 +10,10 @@ from .io.model_file import save_model as save_model
 from .io.tables import load_table as load_table
 from .kernels.backend import BackendKernel as BackendKernel
 from .kernels.exact import ExactKernel as ExactKernel
+from .reporting.baselines import paper_mlp as paper_mlp
+from .reporting.diagnostics import kernel_diagnostics as kernel_diagnostics
+from .reporting.evaluation import Evaluation as Evaluation
 from .reporting.evaluation import evaluate as evaluate
+from .reporting.noise import compare_noise as compare_noise
 
 __version__: str

@@ -1,13 +1,17 @@
 """The classical models that a quantum one has to be compared with."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
 
 from qiskit_autoqml.features.splits import assign_folds, stratified_subset
@@ -15,7 +19,6 @@ from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 # Multiples of scikit-learn's gamma="scale".
 WIDTHS = (1 / 64, 1 / 16, 1 / 4, 1.0, 4.0, 16.0)
-MLP_SETTINGS = {"hidden_layer_sizes": (6,), "max_iter": 100, "n_iter_no_change": 100, "alpha": 0.0}
 _MOST_TUNING_ROWS, _MOST_TRAINING_ROWS = 2000, 20_000
 
 
@@ -45,6 +48,53 @@ def tuned_svm(
     return model.set_params(**best).fit(X[rows], y[rows])
 
 
+class _HundredEpochs:
+    def fit(self, X: Any, y: Any) -> Any:
+        # The paper stops at 100 epochs on purpose, and shrinks its batch to a small training set.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "Got `batch_size`")
+            return super().fit(X, y)  # type: ignore[misc]
+
+
+class SmallClassifier(_HundredEpochs, MLPClassifier):
+    pass
+
+
+class SmallRegressor(_HundredEpochs, MLPRegressor):
+    pass
+
+
+def _small_network(kind: type, learning_rate: float, seed: int, batch_size: int = 32) -> Any:
+    training = {"max_iter": 100, "n_iter_no_change": 100, "batch_size": batch_size, "alpha": 0.0}
+    return kind(hidden_layer_sizes=(6,), learning_rate_init=learning_rate, random_state=seed, **training)
+
+
+def fit_baselines(
+    X: np.ndarray,
+    y: np.ndarray,
+    strata: np.ndarray,
+    links: np.ndarray,
+    seed: int,
+    *,
+    classify: bool,
+    scoring: Any,
+    class_weight: Any,
+) -> dict[str, Any]:
+    """The tuned SVM, the paper's network and a constant prediction, by name."""
+    options = {"classify": classify, "scoring": scoring, "class_weight": class_weight}
+    svm = tuned_svm(X, y, strata, links, np.random.default_rng(seed), **options)
+    # Past a few thousand rows, small batches only add time.
+    network = _small_network(
+        SmallClassifier if classify else SmallRegressor, 0.01, seed, max(32, len(y) // 64)
+    )
+    if classify:
+        constant = DummyClassifier(random_state=0).fit(X, y)
+        return {"tuned RBF SVC": svm, "paper's MLP": network.fit(X, y), "majority class": constant}
+    network = TransformedTargetRegressor(network, transformer=StandardScaler())
+    return {"tuned RBF SVR": svm, "paper's MLP": network.fit(X, y), "mean": DummyRegressor().fit(X, y)}
+
+
 def _flatten(X: Any) -> np.ndarray:
     return np.asarray(X).reshape(len(X), -1)
 
@@ -64,7 +114,5 @@ def paper_mlp(components: int = 64, learning_rate: float = 0.001, random_state: 
         FunctionTransformer(_flatten),
         MinMaxScaler((-1, 1)),
         PCA(components, random_state=random_state),
-        MLPClassifier(
-            batch_size=32, learning_rate_init=learning_rate, random_state=random_state, **MLP_SETTINGS
-        ),
+        _small_network(SmallClassifier, learning_rate, random_state),
     )

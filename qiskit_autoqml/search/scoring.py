@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy.special import log_expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
+from sklearn.utils.metaestimators import available_if
 
 from qiskit_autoqml.engine.losses import class_scores
 
@@ -20,29 +21,34 @@ def decision_values(scores: np.ndarray) -> np.ndarray:
     return scores[:, 1] if scores.shape[1] == 2 else scores
 
 
-class _ReplayedClassifier(ClassifierMixin, BaseEstimator):
-    """Answers with stored predictions; its ``X`` holds row numbers."""
+def _replay(method: str) -> Any:
+    def answer(self: "_Recording", rows: np.ndarray) -> np.ndarray:
+        return self.outputs[method][rows[:, 0]]
 
-    def __init__(self, scores: np.ndarray, sharpness: float, classes: np.ndarray) -> None:
-        self.scores, self.sharpness, self.classes = scores, sharpness, classes
-        self.classes_ = classes
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.classes_[self.scores[X[:, 0]].argmax(axis=1)]
-
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return decision_values(self.scores[X[:, 0]])
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return probabilities(self.scores[X[:, 0]], self.sharpness)
+    answer.__name__ = method
+    return available_if(lambda self: method in self.outputs)(answer)
 
 
-class _ReplayedRegressor(RegressorMixin, BaseEstimator):
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values
+class _Recording(BaseEstimator):
+    """Stands in for a fitted model, answering with stored outputs; its ``X`` holds row numbers."""
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.values[X[:, 0]]
+    predict, predict_proba = _replay("predict"), _replay("predict_proba")
+    decision_function = _replay("decision_function")
+
+    def __init__(self, outputs: dict[str, np.ndarray], classes: np.ndarray | None) -> None:
+        self.outputs, self.classes, self.classes_ = outputs, classes, classes
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor" if self.classes is None else "classifier"
+        return tags
+
+
+def score_outputs(
+    scorer: Any, outputs: dict[str, np.ndarray], classes: np.ndarray | None, truth: np.ndarray, **options: Any
+) -> float:
+    """What ``scorer`` gives a model whose methods, the keys of ``outputs``, returned those values."""
+    return float(scorer(_Recording(outputs, classes), np.arange(len(truth))[:, None], truth, **options))
 
 
 class OutOfFoldScorer:
@@ -63,11 +69,14 @@ class OutOfFoldScorer:
         """The score on ``rows`` of decisions (repeats, pairs, all rows), pooled over the repeats."""
         pooled = np.concatenate(list(decisions[:, :, rows]), axis=1)
         rows = np.tile(rows, len(decisions))
-        model: Any
         if self.classes is None:
-            model = _ReplayedRegressor(self.units[0] + self.units[1] * pooled[0])
+            outputs = {"predict": self.units[0] + self.units[1] * pooled[0]}
         else:
-            scores = class_scores(np.ascontiguousarray(pooled), len(self.classes))
-            model = _ReplayedClassifier(scores.T, sharpness, self.classes)
+            scores = class_scores(np.ascontiguousarray(pooled), len(self.classes)).T
+            outputs = {
+                "predict": self.classes[scores.argmax(axis=1)],
+                "decision_function": decision_values(scores),
+                "predict_proba": probabilities(scores, sharpness),
+            }
         options = {} if self.weights is None else {"sample_weight": self.weights[rows]}
-        return float(self.scorer(model, np.arange(len(rows))[:, None], self.truth[rows], **options))
+        return score_outputs(self.scorer, outputs, self.classes, self.truth[rows], **options)

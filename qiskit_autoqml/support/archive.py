@@ -30,7 +30,7 @@ def write_archive(path: PathLike, kind: str, version: int, content: Any) -> None
 
     manifest = {"kind": kind, "format": version, "written_by": f"qiskit-autoqml {__version__}"}
     text = json.dumps({**manifest, "content": content}, default=set_aside)
-    _check_size(len(text) + sum(array.nbytes + 256 for array in arrays.values()), path, kind)
+    check_unpacked_size(len(text) + sum(array.nbytes + 256 for array in arrays.values()), path, kind)
     with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, text, zipfile.ZIP_DEFLATED, compresslevel=1)
         for name, array in arrays.items():
@@ -43,7 +43,7 @@ def read_archive(path: PathLike, kind: str, newest_version: int) -> Any:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                _check_size(sum(member.file_size for member in archive.infolist()), path, kind)
+                check_unpacked_size(sum(member.file_size for member in archive.infolist()), path, kind)
                 text = archive.read(_MANIFEST)
                 _check_header(json.loads(text), path, kind, newest_version)
                 return json.loads(text, object_hook=lambda node: _with_array(archive, node))["content"]
@@ -69,7 +69,7 @@ class RefusedArchiveError(ValueError):
     """The file is intact, but it is too large, too new or of another kind."""
 
 
-def _check_size(unpacked_bytes: int, path: PathLike, kind: str) -> None:
+def check_unpacked_size(unpacked_bytes: int, path: PathLike, kind: str) -> None:
     if unpacked_bytes > MAX_UNPACKED_BYTES:
         raise RefusedArchiveError(
             f"{path} holds {unpacked_bytes / GIB:.1f} GiB unpacked; the limit for a {kind} file is "

@@ -1,0 +1,73 @@
+"""Fitting a model and its baselines on one outer split."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from qiskit_autoqml.estimators.base import EvolvedEstimator
+from qiskit_autoqml.estimators.inputs import TrainingData, checked_features
+from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.reporting.baselines import fit_baselines
+
+
+def last_step(model: Any) -> Any:
+    return last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def input_of_last_step(model: Any, X: Any) -> Any:
+    if not isinstance(model, Pipeline):
+        return X
+    return input_of_last_step(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+
+
+@dataclass
+class OuterFolds:
+    """``folds`` gives the split that tests each row; -1 is only trained on, and -2 never used."""
+
+    model: Any
+    data: TrainingData
+    folds: np.ndarray
+    scoring: Any
+    seed: int
+    has_groups: bool
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.data.y if self.data.classes is None else self.data.classes[self.data.y]
+
+    def run(self, fold: int) -> tuple[Any, dict[str, dict[str, np.ndarray]]]:
+        """The fitted model, and its and each baseline's outputs on the split's test rows."""
+        data, test, train = self.data, self.folds == fold, (self.folds != fold) & (self.folds != -2)
+        X, y, model = data.rows(train), self.truth[train], clone(self.model)
+        unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
+        model.set_params(**dict.fromkeys(unseeded, self.seed))
+        final = last_step(model)
+        model.fit(X, y, **self._groups_argument(model, data.links[train]))
+
+        known, unseen = (checked_features(input_of_last_step(model, rows)) for rows in (X, data.rows(test)))
+        features = (
+            final.features_ if isinstance(final, EvolvedEstimator) else FeatureExtractor.fit(known, y)[0]
+        )
+        known, unseen = (features.classical(features.transform(rows)) for rows in (known, unseen))
+        options = {"scoring": self.scoring, "class_weight": getattr(final, "class_weight", None)}
+        rows = (known, y, data.strata[train], data.links[train])
+        baselines = fit_baselines(*rows, self.seed, classify=data.classes is not None, **options)
+        outputs = {type(final).__name__: self._outputs(model, data.rows(test))}
+        return model, outputs | {
+            name: self._outputs(baseline, unseen) for name, baseline in baselines.items()
+        }
+
+    def _groups_argument(self, model: Any, links: np.ndarray) -> dict[str, np.ndarray]:
+        if not self.has_groups or not isinstance(last_step(model), EvolvedEstimator):
+            return {}
+        prefix = ""
+        while isinstance(model, Pipeline):
+            prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
+        return {f"{prefix}groups": links}
+
+    def _outputs(self, model: Any, X: Any) -> dict[str, np.ndarray]:
+        methods = ["predict"] if self.scoring is None else ["predict", "decision_function", "predict_proba"]
+        return {method: getattr(model, method)(X) for method in methods if hasattr(model, method)}
