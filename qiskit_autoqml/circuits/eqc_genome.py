@@ -1,0 +1,73 @@
+"""The default EQC's genome: rotations whose angles are linear in the features, and a readout."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import NONE, Circuit, Gate
+
+
+class Genome(NamedTuple):
+    """Rotation ``r`` has ``wiring[r]`` (kind, qubit, partner) and the angle ``weights[r] @ [1, *x]``.
+
+    Each non-zero weight of a feature is one gate. ``stiffness[r]`` is the precision of the normal prior
+    on those weights, and ``readout[outcome]`` shares an outcome out among the classes.
+    """
+
+    wiring: np.ndarray
+    weights: np.ndarray
+    stiffness: np.ndarray
+    readout: np.ndarray
+
+    @property
+    def num_qubits(self) -> int:
+        return len(self.readout).bit_length() - 1
+
+    @property
+    def gate_counts(self) -> np.ndarray:
+        return np.maximum(1, (self.weights[:, 1:] != 0).sum(axis=1))
+
+    @property
+    def size(self) -> int:
+        return int(self.gate_counts.sum())
+
+    @property
+    def depth(self) -> int:
+        levels = [0] * self.num_qubits
+        for (_, qubit, partner), count in zip(self.wiring.tolist(), self.gate_counts.tolist(), strict=True):
+            other = qubit if partner == NONE else partner
+            levels[qubit] = levels[other] = max(levels[qubit], levels[other]) + count
+        return max(levels)
+
+    def keep(self, which: np.ndarray) -> "Genome":
+        """The rotations that a mask or an index array picks."""
+        return Genome(self.wiring[which], self.weights[which], self.stiffness[which], self.readout)
+
+    def with_rotations(self, places: np.ndarray, wiring: np.ndarray, stiffness: float) -> "Genome":
+        """More rotations, by no angle yet, each in front of the present rotation at its place."""
+        order = np.argsort(np.concatenate([places, np.arange(len(self.wiring))]), kind="stable")
+        return Genome(
+            np.concatenate([wiring, self.wiring]),
+            np.concatenate([np.zeros((len(wiring), self.weights.shape[1])), self.weights]),
+            np.concatenate([np.full(len(wiring), stiffness), self.stiffness]),
+            self.readout,
+        ).keep(order)
+
+    def without_qubit(self, qubit: int) -> "Genome":
+        """The other qubits, renumbered, with the readout averaged over this one."""
+        kept = self.keep((self.wiring[:, 1:] != qubit).all(axis=1))
+        kept.wiring[:, 1:] -= kept.wiring[:, 1:] > qubit
+        halves = self.readout.reshape(-1, 2, 1 << qubit, self.readout.shape[1])
+        return kept._replace(readout=halves.mean(axis=1).reshape(-1, self.readout.shape[1]))
+
+    def to_circuit(self, scales: np.ndarray) -> Circuit:
+        """The gates, over features that the search saw multiplied by ``scales``."""
+        gates = []
+        for (kind, qubit, partner), row in zip(self.wiring.tolist(), self.weights, strict=True):
+            run = [
+                Gate(kind, qubit, partner, f, row[f + 1] * scales[f])
+                for f in np.flatnonzero(row[1:]).tolist()
+            ]
+            run = run or [Gate(kind, qubit, partner)]
+            gates += [run[0]._replace(offset=row[0]), *run[1:]]
+        return Circuit.from_gates(self.num_qubits, gates)

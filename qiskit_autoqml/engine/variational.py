@@ -1,0 +1,246 @@
+"""Circuits of Pauli rotations that end in a measurement: class probabilities, loss and exact gradients.
+
+States are panels (see :mod:`states`) with a real and an imaginary value for each amplitude. ``wiring``
+has the columns KIND, QUBIT and PARTNER. ``readout[outcome, k]`` is the share of an outcome that counts
+for class ``k``, and the panels ``targets`` hold each row's weight under its own class.
+
+The loss of a row is ``-log(t[own class] / sum(t))`` with ``t = (probabilities + floor) ** sharpness``.
+At sharpness 1 that is the cross entropy.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import KIND, NONE, PARTNER, QUBIT, RY, RYY, RZ, RZZ
+from qiskit_autoqml.engine.simd import full_like, if_greater, lanes, load, parity, store
+from qiskit_autoqml.engine.states import _get, _put, cos_sin
+from qiskit_autoqml.support.compiling import compiled, inner
+
+
+class Objective(NamedTuple):
+    """A loss as a function of a *point*: one value for each term, then the readout's square roots.
+
+    Term ``t`` adds ``point[t] * columns[reads[t]]`` to the angle of rotation ``turns[t]``, and
+    ``stiffness[t] * point[t] ** 2 / 2`` to the loss. Each evaluation leaves every row's class
+    probabilities in ``probabilities``, and the derivative of its loss by each angle in ``slopes``.
+    """
+
+    num_qubits: int
+    wiring: np.ndarray
+    turns: np.ndarray
+    reads: np.ndarray
+    stiffness: np.ndarray
+    columns: np.ndarray
+    targets: np.ndarray
+    sharpness: int
+    floor: float
+    probabilities: np.ndarray
+    slopes: np.ndarray
+
+
+@inner
+def _mask(wiring: np.ndarray, g: int) -> int:
+    return (1 << wiring[g, QUBIT]) | (0 if wiring[g, PARTNER] == NONE else 1 << wiring[g, PARTNER])
+
+
+@inner
+def _turn(state: np.ndarray, size: int, kind: int, mask: int, cos: Any, sin: Any) -> None:
+    """Apply ``cos - i sin P`` to the first ``size`` amplitudes."""
+    if kind == RZ or kind == RZZ:  # noqa: SIM109
+        for index in range(size):
+            ur, ui = _get(state, index)
+            signed = sin * (1 - 2 * parity(index & mask))
+            _put(state, index, cos * ur + signed * ui, cos * ui - signed * ur)
+        return
+    for count in range(size >> 1):
+        low = count + (count & -(mask & -mask))
+        ur, ui = _get(state, low)
+        vr, vi = _get(state, low ^ mask)
+        if kind == RY:
+            _put(state, low, cos * ur - sin * vr, cos * ui - sin * vi)
+            _put(state, low ^ mask, cos * vr + sin * ur, cos * vi + sin * ui)
+        else:
+            signed = sin * -1.0 if kind == RYY and not low & mask else sin
+            _put(state, low, cos * ur + signed * vi, cos * ui - signed * vr)
+            _put(state, low ^ mask, cos * vr + signed * ui, cos * vi - signed * ur)
+
+
+@inner
+def _slope(state: np.ndarray, size: int, kind: int, mask: int) -> Any:
+    """``Im <adjoint| P |state>``, where the adjoint state follows the state in memory."""
+    total = full_like(load(state, 0), 0.0)
+    flip = 0 if kind == RZ or kind == RZZ else mask  # noqa: SIM109
+    for index in range(size):
+        ar, ai = _get(state, size + index)
+        ur, ui = _get(state, index ^ flip)
+        sign = 1.0 - 2.0 * parity(index & mask)
+        if kind == RY:
+            total -= (ar * ur + ai * ui) * sign
+        else:
+            total += (ar * ui - ai * ur) * (sign if not flip else -sign if kind == RYY else 1.0)
+    return total
+
+
+@inner
+def _measure(state: np.ndarray, readout: np.ndarray, out: np.ndarray, block: int) -> None:
+    for k in range(readout.shape[1]):
+        total = full_like(load(state, 0), 0.0)
+        for outcome in range(len(readout)):
+            ur, ui = _get(state, outcome)
+            total += (ur * ur + ui * ui) * readout[outcome, k]
+        store(out, (block * readout.shape[1] + k) * lanes(out), total)
+
+
+@compiled
+def turned(states: np.ndarray, wiring: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """``states`` after rotations by fixed angles."""
+    out = np.empty(states.shape)
+    halves = np.empty((len(angles), 2))
+    for g in range(len(angles)):
+        halves[g, 0], halves[g, 1] = math.cos(0.5 * angles[g]), math.sin(0.5 * angles[g])
+    step, values = lanes(states), states.shape[1]
+    for block in range(len(states)):
+        state = out[block]
+        for value in range(values):
+            store(state, value * step, load(states, (block * values + value) * step))
+        for g in range(len(angles)):
+            _turn(state, values >> 1, wiring[g, KIND], _mask(wiring, g), halves[g, 0], halves[g, 1])
+    return out
+
+
+@compiled
+def overlaps(states: np.ndarray, bras: np.ndarray) -> np.ndarray:
+    """``states`` in the basis of the first rows of ``bras``: a matrix product that replaces many gates."""
+    out = np.empty(states.shape)
+    size, step = states.shape[1] >> 1, lanes(states)
+    for block in range(len(states)):
+        for row in range(0, size, 2):
+            panel, lane = row // step, row % step
+            # Two rows at once, in eight independent sums, to keep the multipliers busy.
+            a = b = c = d = e = f = g = h = full_like(load(states, 0), 0.0)
+            for index in range(size):
+                ur, ui = _get(states, block * size + index)
+                br, bi = bras[panel, 2 * index, lane], bras[panel, 2 * index + 1, lane]
+                a, b, c, d = a + ur * br, b + ui * bi, c + ui * br, d + ur * bi
+                br, bi = bras[panel, 2 * index, lane + 1], bras[panel, 2 * index + 1, lane + 1]
+                e, f, g, h = e + ur * br, f + ui * bi, g + ui * br, h + ur * bi
+            _put(out, block * size + row, a + b, c - d)
+            _put(out, block * size + row + 1, e + f, g - h)
+    return out
+
+
+@compiled
+def cross_entropy(
+    states: np.ndarray, readout: np.ndarray, targets: np.ndarray, floor: float
+) -> tuple[float, float]:
+    """The weighted sum of the rows' cross entropies, and the weight of those classified correctly."""
+    probabilities = np.empty(targets.shape)
+    loss = correct = 0.0
+    for block in range(len(states)):
+        _measure(states[block], readout, probabilities, block)
+        for lane in range(lanes(states)):
+            own = best = 0
+            for k in range(1, readout.shape[1]):
+                own = k if targets[block, k, lane] > 0 else own
+                best = k if probabilities[block, k, lane] > probabilities[block, best, lane] else best
+            loss -= targets[block, own, lane] * math.log(probabilities[block, own, lane] + floor)
+            correct += targets[block, best, lane]
+    return loss, correct
+
+
+@inner
+def _block_loss(objective: Objective, block: int, pulls: np.ndarray) -> float:
+    """The loss of a block's rows. Its derivatives by the class probabilities go into ``pulls``."""
+    classes, step = objective.targets.shape[1], lanes(pulls)
+    total = own = weight = full_like(load(pulls, 0), 0.0)
+    for k in range(classes):
+        raised = lifted = load(objective.probabilities, (block * classes + k) * step) + objective.floor
+        for _ in range(objective.sharpness - 1):
+            raised *= lifted
+        target = load(objective.targets, (block * classes + k) * step)
+        total, weight, own = total + raised, weight + target, if_greater(target, 0.0, raised, own)
+        store(pulls, k * step, raised)
+    for k in range(classes):
+        lifted = load(objective.probabilities, (block * classes + k) * step) + objective.floor
+        target = load(objective.targets, (block * classes + k) * step)
+        pull = (weight * load(pulls, k * step) - target * total) * objective.sharpness / (total * lifted)
+        store(pulls, k * step, pull)
+    store(pulls, classes * step, if_greater(weight, 0.0, own / total, 1.0))
+    store(pulls, (classes + 1) * step, weight)
+    loss = 0.0
+    for lane in range(step):
+        loss -= pulls[classes + 1, lane] * math.log(pulls[classes, lane])
+    return loss
+
+
+@compiled
+def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndarray) -> float:
+    """The loss at ``point``, and its exact gradient by the adjoint method: one pass forward, one back."""
+    wiring, turns, reads, columns = objective.wiring, objective.turns, objective.reads, objective.columns
+    size, classes, terms = 1 << objective.num_qubits, objective.targets.shape[1], len(turns)
+    step, slopes = lanes(columns), objective.slopes
+    state, pulls = np.empty((4 * size, step)), np.empty((classes + 2, step))
+    halves, sums = np.empty((2 * len(wiring), step)), np.empty((len(point), step))
+    readout, norms = np.empty((size, classes)), np.empty((size, 1))
+    nothing = full_like(load(state, 0), 0.0)
+    for index in range(len(point)):
+        store(sums, index * step, nothing)
+    for outcome in range(size):
+        norms[outcome, 0] = 0.0
+        for k in range(classes):
+            norms[outcome, 0] += point[terms + outcome * classes + k] ** 2
+        for k in range(classes):
+            readout[outcome, k] = point[terms + outcome * classes + k] ** 2 / norms[outcome, 0]
+
+    loss = 0.0
+    for block in range(len(columns)):
+        first_column, first_slope, t = block * columns.shape[1], block * len(wiring), 0
+        for g in range(len(wiring)):
+            angle = nothing
+            while t < terms and turns[t] == g:
+                angle += load(columns, (first_column + reads[t]) * step) * point[t]
+                t += 1
+            cos, sin = cos_sin(angle * 0.5)
+            _put(halves, g, cos, sin)
+        for index in range(size):
+            _put(state, index, nothing + (index == 0) * 1.0, nothing)
+        for g in range(len(wiring)):
+            cos, sin = _get(halves, g)
+            _turn(state, size, wiring[g, KIND], _mask(wiring, g), cos, sin)
+        _measure(state, readout, objective.probabilities, block)
+        loss += _block_loss(objective, block, pulls)
+
+        for outcome in range(size):
+            ur, ui = _get(state, outcome)
+            chance, pull = ur * ur + ui * ui, nothing
+            for k in range(classes):
+                at = (terms + outcome * classes + k) * step
+                store(sums, at, load(sums, at) + chance * load(pulls, k * step))
+                pull += load(pulls, k * step) * readout[outcome, k]
+            _put(state, size + outcome, pull * ur, pull * ui)
+        for g in range(len(wiring) - 1, -1, -1):
+            store(slopes, (first_slope + g) * step, _slope(state, size, wiring[g, KIND], _mask(wiring, g)))
+            cos, sin = _get(halves, g)
+            _turn(state, 2 * size, wiring[g, KIND], _mask(wiring, g), cos, sin * -1.0)
+        for t in range(terms):
+            slope = load(slopes, (first_slope + turns[t]) * step)
+            store(
+                sums, t * step, load(sums, t * step) + slope * load(columns, (first_column + reads[t]) * step)
+            )
+
+    for index in range(len(point)):
+        gradient[index] = 0.0
+        for lane in range(step):
+            gradient[index] += sums[index, lane]
+    for t in range(terms):
+        loss += 0.5 * objective.stiffness[t] * point[t] ** 2
+        gradient[t] += objective.stiffness[t] * point[t]
+    for outcome in range(size):
+        at, mean = terms + outcome * classes, 0.0
+        for k in range(classes):
+            mean += gradient[at + k] * readout[outcome, k]
+        for k in range(classes):
+            gradient[at + k] = 2.0 * point[at + k] * (gradient[at + k] - mean) / norms[outcome, 0]
+    return loss

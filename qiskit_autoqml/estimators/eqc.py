@@ -1,0 +1,362 @@
+"""A classifier that evolves its own variational circuit."""
+
+import copy
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from qiskit.circuit import QuantumCircuit
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_scalar
+
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.eqc_readout import observables, outcome_groups
+from qiskit_autoqml.circuits.lowering import Lowered, lower
+from qiskit_autoqml.engine.plan import elementary
+from qiskit_autoqml.engine.variational_devices import simulator_for
+from qiskit_autoqml.estimators import eqc_settings as settings
+from qiskit_autoqml.estimators.base import EvolvedEstimator
+from qiskit_autoqml.estimators.eqc_rows import merged_rows
+from qiskit_autoqml.estimators.inputs import TrainingData
+from qiskit_autoqml.evolution.elitist import ElitistSearch
+from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.search.eqc_breeding import breeding
+from qiskit_autoqml.search.eqc_default import FINAL_ROWS, LINEAGES, DefaultSearch
+from qiskit_autoqml.search.eqc_encoding import FixedEncoding
+from qiskit_autoqml.search.eqc_front import Candidate
+from qiskit_autoqml.search.eqc_paper import PaperBreeder
+from qiskit_autoqml.support.devices import uses_torch
+from qiskit_autoqml.support.threads import row_blocks, thread_count
+
+_GENERATIONS, _PATIENCE, _PAPER_GENERATIONS = 100, 15, 1000
+_CHILDREN, _SHARPNESS, _MOST_QUBITS = 4, 4, 6
+# Predictions hold at most this much at a time.
+_BLOCK_ROWS, _BLOCK_AMPLITUDES = 8192, 2**18
+
+
+class EQC(ClassifierMixin, EvolvedEstimator):
+    """A variational classifier whose circuit is evolved, and measured against Pauli-Z observables.
+
+    The default evolves the encoding with the circuit and tunes every angle. :meth:`paper` gives the
+    protocol of "Evolutionary-enhanced quantum supervised learning model" (arXiv:2311.08081).
+
+    Parameters
+    ----------
+    generations : int, optional
+        Run exactly this many. By default the search stops when the validation loss stalls, or after 100.
+    patience : int, optional
+        Stop after this many generations without a gain (15 by default, unless ``generations`` is set).
+    max_time : float, optional
+        Start no new generation after this many seconds.
+    num_qubits : int, optional
+        The width of ``circuit_``. By default it has as many qubits as earn their cost, up to 6 or two more
+        than the classes need; under the paper's protocol, one for each feature.
+    reducer : {"auto", "pca", "cae"}, None or a transformer
+        "auto" offers circuits the principal components of images, and both the columns and the
+        components of tables. ``None`` offers only the columns or pixels. A transformer is cloned.
+    class_weight : dict or "balanced", optional
+    coupling_map : CouplingMap, backend or list of pairs, optional
+        Evolved two-qubit gates stay on these edges. Qubit ``i`` of the circuit is qubit ``i`` of the map.
+    sharpness : int, optional
+        The power, from 1 to 16, to which the default's loss raises the probabilities. 1 makes it the cross
+        entropy; the default, 4, favours accuracy and leaves :meth:`predict_proba` cautious.
+    children : int
+        How many mutants each parent has in a generation.
+    protocol : {"default", "paper"}
+    feature_map : {"rx", "zz"} or QuantumCircuit, optional
+        The fixed encoding of the paper's protocol.
+    mutation_rates : dict, optional
+        The relative rates of "insert", "delete", "replace" and "modify" under the paper's protocol; equal
+        by default. One that the dict leaves out never happens.
+    checkpoint : path, optional
+        Save progress there about once a second. The same call resumes from it.
+    warm_start : bool
+        Continue the previous ``fit``'s search, up to ``generations`` in all.
+    callback : callable, optional
+        Gets each generation's row of ``history_`` as a dict, and stops the search by returning True.
+    n_jobs : int, optional
+        Threads; every core by default. The result does not depend on it.
+    executor : concurrent.futures.Executor, optional
+        Score circuits on its workers. The result does not depend on it.
+    device : str
+        "cpu", or "cuda" to simulate on a GPU through torch.
+    verbose : bool, optional
+        Show a progress bar. By default it shows on a terminal.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    circuit_ : QuantumCircuit
+        The chosen circuit, without measurements. :meth:`encode` gives its parameter values.
+    observables_ : list of SparsePauliOp
+        A sum of Z/I strings for each of ``classes_``, whose expectation value is that class's probability.
+    pareto_front_ : DataFrame
+        A row for each circuit, from small to large. ``search_loss`` and ``search_score`` come from rows
+        that the circuit was tuned on, and so are optimistic; :func:`evaluate` gives a test score.
+    history_ : DataFrame
+    stop_reason_ : str
+    notes_ : list of str
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(200, noise=0.1, random_state=0)
+    >>> model = EQC(generations=10, random_state=0).fit(X[:150], y[:150])
+    >>> model.score(X[150:], y[150:]) > 0.9
+    True
+    """
+
+    num_qubits: int | None
+    reducer: Any
+    coupling_map: Any
+    sharpness: int | None
+    children: int
+    feature_map: Any
+    mutation_rates: dict[str, float] | None
+
+    _SAVED = (*EvolvedEstimator._SAVED, "_candidates", "_encoding", "_width")
+    _candidates: list[Candidate]
+    _encoding: FixedEncoding | None
+    _width: int
+    _sampler: Any = None
+
+    def __init__(
+        self,
+        *,
+        generations: int | None = None,
+        patience: int | None = None,
+        max_time: float | None = None,
+        num_qubits: int | None = None,
+        reducer: Any = "auto",
+        class_weight: Any = None,
+        coupling_map: Any = None,
+        sharpness: int | None = None,
+        children: int = _CHILDREN,
+        protocol: str = "default",
+        feature_map: Any = None,
+        mutation_rates: dict[str, float] | None = None,
+        checkpoint: Any = None,
+        warm_start: bool = False,
+        callback: Any = None,
+        n_jobs: int | None = None,
+        executor: Any = None,
+        device: Any = "cpu",
+        verbose: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    @classmethod
+    def paper(cls, feature_map: Any = "rx", **overrides: Any) -> Self:
+        """The paper's protocol, with any setting overridden.
+
+        One parent and four children evolve fixed-angle gates for 1000 generations, on the cross entropy
+        of all rows. "rx" scales each feature into [0, 2 pi); "zz" and a ``QuantumCircuit`` take the columns
+        unscaled, in the order of the circuit's ``parameters``.
+        """
+        published = {"protocol": "paper", "feature_map": feature_map, "generations": _PAPER_GENERATIONS}
+        return cls(**{**published, **overrides})
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        return self._in_blocks(X, lambda probabilities: self.classes_[probabilities.argmax(axis=1)])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The expectation values of ``observables_`` after ``circuit_``, (rows, classes)."""
+        return self._in_blocks(X, lambda probabilities: probabilities)
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The values of ``circuit_.parameters`` for each row."""
+        return self._encoded(self._checked(X))
+
+    def select(self, index: int) -> Self:
+        """A fitted copy that uses row ``index`` of ``pareto_front_``. Nothing is searched or tuned again."""
+        self._refuse_on_backend("select")
+        other = self._choosing(index)
+        other._use_chosen()
+        return other
+
+    def on_backend(self, backend: Any, shots: int = 1024, **options: Any) -> Self:
+        """A fitted copy whose predictions are measured on ``backend``.
+
+        The options, such as ``seed``, ``budget`` and ``mitigation``, are those of :class:`BackendKernel`.
+        """
+        from qiskit_autoqml.hardware.outcomes import OutcomeSampler
+
+        self._check_fitted()
+        other = copy.copy(self)
+        options = {"seed": self._progress.seed, **options}
+        other._sampler = OutcomeSampler(
+            self._runnable, range(self._circuit.num_qubits), backend, shots=shots, **options
+        )
+        return other
+
+    def estimate(self, X: Any) -> Any:
+        """The executions, jobs and seconds that predicting ``X`` would take on the backend."""
+        if self._sampler is None:
+            raise ValueError(
+                "This model runs on the exact engine. Use model.on_backend(backend).estimate(X)."
+            )
+        return self._sampler.estimate(self._lowered.columns(self.encode(X)))
+
+    def _refuse_on_backend(self, action: str) -> None:
+        if self._sampler is not None:
+            raise ValueError(
+                f"This copy runs on a backend, and only predicts. Call {action} on the original model, "
+                "and then on_backend on the result."
+            )
+
+    def _check_settings(self) -> None:
+        self._refuse_on_backend("fit")
+        super()._check_settings()
+        self._check_counts("num_qubits")
+        check_scalar(self.children, "children", Integral, min_val=1)
+        if self.sharpness is not None:
+            check_scalar(self.sharpness, "sharpness", Integral, min_val=1, max_val=16)
+        settings.check_protocol_settings(self)
+
+    def _search(self, data: TrainingData, seeds: np.random.SeedSequence) -> None:
+        data = merged_rows(data)
+        if self.num_qubits is not None:
+            settings.check_enough_qubits(self.num_qubits, len(self.classes_))
+        (self._search_paper if self.protocol == "paper" else self._search_default)(data, *seeds.spawn(2))
+
+    def _search_default(
+        self, data: TrainingData, setup: np.random.SeedSequence, course: np.random.SeedSequence
+    ) -> None:
+        classes, rng = len(self.classes_), np.random.default_rng(setup)
+        least = (classes - 1).bit_length()
+        most = self.num_qubits or max(
+            least, min(max(_MOST_QUBITS, least + 2), settings.device_size(self.coupling_map) or 99)
+        )
+        edges = settings.allowed_edges(self.coupling_map, min(most, 1000))
+        settings.check_memory(most, 8, classes, "Lower num_qubits, or leave it unset.")
+        self.features_, pool = FeatureExtractor.fit(
+            data.X, data.y, reducer=self.reducer, seed=int(rng.integers(2**31)), device=self.device
+        )
+        problem = DefaultSearch(
+            self.features_,
+            pool,
+            data.y,
+            data.weights,
+            data.links,
+            edges=edges,
+            widths=range(least, most + 1),
+            sharpness=int(self.sharpness or _SHARPNESS),
+            device=self.device,
+            rng=rng,
+        )
+        search = self._strategy(problem.breeder, course, LINEAGES, problem.is_heavy)
+        self._evolve(search, _GENERATIONS, _PATIENCE)
+        self._candidates, self.chosen_ = problem.front(search)
+        self._encoding, self._width = None, int(self.num_qubits or 0)
+        if len(pool) > FINAL_ROWS:
+            self.notes_.append(
+                f"The angles were tuned on a stratified {FINAL_ROWS:,} of the {len(pool):,} rows."
+            )
+
+    def _search_paper(
+        self, data: TrainingData, setup: np.random.SeedSequence, course: np.random.SeedSequence
+    ) -> None:
+        classes, given = len(self.classes_), "rx" if self.feature_map is None else self.feature_map
+        self._encoding, self.features_, values = FixedEncoding.fit(
+            data.X,
+            data.y,
+            given,
+            self.num_qubits,
+            self.reducer,
+            seed=int(setup.generate_state(1)[0]),
+            device=self.device,
+        )
+        needed = given.num_qubits if isinstance(given, QuantumCircuit) else self._encoding.inputs
+        self._width = width = int(self.num_qubits or needed)
+        if width < needed:
+            raise ValueError(
+                f"num_qubits is {width}, but the feature map has {needed} qubits. Leave it unset."
+            )
+        settings.check_enough_qubits(width, classes, self._encoding.inputs)
+        remedy = (
+            "Set a smaller num_qubits to encode that many principal components, or use the default EQC()."
+        )
+        settings.check_memory(width, 4 * (len(values) + 4), classes, remedy)
+        feature_map = self._encoding.feature_map(given, width)
+        lowered = lower(feature_map)
+        breeder = PaperBreeder(
+            lowered.circuit,
+            lowered.columns(values),
+            np.eye(classes)[data.y] * data.weights[:, None],
+            outcome_groups(width, classes),
+            settings.allowed_edges(self.coupling_map, width),
+            settings.mutation_rates(self.mutation_rates),
+            feature_map.size(),
+            self.device,
+        )
+        search = self._strategy(breeder, course, 1, 2**15 <= len(values) << width <= 2**24)
+        self._evolve(search, _PAPER_GENERATIONS)
+        self._candidates, self.chosen_ = breeder.front(search)
+
+    def _strategy(
+        self, breeder: Any, seed: np.random.SeedSequence, lineages: int, threaded: bool
+    ) -> ElitistSearch:
+        threads = thread_count(self.n_jobs) if threaded and not uses_torch(self.device) else 1
+        breed = breeding(breeder, threads, self.executor)
+        return ElitistSearch(breed, seed, children=self.children, lineages=lineages, size_name="gates")
+
+    def _build(self) -> None:
+        self._map = (
+            None if self._encoding is None else self._encoding.feature_map(self.feature_map, self._width)
+        )
+        self._lowered = Lowered(Circuit.from_gates(1, []), ()) if self._map is None else lower(self._map)
+        circuits = [self._to_qiskit(candidate) for candidate in self._candidates]
+        self.pareto_front_ = pd.DataFrame(
+            {
+                "search_loss": [candidate.search_loss for candidate in self._candidates],
+                "search_score": [candidate.search_score for candidate in self._candidates],
+                "qubits": [circuit.num_qubits for circuit in circuits],
+                "gates": [circuit.size() for circuit in circuits],
+                "two_qubit_gates": [circuit.num_nonlocal_gates() for circuit in circuits],
+                "depth": [circuit.depth() for circuit in circuits],
+                "features": [circuit.num_parameters for circuit in circuits],
+            }
+        )
+        self._use_chosen()
+
+    def _to_qiskit(self, candidate: Candidate) -> QuantumCircuit:
+        evolved = candidate.circuit.with_dense_features()
+        circuit = Circuit(max(self._width, evolved.num_qubits), evolved.gates, evolved.angles).to_qiskit()
+        return circuit if self._map is None else self._map.compose(circuit)
+
+    def _use_chosen(self) -> None:
+        chosen, first = self._candidates[self.chosen_], self._lowered.circuit
+        self.pareto_front_ = self.pareto_front_.assign(chosen=self.pareto_front_.index == self.chosen_)
+        self.circuit_ = self._to_qiskit(chosen)
+        self.observables_ = observables(chosen.readout, self.circuit_.num_qubits)
+        self._circuit = Circuit.from_gates(chosen.circuit.num_qubits, [*first, *chosen.circuit])
+        self._inputs = chosen.circuit.features if self._encoding is None else np.arange(self._encoding.inputs)
+        # What the engine and devices run: it reads the columns of `encode`, then the map's derived angles.
+        self._runnable = self._circuit.with_dense_features() if self._encoding is None else self._circuit
+        self._elementary = elementary(self._runnable)
+
+    def _read_features(self) -> np.ndarray:
+        return self._inputs
+
+    def _encoded(self, X: Any) -> np.ndarray:
+        features = self.features_.transform(X, self._inputs)
+        return features if self._encoding is None else self._encoding.values(features)
+
+    def _in_blocks(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """``finish`` of the class probabilities, a block of rows at a time."""
+        X = self._checked(X)
+        readout = self._candidates[self.chosen_].readout
+        if self._sampler is not None:
+            # All at once, so that the budget is checked before the first job.
+            return finish(self._sampler.probabilities(self._lowered.columns(self._encoded(X))) @ readout)
+        simulator, out = simulator_for(self.device), finish(np.ones((1, len(self.classes_))))
+        out = np.empty((len(X), *out.shape[1:]), out.dtype)
+        blocks = row_blocks(len(X), max(4, min(_BLOCK_ROWS, _BLOCK_AMPLITUDES // len(readout))))
+        for block in blocks:
+            columns = self._lowered.columns(self._encoded(X if len(blocks) == 1 else X[block]))
+            out[block] = finish((simulator.outcomes(self._elementary, columns) @ readout).clip(0, 1))
+        return out

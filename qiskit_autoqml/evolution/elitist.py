@@ -1,0 +1,103 @@
+"""The (1 + lambda) evolution strategy, in one or more independent lineages."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# How many uniform random numbers decide one child.
+DICE = 6
+# A fall of the loss by less than this share is no reason to go on.
+_WORTHWHILE = 0.01
+
+
+class Individual(NamedTuple):
+    """Selection minimises ``fitness``. ``loss`` and ``score`` say how good it is, and decide when to stop."""
+
+    genes: Sequence[np.ndarray]
+    size: int
+    fitness: float
+    loss: float
+    score: float
+
+
+class Birth(NamedTuple):
+    """All that a child depends on, so that any worker computes the same one. A founder has no parent."""
+
+    lineage: int
+    parent: Individual | None
+    dice: list[float]
+
+
+class ElitistSearch:
+    """Each generation, the best of a parent's ``children`` replaces it if it is fitter.
+
+    ``breed`` turns a list of :class:`Birth` into as many individuals. ``archive`` keeps, for each lineage
+    and size, the fittest individual that was seen.
+    """
+
+    def __init__(
+        self,
+        breed: Callable[[list[Birth]], list[Individual]],
+        seed: np.random.SeedSequence,
+        *,
+        children: int,
+        lineages: int = 1,
+        size_name: str = "size",
+    ) -> None:
+        self.breed, self.children, self.size_name = breed, children, size_name
+        self.rng = np.random.default_rng(seed)
+        self.parents: list[Any] = [None] * lineages
+        self.archive: dict[tuple[int, int], Individual] = {}
+        self.lowest_loss: float | None = None
+        self.stalled_for = 0
+
+    def step(self) -> dict[str, float]:
+        if self.parents[0] is None:
+            self._select(1)
+        self._select(self.children)
+        count = len(self.parents)
+        loss = sum(parent.loss for parent in self.parents) / count
+        self.stalled_for += 1
+        if self.lowest_loss is None or loss < self.lowest_loss * (1 - _WORTHWHILE):
+            self.lowest_loss, self.stalled_for = loss, 0
+        return {
+            "search_score": sum(parent.score for parent in self.parents) / count,
+            "search_loss": loss,
+            self.size_name: round(sum(parent.size for parent in self.parents) / count),
+        }
+
+    def _select(self, children: int) -> None:
+        dice = iter(self.rng.random((len(self.parents) * children, DICE)).tolist())
+        births = [
+            Birth(lineage, parent, next(dice))
+            for lineage, parent in enumerate(self.parents)
+            for _ in range(children)
+        ]
+        for (lineage, _, _), child in zip(births, self.breed(births), strict=True):
+            parent, rival = self.parents[lineage], self.archive.get((lineage, child.size))
+            if parent is None or child.fitness < parent.fitness:
+                self.parents[lineage] = child
+            if rival is None or child.fitness < rival.fitness:
+                self.archive[lineage, child.size] = child
+
+    def state(self) -> dict[str, Any]:
+        # A parent is the fittest of its size, so the archive holds it.
+        return {
+            "rng": self.rng.bit_generator.state,
+            "parent_sizes": [parent.size for parent in self.parents],
+            "archive": [
+                [lineage, list(kept.genes), *kept[1:]] for (lineage, _), kept in self.archive.items()
+            ],
+            "lowest_loss": self.lowest_loss,
+            "stalled_for": self.stalled_for,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        self.archive = {
+            (lineage, size): Individual(genes, size, *rest)
+            for lineage, genes, size, *rest in state["archive"]
+        }
+        self.parents = [self.archive[place] for place in enumerate(state["parent_sizes"])]
+        self.lowest_loss, self.stalled_for = state["lowest_loss"], state["stalled_for"]

@@ -1,0 +1,121 @@
+"""The default search: each child is mutated, tuned, pruned and priced, in lineages with their own splits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.circuits.eqc_genome import Genome
+from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
+from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.splits import hold_out, stratified_subset
+from qiskit_autoqml.search.eqc_front import Candidate, non_dominated
+from qiskit_autoqml.search.eqc_mutations import Mutator, founder
+from qiskit_autoqml.search.eqc_pricing import fitness, settled
+from qiskit_autoqml.search.eqc_tuning import Rows
+
+LINEAGES = 4
+SEARCH_ROWS, FINAL_ROWS = 2000, 20_000
+_VALIDATION_SHARE = 0.2
+# The most features that a dense rotation starts with.
+_DENSE = 24
+_FIRST_EVALUATIONS = 100
+_POWER = 0.5
+
+
+class DefaultBreeder:
+    """Makes and scores children. ``sides`` has each lineage's training and validation rows."""
+
+    def __init__(
+        self,
+        sides: list[tuple[Rows, Rows]],
+        bases: list[np.ndarray],
+        edges: Sequence[tuple[int, int]],
+        widths: range,
+    ) -> None:
+        self.sides, self.bases, self.edges, self.widths = sides, bases, edges, widths
+
+    def child(self, birth: Birth) -> Individual:
+        training, validation = self.sides[birth.lineage]
+        basis = self.bases[birth.lineage % len(self.bases)]
+        if birth.parent is None:
+            width = min(self.widths[0] + birth.lineage // 2, self.widths[-1])
+            genome = training.tuned(founder(training, basis, width), _FIRST_EVALUATIONS)
+        else:
+            rng = np.random.default_rng(int(birth.dice[0] * 2**53))
+            genome = Mutator(
+                Genome(*birth.parent.genes), training, basis, self.edges, self.widths, rng
+            ).mutant()
+        genome = settled(genome, training)
+        return Individual(genome, genome.size, fitness(genome, training), *validation.judge(genome))
+
+
+class DefaultSearch:
+    """Divides the rows among the lineages, and turns their survivors into a front."""
+
+    lineages = LINEAGES
+
+    def __init__(
+        self,
+        features: FeatureExtractor,
+        pool: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        links: np.ndarray,
+        *,
+        edges: Sequence[tuple[int, int]],
+        widths: range,
+        sharpness: int,
+        device: Any,
+        rng: np.random.Generator,
+    ) -> None:
+        self.scales, classes = _prior_scales(features), int(y.max()) + 1
+
+        def rows(among: np.ndarray, most: int) -> Rows:
+            which = among[stratified_subset(y[among], most, rng)]
+            columns = np.column_stack([np.ones(len(which)), pool[which] * self.scales])
+            # A rare class that the subset enlarges must not gain weight by it.
+            thinning = np.bincount(y[among])[y[which]] / np.bincount(y[which])[y[which]]
+            kept = weights[which] * thinning
+            return Rows(columns, y[which], kept / kept.mean(), classes, sharpness, device)
+
+        held = [hold_out(y, links, rng, _VALIDATION_SHARE) for _ in range(LINEAGES)]
+        sides = [(rows(np.flatnonzero(~h), SEARCH_ROWS), rows(np.flatnonzero(h), SEARCH_ROWS)) for h in held]
+        self.all_rows = rows(np.arange(len(y)), FINAL_ROWS)
+        self.breeder = DefaultBreeder(sides, _bases(self.all_rows, features.num_columns), edges, widths)
+        self.is_heavy = len(y) * classes >= 1000
+
+    def front(self, search: ElitistSearch) -> tuple[list[Candidate], int]:
+        """The survivors retuned on all rows, and ever smaller cuts of the best; and which is fittest."""
+        rows = self.all_rows
+        genomes = [
+            settled(rows.tuned(Genome(*parent.genes), _FIRST_EVALUATIONS), rows) for parent in search.parents
+        ]
+        cut = min(genomes, key=lambda genome: fitness(genome, rows))
+        for markup in 3.0 ** np.arange(1, 12):
+            if np.count_nonzero(cut.weights[:, 1:]) > 1:
+                genomes.append(cut := settled(cut, rows, markup))
+        judged = [rows.judge(genome) for genome in genomes]
+        kept = non_dominated([genome.size for genome in genomes], [loss for loss, _ in judged])
+        front = [Candidate(genomes[i].to_circuit(self.scales), genomes[i].readout, *judged[i]) for i in kept]
+        return front, int(np.argmin([fitness(genomes[i], rows) for i in kept]))
+
+
+def _prior_scales(features: FeatureExtractor) -> np.ndarray:
+    """Multipliers under which one prior suits every feature: faint components need more evidence."""
+    scales, spreads = np.ones(len(features.spreads)), features.spreads[features.num_columns :]
+    if len(spreads):
+        # Without columns to compare with, the first component is taken to span a few.
+        unit = 1.0 if features.num_columns and features.image_shape is None else spreads[0] / 3
+        scales[features.num_columns :] = (spreads / unit) ** _POWER
+    return scales
+
+
+def _bases(rows: Rows, num_columns: int) -> list[np.ndarray]:
+    """Of the components, and of the columns, those whose class means differ most, as columns of ``rows``."""
+    totals = rows.targets.sum(axis=0)[:, None]
+    means = rows.targets.T @ rows.columns / totals
+    relevance = (totals * np.square(means - rows.weights @ rows.columns / totals.sum())).sum(axis=0)
+    columns, components = np.split(np.arange(1, len(relevance)), [num_columns])
+    columns = np.sort(columns[np.argsort(-relevance[columns], kind="stable")[:_DENSE]])
+    return [basis for basis in (components[:_DENSE], columns) if len(basis)]
