@@ -17,6 +17,7 @@ from qiskit_autoqml.io.table_values import (
     read_number,
     read_numbers,
     read_text,
+    split_unit,
 )
 
 FEATURE_KINDS = ("number", "text", "date", "date_dmy", "date_mdy")
@@ -24,6 +25,7 @@ FEATURE_KINDS = ("number", "text", "date", "date_dmy", "date_mdy")
 _MOSTLY = 0.9
 _FEW_VALUES = 10
 _PROBED_CELLS = 200
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def read_column(table: Table, name: str, kind: str | None = None) -> tuple[np.ndarray, str]:
@@ -35,7 +37,10 @@ def read_column(table: Table, name: str, kind: str | None = None) -> tuple[np.nd
         else []
     )
     probe = [cell for cell in probe if isinstance(cell, str) and not is_gap(cell)]
-    if kind is None and probe:
+    if unit := _shared_unit(probe, kind):
+        table.notes.append(f"Read column {name!r} as numbers, without the unit {unit!r}.")
+        cells = np.array([cell.strip().removesuffix(unit) for cell in cells], dtype=object)
+    elif kind is None and probe:
         if sum(map(is_date, probe)) >= _MOSTLY * len(probe):
             return _dates(table, name, None)
         if 2 * sum(map(is_value, probe)) < len(probe):
@@ -62,10 +67,29 @@ def read_column(table: Table, name: str, kind: str | None = None) -> tuple[np.nd
             f"{table.path}, column {name!r}: the comma in {unclear[0]!r} may mark decimals or thousands. "
             "Pass decimal=',' or decimal='.'."
         )
+    dotted = {cell for cell in probe if "." in cell}
+    if (
+        table.separator != ","
+        and table.decimal != ","
+        and len(dotted) > 3
+        and all(map(_GROUPED.fullmatch, dotted))
+    ):
+        table.notes.append(
+            f"In column {name!r}, the point in {min(dotted)} is read as a decimal mark. "
+            "If it marks thousands, pass decimal=','."
+        )
     if (infinite := np.isinf(numbers)).any():
         numbers[infinite] = np.nan
         table.notes.append(f"Read {counted(int(infinite.sum()), 'infinite value')} in {name!r} as missing.")
     return numbers, "number"
+
+
+def _shared_unit(probe: list[str], kind: str | None) -> str | None:
+    """The unit after every number of a measurement. A few doses or sizes are left as categories."""
+    if kind == "number" or (kind is None and len(set(probe)) > _FEW_VALUES):
+        units = {parts and parts[1] for parts in map(split_unit, probe)}
+        return units.pop() if len(units) == 1 else None
+    return None
 
 
 def _dates(table: Table, name: str, kind: str | None) -> tuple[np.ndarray, str]:
@@ -76,8 +100,8 @@ def _dates(table: Table, name: str, kind: str | None) -> tuple[np.ndarray, str]:
         order = (kind or "")[5:] if table.day_first is None else "dmy" if table.day_first else "mdy"
         if not order:
             raise ValueError(
-                f"{table.path}, column {name!r}: dates such as {distinct[0]!r} do not show whether the day or "
-                "the month comes first. Pass day_first=True or day_first=False, or write them as 2024-01-31."
+                f"{table.path}, column {name!r}: dates such as {distinct[0]!r} do not show whether the day "
+                "or the month comes first. Pass day_first=True or False, or write them as 2024-01-31."
             )
     dates, strays = read_dates(texts, order == "dmy")
     if strays.any():

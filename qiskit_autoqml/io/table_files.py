@@ -26,10 +26,11 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", *WORKBOOK_SUF
 
 # In order of preference, so that decimal commas do not pass for separators.
 _SEPARATORS = "\t;|,"
-# A table has too little prose to tell all code pages apart, so only the common ones compete.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 # A short cell takes about this many times its length as a Python string in a list.
 _BYTES_PER_CHARACTER = 20
+_BINARY = re.compile("[\x01-\x08]")
+_COVER_ROWS = 10
 _SPLIT_IT = "Split the file, or save fewer columns."
 
 
@@ -59,31 +60,46 @@ def read_delimited(path: Path, separator: str | None, encoding: str | None) -> R
     raw = path.read_bytes()
     check_size(path, raw.count(b"\n") - 1, 0)
     require_memory(_BYTES_PER_CHARACTER * size, f"Reading {path}", _SPLIT_IT)
+    codec = encoding or _guess_encoding(raw)
     try:
-        match = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=0.5).best() if encoding is None else None
-        if encoding is None and match is None:
-            raise ValueError(
-                f"{path} is not text in a known encoding. Save it as CSV (UTF-8), xlsx or Parquet, "
-                "or give its encoding."
-            )
-        text = str(match) if encoding is None else raw.decode(encoding)
+        text = raw.decode(codec)
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"Cannot read {path} with encoding={encoding!r}: {error}.") from error
+        raise ValueError(
+            f"Cannot read {path} as {codec} text ({error}). Give its encoding, or save it as CSV (UTF-8), "
+            "xlsx or Parquet."
+        ) from error
+    if _BINARY.search(text, 0, 1000):
+        raise ValueError(
+            f"{path} is not a text file. Save the table as CSV, or name it .xlsx or .parquet if it is one."
+        )
     stream = io.StringIO(text.lstrip("\ufeff").replace("\0", ""), newline=None)
     separator = separator or _sniff(path, [line for line in islice(stream, 200) if line.strip()])
     if len(separator) != 1:
         raise ValueError(f"separator must be one character, got {separator!r}.")
     stream.seek(0)
     lines = map(str.strip, stream) if separator == " " else stream
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = _collect(path, ((reader.line_num, row) for row in reader))
     except csv.Error as error:
         raise ValueError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
     rows.separator = separator
-    if match is not None and not match.encoding.startswith(("utf", "ascii")):
-        rows.notes.append(f"Read the text as {match.encoding}. If letters look wrong, give the encoding.")
+    if encoding is None and not codec.startswith("utf"):
+        rows.notes.append(f"Read the text as {codec}. If letters look wrong, give the encoding.")
     return rows
+
+
+def _guess_encoding(raw: bytes) -> str:
+    # A table has little prose to rank encodings by: left to that, valid UTF-8 can pass for Korean, and
+    # a lone Western accent for Cyrillic. So those two win unless the text reads as another language.
+    with suppress(UnicodeDecodeError):
+        raw.decode()
+        return "utf_8"
+    matches = from_bytes(raw, cp_isolation=_ENCODINGS)
+    best = matches.best()
+    if best is None or any("cp1252" in match.could_be_from_charset for match in matches):
+        return "cp1252"
+    return best.encoding if best.bom or best.coherence > 0 or best.multi_byte_usage > 0.1 else "cp1252"
 
 
 def _sniff(path: Path, lines: list[str]) -> str:
@@ -118,7 +134,7 @@ def _collect(path: Path, numbered: Iterable[tuple[int, list[str]]]) -> Rows:
 
 
 def read_workbook(path: Path, sheet: str | None) -> Rows:
-    """The rows of the named sheet, or of the first visible one that has any."""
+    """The rows of the named sheet, or of the first visible one that is more than a cover page."""
     # Imported here because it is slow to load, and most tables are text.
     import openpyxl
 
@@ -133,21 +149,27 @@ def read_workbook(path: Path, sheet: str | None) -> Rows:
             names = [page.title for page in book.worksheets if page.sheet_state == "visible"]
             if sheet is not None and sheet not in book.sheetnames:
                 raise ValueError(f"it has no sheet {sheet!r}, only {listed(names, 20)}")
-            rows = Rows()
+            rows, chosen = Rows(), ""
             for name in names if sheet is None else [sheet]:
                 # Programs often record a wrong extent.
                 book[name].reset_dimensions()
-                rows = _collect(path, enumerate(map(_as_text, book[name].values), start=1))
-                if rows.cells:
-                    if sheet is None and len(names) > 1:
-                        rows.notes.append(f"Read sheet {name!r}. The workbook has: {listed(names)}.")
+                found = _collect(path, enumerate(map(_as_text, book[name].values), start=1))
+                if _full_rows(found) > _full_rows(rows) or not rows.cells:
+                    rows, chosen = found, name
+                if _full_rows(rows) > _COVER_ROWS:
                     break
+            if sheet is None and len(names) > 1:
+                rows.notes.append(f"Read sheet {chosen!r}. The workbook has: {listed(names)}.")
             return rows
     except (MemoryError, PermissionError):
         raise
     except Exception as error:
         # A damaged workbook fails in the zip, XML or style reader, each with its own exceptions.
         raise ValueError(f"Cannot read {path} as an xlsx workbook: {error}.") from error
+
+
+def _full_rows(rows: Rows) -> int:
+    return sum(len(row) - row.count("") > 1 for row in rows.cells)
 
 
 def _as_text(row: Sequence[Any]) -> list[str]:

@@ -17,6 +17,7 @@ from qiskit_autoqml.io.notes import counted, listed
 from qiskit_autoqml.io.pixels import has_image_suffix
 from qiskit_autoqml.io.table_values import MISSING, clean, decimal_mark, is_gap, is_value, read_number
 
+_FEW_ROWS = 5
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 20_000
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
@@ -32,6 +33,7 @@ class Table:
     has_header: bool
     notes: list[str]
     decimal: str | None = "."
+    separator: str | None = ","
     day_first: bool | None = None
     missing: frozenset[str] = MISSING
 
@@ -155,7 +157,9 @@ def _text_table(path: Path, rows: table_files.Rows, expected: set[str], header: 
         lines,
         has_header=heading is not None,
         notes=rows.notes,
+        # A workbook's true numbers always have points; a column of text may still use commas.
         decimal="." if rows.separator is None else decimal_mark(spread, rows.separator),
+        separator=rows.separator,
     )
 
 
@@ -202,16 +206,24 @@ def _find_header(sample: list[list[str]], expected: set[str], header: bool | Non
     if header is False:
         return None, top
 
-    start = top
-    while start < min(len(rows) - 1, top + 8) and is_caption(rows[start]):
+    def continues_heading(row: list[str]) -> bool:
+        # One odd word in a full row, or in a short file, is more likely data than a unit.
+        telling = words(row) > 1 or 0 < words(row) == len(_filled(row))
+        return len(rows) > _FEW_ROWS and telling and not any(is_value(row[index]) for index in valued)
+
+    start = top + is_caption(rows[top])
+    while start < min(len(rows) - 1, top + 8) and continues_heading(rows[start]):
         start += 1
-    hits = [len(expected.intersection(map(name_key, row))) for row in rows[: max(start, top + 1)]]
-    if max(hits) > 0 and not all(is_value(name) for name in expected):
+    hits = [
+        (len(expected.intersection(map(name_key, row))), len(_filled(row)))
+        for row in rows[: max(start, top + 3)]
+    ]
+    if max(hits)[0] > 0 and not all(is_value(name) for name in expected):
         heading = hits.index(max(hits))
     elif start > top:
         # Rows of group names and of units repeat themselves or have gaps.
         heading = max(range(top, start), key=lambda index: len(set(_filled(rows[index]))))
-    elif header or words(rows[top]) or _are_names(rows[top], rows[top + 1 :], valued, expected):
+    elif header or _are_names(rows[top], rows[top + 1 :], valued, expected):
         heading = top
     else:
         return None, top
@@ -219,14 +231,14 @@ def _find_header(sample: list[list[str]], expected: set[str], header: bool | Non
 
 
 def _are_names(row: list[str], below: list[list[str]], valued: list[int], expected: set[str]) -> bool:
-    """Whether ``row`` is a header although no word stands over a column of numbers."""
+    """Whether ``row`` is a header although it has numbers over most columns of numbers."""
     cells = _filled(row)
     if len(set(cells)) < len(cells):
         return False
     if expected and expected <= set(map(name_key, row)):
         return True
     columns = list(zip(*below, strict=True)) or [()] * len(row)
-    worded = [index for index in range(len(row)) if row[index] and index not in set(valued[:1000])][:50]
+    worded = [index for index in sorted(set(range(len(row))) - set(valued)) if row[index]][:50]
     worded = [index for index in worded if not is_value(row[index])]
     recurring = sum(row[index] in columns[index] for index in worded)
     if not valued:
@@ -234,13 +246,18 @@ def _are_names(row: list[str], below: list[list[str]], valued: list[int], expect
         return 2 * recurring < len(worded) and not (
             expected and all(key.startswith("column") for key in expected)
         )
-    numbers = [read_number(row[index], ".") or read_number(row[index], ",") or 0.0 for index in valued]
+    figures = [row[index] for index in valued if is_value(row[index])]
+    numbers = [read_number(cell, ".") or read_number(cell, ",") or 0.0 for cell in figures]
+    rising = all(a < b for a, b in pairwise(numbers)) and not recurring
+    if any(not is_gap(row[i]) and not is_value(row[i]) and not has_image_suffix(row[i]) for i in valued):
+        # A word among years or wavelengths is a name; among other numbers it is a slip in the data.
+        return rising
     if len(numbers) > 1 and numbers == list(range(len(numbers))) and not recurring:
         # What pandas writes over unnamed columns, unless the data looks the same.
         return bool(below) and (len(numbers) > 3 or any("." in cell for cell in below[0]))
-    # Wavelengths or years, beside a word that is not one of the classes below it.
+    # Years or wavelengths, beside a word that is not one of the classes below it.
     over_classes = any(0 < 4 * len(set(columns[index])) <= len(below) for index in worded)
-    return len(numbers) > 2 and all(a < b for a, b in pairwise(numbers)) and over_classes and not recurring
+    return len(numbers) > 2 and rising and over_classes
 
 
 def _find_end(rows: list[list[str]], start: int) -> int:
@@ -274,7 +291,7 @@ def _check_widths(path: Path, body: list[list[str]], lines: np.ndarray, names: l
     if names and (usual < named or (usual > len(names) + 1 and _filled(body[0][len(names) + 1 :]))):
         raise ValueError(
             f"The header of {path} has {counted(named, 'name')}, but line {lines[0]} has "
-            f"{counted(len(body[0]), 'cell')}. Check the separator, and put quotes around cells that contain it."
+            f"{counted(len(body[0]), 'cell')}. Check the separator, and quote cells that contain it."
         )
     return usual
 

@@ -24,6 +24,8 @@ _NUMBER = {
     for mark, thousands in (".,", ",.")
 }
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
+_ACCOUNTING = re.compile(r"^\(([\d.,]+)\)$|^([\d.,]+)-$")
+_WITH_UNIT = re.compile(r"([-+]?\d[\d.,]*) ?((?:[^\W\d_]|[°/]){1,8})")
 _TIME = r"(?:[ T,]+\d{1,2}:\d\d.*)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _PLAIN_DATE = re.compile(
@@ -47,6 +49,7 @@ def is_gap(cell: str) -> bool:
 def read_number(cell: str, decimal: str) -> float | None:
     """The number in ``cell`` with this decimal mark, or ``None`` if it holds something else."""
     cell = _CURRENCY.sub(r"\1", unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-"))
+    cell = _ACCOUNTING.sub(r"-\1\2", cell)
     digits = cell.removesuffix("%").rstrip()
     if not _NUMBER[decimal].fullmatch(digits):
         return None
@@ -57,6 +60,12 @@ def read_number(cell: str, decimal: str) -> float | None:
 def is_value(cell: str) -> bool:
     """Whether a cleaned cell is a number or a date, in any spelling."""
     return any(read_number(cell, mark) is not None for mark in ".,") or is_date(cell)
+
+
+def split_unit(cell: str) -> tuple[str, str] | None:
+    """``("39.1", "mm")`` for a cleaned cell such as ``"39.1 mm"``."""
+    match = _WITH_UNIT.fullmatch(cell)
+    return (match[1], match[2]) if match else None
 
 
 def is_date(cell: str) -> bool:
