@@ -66,6 +66,9 @@ class ConvAutoencoder(ImageEncoder):
     (50, 64)
     """
 
+    weights_: list[np.ndarray]
+    biases_: list[np.ndarray]
+
     def __init__(
         self,
         *,

@@ -70,5 +70,5 @@ def _kind_of(path: PathLike | Sequence[PathLike], options: dict[str, Any]) -> st
     # A list of images is small, and a large table should not be read twice.
     if file.suffix.lower() not in TABLE_SUFFIXES or file.stat().st_size > 2**25:
         return "table"
-    table = read_table(file, **{name: options.get(name) for name in _FILE_OPTIONS})
+    table = read_table(file, **{name: options[name] for name in _FILE_OPTIONS if name in options})
     return "table" if file_column(table, certain=False) is None else "images"

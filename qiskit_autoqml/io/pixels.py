@@ -101,7 +101,8 @@ def stretch(values: np.ndarray) -> np.ndarray:
 
 def luminance(colours: np.ndarray) -> np.ndarray:
     """Grey from a last axis of red, green and blue, with Pillow's weights."""
-    return sum(colours[..., channel] * weight for channel, weight in enumerate(_LUMA))
+    red, green, blue = (colours[..., channel] * weight for channel, weight in enumerate(_LUMA))
+    return red + green + blue
 
 
 def check_extent(height: int, width: int, frames: int = 1) -> None:

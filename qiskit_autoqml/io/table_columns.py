@@ -31,12 +31,8 @@ _GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 def read_column(table: Table, name: str, kind: str | None = None) -> tuple[np.ndarray, str]:
     """A column's values and its kind, which is worked out unless given."""
     cells = table.cells[name]
-    probe = (
-        read_text(cells[:: max(1, len(cells) // _PROBED_CELLS)], table.missing)
-        if cells.dtype == object
-        else []
-    )
-    probe = [cell for cell in probe if isinstance(cell, str) and not is_gap(cell)]
+    spread = cells[:: max(1, len(cells) // _PROBED_CELLS)] if cells.dtype == object else cells[:0]
+    probe = [cell for cell in read_text(spread, table.missing) if isinstance(cell, str) and not is_gap(cell)]
     if unit := _shared_unit(probe, kind):
         table.notes.append(f"Read column {name!r} as numbers, without the unit {unit!r}.")
         cells = np.array([cell.strip().removesuffix(unit) for cell in cells], dtype=object)

@@ -36,6 +36,8 @@ class Table:
     separator: str | None = ","
     day_first: bool | None = None
     missing: frozenset[str] = MISSING
+    # Empty columns after the last one in ``cells``: stray separators, or gaps in a few rows to predict.
+    blank_tail: int = 0
 
     def match(self, name: str) -> str | None:
         """The column called ``name``, or else the only one that differs just in case and punctuation."""
@@ -160,6 +162,7 @@ def _text_table(path: Path, rows: table_files.Rows, expected: set[str], header: 
         # A workbook's true numbers always have points; a column of text may still use commas.
         decimal="." if rows.separator is None else decimal_mark(spread, rows.separator),
         separator=rows.separator,
+        blank_tail=width - 1 - used[-1],
     )
 
 

@@ -1,6 +1,7 @@
 """`load_table`: a CSV, TSV, xlsx or Parquet file as features and a target."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -213,8 +214,11 @@ def _by_position(table: Table, wanted: dict[str, str | None]) -> dict[str, str |
         # The names alone give the places, with any target after the last feature.
         places = max(int(name.removeprefix("column_")) for name in wanted)
         layouts += [[positional_name(place) for place in range(width)] for width in (places, places + 1)]
-    for layout in layouts:
-        if len(layout) == len(table.cells):
+    widths = (len(table.cells) + table.blank_tail, len(table.cells))
+    for width, layout in product(widths, layouts):
+        if len(layout) == width:
+            for place in range(len(table.cells), width):
+                table.cells[positional_name(place)] = np.full(len(table.lines), "", dtype=object)
             sources: dict[str, str | None] = dict(zip(layout, table.cells, strict=True))
             if any(sources[name] != name for name in features):
                 table.notes.append(f"Took the columns to be, in order: {listed(layout, 10)}.")

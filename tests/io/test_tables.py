@@ -240,6 +240,11 @@ def test_prediction_without_a_header(load, target):
         load("9,2,3,4,5\n", columns=trained.columns)
 
 
+def test_a_gap_in_the_last_column_does_not_shift_a_row_without_a_header(load):
+    columns = {"y": "target", "a": "number", "b": "number"}
+    np.testing.assert_array_equal(load("1,2.5,\n", columns=columns).data, [[2.5, np.nan]])
+
+
 def test_limits(load):
     with pytest.raises(ValueError, match="limit of 10,000,000 rows"):
         load(b"1,2\n" * (table_files.MAX_ROWS + 2))
