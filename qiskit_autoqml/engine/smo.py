@@ -15,8 +15,9 @@ LANES = 8
 _FAR = 1e30
 # Rows of the solver's work array.
 _BETA, _LOWER, _UPPER, _GRADIENT, _RISE, _FALL, _INDEX = range(7)
-# Hopeless settings (a flat kernel and a huge C) would otherwise take most of the search's time.
-_STEPS_PER_ROW = 40
+# The most steps for each row, times the tolerance. Hopeless settings (a flat kernel and a huge C)
+# would otherwise take most of the search's time.
+_PATIENCE = 0.3
 
 
 @inner
@@ -51,7 +52,7 @@ def _solve(K: np.ndarray, size: int, work: np.ndarray, epsilon: float, tolerance
     zero = full_like(load(work, 0), 0.0)
     i = j = np.int64(0)
     step = top = bottom = np.float32(0)
-    for _ in range(1000 + _STEPS_PER_ROW * size):
+    for _ in range(int(_PATIENCE * (size + 16) / tolerance)):
         best, where = zero - _FAR, zero
         for k in range(0, stride, LANES):
             slope = load(work, gradient + k) - step * (load(K, i * stride + k) - load(K, j * stride + k))

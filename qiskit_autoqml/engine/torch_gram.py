@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import CX, FEATURE, KIND, NONE, OFFSET, PARTNER, QUBIT, SCALE
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED
 from qiskit_autoqml.engine.gram import STATE_BYTES
 from qiskit_autoqml.engine.plan import Plan
+from qiskit_autoqml.engine.torch_states import cluster_state, halves, rotation_matrices
 from qiskit_autoqml.support.devices import torch_device
 from qiskit_autoqml.support.extras import import_extra
 from qiskit_autoqml.support.memory import GIB, require_memory
@@ -52,60 +52,13 @@ def _rows_at_once(torch: Any, plan: Plan, device: Any) -> int:
     return int(np.clip(free // 2 // row_bytes, 1, _MOST_ROWS))
 
 
-def _rotation_matrices(torch: Any, plan: Plan, X: Any) -> Any:
-    """Every gate's matrix for every row, (gates, rows, 2, 2), in a few launches. CX entries are unused."""
-    gates, angles = (
-        torch.tensor(plan.gates, device=X.device).long(),
-        torch.tensor(plan.angles, device=X.device),
-    )
-    # A fixed gate has scale 0, so any column will do for it.
-    values = X.T[gates[:, FEATURE].clamp(min=0)]
-    half = 0.5 * (angles[:, SCALE, None] * values + angles[:, OFFSET, None])
-    paulis = torch.tensor(
-        [[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]], [[1, 0], [0, 1]]],
-        dtype=torch.complex128,
-        device=X.device,
-    )
-    half = half[..., None, None]
-    return half.cos() * paulis[CX] - 1j * half.sin() * paulis[gates[:, KIND], None]
-
-
-def _halves(state: Any, qubit: int) -> tuple[Any, Any]:
-    return state.view(len(state), -1, 2, 1 << qubit).unbind(2)
-
-
-def _apply(torch: Any, state: Any, qubit: int, matrix: Any) -> Any:
-    low, high = (half.unsqueeze(2) for half in _halves(state, qubit))
-    columns = matrix[:, None, :, :, None]
-    return torch.addcmul(columns[:, :, :, 0] * low, columns[:, :, :, 1], high).reshape(len(state), -1)
-
-
-def _cluster_state(torch: Any, gates: list[list[int]], matrices: Any, width: int) -> Any:
-    state = matrices.new_zeros((matrices.shape[1], 1 << width))
-    state[:, 0] = 1
-    index = torch.arange(1 << width, device=state.device)
-    pending: dict[int, Any] = {}
-    for gate, matrix in zip(gates, matrices, strict=True):
-        qubit, target = gate[QUBIT], gate[PARTNER]
-        if target == NONE:
-            pending[qubit] = matrix @ pending[qubit] if qubit in pending else matrix
-            continue
-        for wire in (qubit, target):
-            if wire in pending:
-                state = _apply(torch, state, wire, pending.pop(wire))
-        state = state.index_select(1, index ^ ((index >> qubit & 1) << target))
-    for wire, matrix in pending.items():
-        state = _apply(torch, state, wire, matrix)
-    return state
-
-
 def _embed(torch: Any, plan: Plan, X: Any) -> list[Any]:
     """Each cluster's states or, for the projected kernel, one matrix of all Bloch vectors."""
     if not len(plan.widths):
         return []
-    matrices = _rotation_matrices(torch, plan, X)
+    matrices = rotation_matrices(torch, plan, X)
     states = [
-        _cluster_state(torch, plan.gates[start:stop].tolist(), matrices[start:stop], int(width))
+        cluster_state(torch, plan.gates[start:stop].tolist(), matrices[start:stop], int(width))
         for start, stop, width in zip(plan.starts[:-1], plan.starts[1:], plan.widths, strict=True)
     ]
     if plan.code != PROJECTED:
@@ -113,7 +66,7 @@ def _embed(torch: Any, plan: Plan, X: Any) -> list[Any]:
     bloch = []
     for state, width in zip(states, plan.widths, strict=True):
         for qubit in range(width):
-            low, high = _halves(state, qubit)
+            low, high = halves(state, qubit)
             coherence = 2 * (low.conj() * high).sum((1, 2))
             bloch += [coherence.real, coherence.imag, 2 * low.abs().square().sum((1, 2)) - 1]
     return [torch.stack(bloch, dim=1)]

@@ -49,6 +49,8 @@ class EvolvedEstimator(BaseEstimator):
     _SAVED: ClassVar[tuple[str, ...]] = (
         "n_features_in_",
         "feature_names_in_",
+        "image_size_",
+        "pixel_range_",
         "classes_",
         "features_",
         "chosen_",
@@ -80,6 +82,11 @@ class EvolvedEstimator(BaseEstimator):
             data = training_data(work, X, y, groups, sample_weight, link_duplicates=self.protocol != "paper")
             work._progress = self._starting_point(search_identity(self, data))
             work.notes_ = []
+            for stale in ("image_size_", "pixel_range_", "metadata_"):
+                vars(work).pop(stale, None)
+            if data.X.ndim == 3:
+                work.image_size_ = data.X.shape[1:]
+                work.pixel_range_ = float(data.X.min()), float(data.X.max())
             if data.classes is not None:
                 work.classes_ = data.classes
             work._search(data, np.random.SeedSequence(work._progress.seed))

@@ -6,6 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from qiskit_autoqml.features.pca import principal_components
 from qiskit_autoqml.features.resize import resize_images
 from qiskit_autoqml.support.threads import row_blocks
 
@@ -79,9 +80,10 @@ def _close_pairs(points: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndar
     projected = points
     if points.shape[1] > _TREE_DIMENSIONS:
         sample = points[:: max(1, len(points) // 128)]
-        directions = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2]
+        centre = sample.mean(axis=0)
+        axes = principal_components(sample, centre, np.ones_like(centre), _TREE_DIMENSIONS)[0]
         # A projection only shortens distances, so it hides no pair.
-        projected = points @ directions[:_TREE_DIMENSIONS].T
+        projected = points @ axes.T if len(axes) else points
     distances, neighbours = KDTree(projected).query(projected, _NEIGHBOURS, distance_upper_bound=radius)
     starts, ranks = np.nonzero(np.isfinite(distances) & (neighbours != np.arange(len(points))[:, None]))
     ends = neighbours[starts, ranks]

@@ -41,7 +41,7 @@ def check_splittable(codes: np.ndarray, classes: np.ndarray, links: np.ndarray, 
     independent = np.bincount(np.unique(links * len(classes) + codes) % len(classes), minlength=len(classes))
     if independent.min() < least:
         code = int(independent.argmin())
-        rows = np.count_nonzero(codes == code)
+        rows = int(np.count_nonzero(codes == code))
         linked = f", which count as {independent[code]} since copies and groups stay together"
         raise ValueError(
             f"Class {classes.tolist()[code]!r} is too small to split: it has {rows} row{'s' * (rows > 1)}"

@@ -16,11 +16,14 @@ _ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in (AutoQSVC, AutoQS
 _LOCAL_SETTINGS = ("checkpoint", "device", "budget")
 
 
-def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
+def save_model(
+    model: Any, path: PathLike, *, overwrite: bool = False, metadata: dict[str, Any] | None = None
+) -> None:
     """Write a fitted ``AutoQSVC``, ``AutoQSVR`` or ``EQC`` to one data-only file, atomically.
 
     Backends, executors and functions among its settings are left out. A kernel model's file holds the
-    features of its training rows, so share it only as you would the data.
+    features of its training rows, so share it only as you would the data. ``metadata``, a dict of JSON
+    values and arrays, comes back as the loaded model's ``metadata_``.
 
     Examples
     --------
@@ -50,6 +53,7 @@ def save_model(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     }
     state = {key: vars(model)[key] for key in model._SAVED if key in vars(model)}
     content = {"estimator": name, "settings": to_data(settings), "state": to_data(state)}
+    content["metadata"] = to_data(getattr(model, "metadata_", {}) if metadata is None else metadata)
     write_archive(path, "model", FORMAT, content)
 
 
@@ -60,6 +64,7 @@ def load_model(path: PathLike) -> Any:
         model = _ESTIMATORS[content["estimator"]](**from_data(content["settings"]))
         state = from_data(content["state"])
         vars(model).update({key: state[key] for key in model._SAVED if key in state})
+        model.metadata_ = from_data(content["metadata"]) if "metadata" in content else {}
         model._build()
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a valid model ({type(error).__name__}: {error}).") from error

@@ -103,7 +103,7 @@ def evaluate(
     splits : int
         The number of stratified folds.
     test : float or boolean array, optional
-        Use one split instead: this share of the rows, or these rows.
+        Use one split instead: this share of the rows, or these rows. The model's ``checkpoint`` then applies.
     scoring : str or scorer, optional
         By default the model's ``scoring``, or else accuracy or R^2.
     executor : concurrent.futures.Executor, optional
@@ -124,8 +124,13 @@ def evaluate(
     scorer = get_scorer(metric)
     if isinstance(final, EvolvedEstimator):
         executor = executor or final.executor
-        # Each split is another search, so none may resume from another's file.
-        final.set_params(checkpoint=None, warm_start=False, executor=None)
+        if test is None:
+            # Each split is another search, so none may resume from another's file.
+            final.set_params(checkpoint=None, warm_start=False, executor=None)
+        else:
+            # A lone split would busy one worker, so its search gets them instead.
+            final.set_params(warm_start=False, executor=executor)
+            executor = None
         if getattr(final, "backend", None) is not None:
             from qiskit_autoqml.hardware.budget import Budget
 

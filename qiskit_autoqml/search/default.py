@@ -15,6 +15,7 @@ from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.search import selection
 from qiskit_autoqml.search.problem import Finalist, Problem
 from qiskit_autoqml.search.seeding import plain_genomes, tailored_genomes, tune
+from qiskit_autoqml.search.selection import EVOLVED, PLAIN
 from qiskit_autoqml.search.validation import Validator
 
 # Circuits evolve on at most the first many rows, and the promising ones move up to the larger counts.
@@ -24,7 +25,7 @@ _TOLERANCE = 1e-2
 # Cross-validation is repeated until about this many held-out predictions have been made.
 _SEARCH_PREDICTIONS, _FINAL_PREDICTIONS, _MOST_REPEATS = 500, 2000, 8
 # Columns of the values, after the two objectives.
-_SCORE, _ENTANGLERS = 2, 3
+_LOSS, _SCORE, _ENTANGLERS = 2, 3, 4
 
 
 class DefaultSearch:
@@ -79,13 +80,15 @@ class DefaultSearch:
     def values(self, genomes: np.ndarray) -> np.ndarray:
         designs = self.genome.decode(genomes)
         verdicts = self.validator.verdicts(designs)
+        guarded = verdicts[:, LOSS] * self._optimism(designs, EVOLVED, self.sample)
         sizes = designs.sizes(self.entangler_weight)
-        return np.array([verdicts[:, LOSS], sizes, verdicts[:, SCORE], designs.entanglers]).T
+        return np.array([guarded, sizes, verdicts[:, LOSS], verdicts[:, SCORE], designs.entanglers]).T
 
     def summary(self, values: np.ndarray, best: int) -> dict[str, float]:
         return {
             "search_score": values[best, _SCORE],
-            "search_loss": values[best, 0],
+            "search_loss": values[best, _LOSS],
+            "guarded_loss": values[best, 0],
             "size": values[best, 1],
             "mean_cx": values[:, _ENTANGLERS].sum() / len(values),
         }
@@ -94,20 +97,21 @@ class DefaultSearch:
         """The front on fresh folds, from small to large, and the index of the circuit to use."""
         assert self.strategy.genomes is not None
         rng = np.random.default_rng(self.final_seed)
-        genomes = np.concatenate([self.plain, self.tailored, self.strategy.genomes[self.strategy.front]])
-        is_plain = np.arange(len(genomes)) < len(self.plain)
+        by_origin = (self.plain, self.tailored, self.strategy.genomes[self.strategy.front])
+        genomes, origins = np.concatenate(by_origin), np.repeat(range(3), list(map(len, by_origin)))
         rows = self.sample
         for level in ROW_LEVELS[1:]:
-            # The last level is dear, so it waits for data that the one before is a small part of.
+            # The last level is dear, so it waits for data that it is a small part of.
             if len(self.problem.y) > (len(rows.y) if level == ROW_LEVELS[1] else 2 * level):
                 rows = self._sample(level, rng)
-                genomes, is_plain = self._promote(genomes, is_plain, self._validator(rows, 1, rng))
+                genomes, origins = self._promote(genomes, origins, rows, rng)
 
         designs = self.genome.decode(genomes)
-        verdicts, terms = self._validator(rows, _FINAL_PREDICTIONS, rng).evidence(designs)
-        guarded = selection.guarded_losses(verdicts[:, LOSS], terms, is_plain)
+        validator = self._validator(rows, _FINAL_PREDICTIONS, rng)
+        verdicts, terms = validator.evidence(designs)
+        guarded = verdicts[:, LOSS] * self._optimism(designs, origins, rows)
         front = selection.non_dominated(designs.sizes(self.entangler_weight), guarded)
-        self.debug = designs, verdicts, terms, is_plain
+        self.debug = designs, verdicts, terms, origins == 0
         finalists = []
         for index in front:
             loss, score, sharpness = verdicts[index, [LOSS, SCORE, SHARPNESS]].tolist()
@@ -116,17 +120,21 @@ class DefaultSearch:
             finalists.append(Finalist(circuit, float(designs.penalties[index]), sharpness, figures))
         return finalists, selection.smallest_tied(guarded[front], terms[front])
 
+    def _optimism(self, designs: Designs, origins: np.ndarray | int, rows: Problem) -> np.ndarray:
+        return selection.optimism(designs, origins, self.genome.num_columns, rows.independent_rows)
+
     def _promote(
-        self, genomes: np.ndarray, is_plain: np.ndarray, validator: Validator
+        self, genomes: np.ndarray, origins: np.ndarray, rows: Problem, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The front on more rows, with its best plain and tailored circuits tuned again for them."""
-        designs = self.genome.decode(genomes)
-        losses = validator.verdicts(designs)[:, LOSS]
+        """The front on more rows, with its best plain and other circuits tuned again for them."""
+        designs, validator = self.genome.decode(genomes), self._validator(rows, 1, rng)
+        losses = validator.verdicts(designs)[:, LOSS] * self._optimism(designs, origins, rows)
         order = np.argsort(losses, kind="stable")
-        leaders = np.r_[order[is_plain[order]][:_PROMOTED], order[~is_plain[order]][:_PROMOTED]]
+        is_plain = origins[order] == PLAIN
+        leaders = np.r_[order[is_plain][:_PROMOTED], order[~is_plain][:_PROMOTED]]
         front = selection.non_dominated(designs.sizes(self.entangler_weight), losses)
         tuned = tune(self.genome, validator, genomes[leaders], from_scratch=False)
-        return np.concatenate([tuned, genomes[front]]), is_plain[np.r_[leaders, front]]
+        return np.concatenate([tuned, genomes[front]]), origins[np.r_[leaders, front]]
 
     def _sample(self, size: int, rng: np.random.Generator) -> Problem:
         return self.problem.subset(stratified_subset(self.problem.strata, size, rng))

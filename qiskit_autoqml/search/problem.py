@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ class Problem:
     gram_source: GramSource | None = None
     threads: int = 1
     executor: Any = None
+
+    @cached_property
+    def independent_rows(self) -> int:
+        return len(np.unique(self.links))
 
     def subset(self, rows: np.ndarray) -> "Problem":
         by_row = ("pool", "y", "weights", "links", "strata")

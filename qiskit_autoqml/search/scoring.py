@@ -64,19 +64,32 @@ class OutOfFoldScorer:
     ) -> None:
         self.scorer, self.truth, self.classes, self.units = get_scorer(scoring), truth, classes, units
         self.weights = weights if np.ptp(weights) else None
+        # The shortfall from a perfect score is a loss, whatever the scorer's sign and scale.
+        if classes is None:
+            ideal = {"predict": truth}
+        else:
+            ideal = self._outputs(np.where(truth[:, None] == classes, 1.0, -1.0), sharpness=50.0)
+        self.perfect = self._score(ideal, np.arange(len(truth)))
 
     def __call__(self, decisions: np.ndarray, sharpness: float, rows: np.ndarray) -> float:
         """The score on ``rows`` of decisions (repeats, pairs, all rows), pooled over the repeats."""
         pooled = np.concatenate(list(decisions[:, :, rows]), axis=1)
-        rows = np.tile(rows, len(decisions))
         if self.classes is None:
             outputs = {"predict": self.units[0] + self.units[1] * pooled[0]}
         else:
-            scores = class_scores(np.ascontiguousarray(pooled), len(self.classes)).T
-            outputs = {
-                "predict": self.classes[scores.argmax(axis=1)],
-                "decision_function": decision_values(scores),
-                "predict_proba": probabilities(scores, sharpness),
-            }
+            outputs = self._outputs(
+                class_scores(np.ascontiguousarray(pooled), len(self.classes)).T, sharpness
+            )
+        return self._score(outputs, np.tile(rows, len(decisions)))
+
+    def _outputs(self, scores: np.ndarray, sharpness: float) -> dict[str, np.ndarray]:
+        assert self.classes is not None
+        return {
+            "predict": self.classes[scores.argmax(axis=1)],
+            "decision_function": decision_values(scores),
+            "predict_proba": probabilities(scores, sharpness),
+        }
+
+    def _score(self, outputs: dict[str, np.ndarray], rows: np.ndarray) -> float:
         options = {} if self.weights is None else {"sample_weight": self.weights[rows]}
         return score_outputs(self.scorer, outputs, self.classes, self.truth[rows], **options)

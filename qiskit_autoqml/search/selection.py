@@ -1,25 +1,41 @@
-"""Choosing among finalists without rewarding those that fitted noise."""
+"""Choosing among circuits without rewarding those that fitted noise.
+
+A circuit that was shaped on some rows looks better on them than it is, and fresh folds do not reveal
+that, because they hold the same rows. So its loss is multiplied by ``exp(cost / rows)``, as in Akaike's
+final prediction error, where the cost counts the choices that went into it.
+"""
 
 import numpy as np
+from scipy.special import gammaln
 
-# How many standard errors better than the best plain circuit a tailored one must be to count as its equal.
-GUARD = 2.0
+from qiskit_autoqml.circuits.circuit import FEATURE
+from qiskit_autoqml.circuits.designs import Designs
+
+# How a circuit came about: laid out without the targets, from feature relevance, or by evolution.
+PLAIN, TAILORED, EVOLVED = range(3)
+# The cost of each feature's weight, of each nat spent on picking the features, and of each evolved gate.
+_WEIGHT_COST, _CHOICE_COST, _GATE_COST = 1.0, 4.0, 2.0
 # Within this many standard errors of the best, a smaller circuit is tied with it.
-TIE = 0.5
+_TIE = 0.5
 
 
-def standard_errors(terms: np.ndarray, against: int) -> np.ndarray:
-    """Of each design's difference in loss from design ``against``, paired term by term."""
-    return (terms - terms[against]).std(axis=1, ddof=1) / np.sqrt(terms.shape[1])
+def _log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
-def guarded_losses(losses: np.ndarray, terms: np.ndarray, is_plain: np.ndarray) -> np.ndarray:
-    """The losses, raised by how far a circuit that was shaped on these rows may have gained by luck.
-
-    Fresh folds alone do not remove that luck, because they hold the same rows.
-    """
-    reference = int(np.where(is_plain, losses, np.inf).argmin())
-    return losses + GUARD * ~is_plain * standard_errors(terms, reference)
+def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows: int) -> np.ndarray:
+    """The factor, at least 1, by which each design's loss is expected to be too low."""
+    features = designs.gates[..., FEATURE]
+    # The last place collects the gates that read no feature.
+    used = np.zeros((len(designs), max(num_columns, features.max() + 1) + 1), bool)
+    used[np.arange(len(designs))[:, None], features] = True
+    columns, components = used[:, :num_columns].sum(axis=1), used[:, num_columns:-1].sum(axis=1)
+    # Components come in order, so a leading run of them is no choice at all.
+    reach = np.maximum(features.max(axis=1) + 1 - num_columns, 0)
+    cost = _WEIGHT_COST * (columns + components)
+    cost += _CHOICE_COST * (_log_choose(num_columns, columns) + _log_choose(reach, components))
+    cost += _GATE_COST * designs.sizes(2.0) * (origins == EVOLVED)
+    return np.exp(np.minimum(cost * (origins != PLAIN) / rows, 20))
 
 
 def non_dominated(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -30,5 +46,9 @@ def non_dominated(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
 
 
 def smallest_tied(losses: np.ndarray, terms: np.ndarray) -> int:
-    """On a front from small to large, the first design that is statistically tied with the last."""
-    return int(np.argmax(losses <= losses[-1] + TIE * standard_errors(terms, len(losses) - 1)))
+    """On a front from small to large, the first design that is statistically tied with the last.
+
+    ``terms`` has each design's loss on each row, so that the standard errors are of paired differences.
+    """
+    errors = (terms - terms[-1]).std(axis=1, ddof=1) / np.sqrt(terms.shape[1])
+    return int(np.argmax(losses <= losses[-1] + _TIE * errors))

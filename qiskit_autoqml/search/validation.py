@@ -124,5 +124,5 @@ class Validator:
                     raise ValueError(
                         f"The scorer returned {verdict[SCORE]}. Use one that is defined for any predictions."
                     )
-                verdict[LOSS] = _TIE_BREAK * verdict[LOSS] - verdict[SCORE]
+                verdict[LOSS] = _TIE_BREAK * verdict[LOSS] + abs(self.scorer.perfect - verdict[SCORE])
         return outcomes

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from qiskit_autoqml.features.duplicates import duplicate_groups
+from qiskit_autoqml.features.resize import resize_images
+from qiskit_autoqml.features.splits import assign_folds, hold_out, linked_rows, stratified_subset
+
+
+def smooth_images(count, rng):
+    return resize_images(rng.random((count, 8, 8)), (64, 64))
+
+
+def test_brighter_rescaled_and_noisy_copies_are_linked():
+    rng = np.random.default_rng(0)
+    images = smooth_images(30, rng)
+    copies = [
+        images[:1],
+        0.5 * images[1:2] + 0.2,
+        resize_images(resize_images(images[2:3], (40, 40)), (64, 64)),
+    ]
+    copies.append(images[3:4] + 0.01 * rng.normal(size=(64, 64)))
+    groups = duplicate_groups(np.concatenate([images, *copies]))
+    assert groups[30:].tolist() == groups[:4].tolist()
+    assert len(set(groups)) == 30
+
+
+def test_a_shared_background_does_not_make_copies():
+    rng = np.random.default_rng(0)
+    assert len(set(duplicate_groups(smooth_images(1, rng) + 0.03 * smooth_images(30, rng)))) == 30
+
+
+@pytest.mark.parametrize("columns", [2, 30])
+def test_jittered_rows_are_linked_and_dense_ones_are_not(columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, columns))
+    groups = duplicate_groups(np.vstack([X, X[:50] + 1e-5 * rng.normal(size=(50, columns))]))
+    assert np.array_equal(groups[2000:], groups[:50])
+    assert len(set(groups)) > 1990
+
+
+def test_a_truth_table_is_not_collapsed():
+    X = np.random.default_rng(0).integers(0, 2, (100, 2)).astype(float)
+    assert len(set(linked_rows(X))) == 100
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_split_separates_copies_or_groups(seed):
+    rng = np.random.default_rng(seed)
+    source = rng.integers(0, 60, 100)
+    X, y, patients = rng.normal(size=(60, 5))[source], source % 3, rng.integers(0, 200, 100).astype(str)
+    links = linked_rows(X, patients)
+    for sides in [*assign_folds(y, links, rng, repeats=2), hold_out(y, links, rng)]:
+        for key in (source, patients):
+            assert (sides[:, None] == sides)[key[:, None] == key].all()
+        assert len(set(sides)) > 1
+
+
+def test_splits_are_stratified():
+    y, rng = np.repeat([0, 1, 2], [200, 40, 2]), np.random.default_rng(0)
+    assert np.bincount(y[hold_out(y, np.arange(242), rng)]).tolist() == [50, 10, 1]
+    assert np.bincount(assign_folds(y, np.arange(242), rng)[0][y == 1]).tolist() == [8] * 5
+    assert np.bincount(y[stratified_subset(y, 121, rng)]).tolist() == [100, 20, 2]
