@@ -17,7 +17,9 @@ _spending = threading.Lock()
 
 
 class BudgetError(ValueError):
-    """A run was refused, before its first job, because it would cost more than is left."""
+    """A run was refused, before its first job, because its ``estimate`` is more than is left."""
+
+    estimate: "Estimate"
 
 
 def is_instance(thing: Any, module: str, name: str) -> bool:
@@ -79,6 +81,9 @@ class Estimate:
         # sum() starts from 0.
         return self if other == 0 else NotImplemented
 
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + other * -1
+
     def __mul__(self, times: int) -> "Estimate":
         return Estimate(self.executions * int(times), self.jobs * int(times))
 
@@ -135,11 +140,13 @@ class Budget:
         """Raise a :class:`BudgetError` if ``estimate`` is more than what is left."""
         needed = (self.spent + estimate).qpu_seconds
         if estimate.jobs and needed > self.seconds:
-            raise BudgetError(
+            error = BudgetError(
                 f"This run needs {estimate}, but {_duration(self.remaining)} of the budget of "
                 f"{_duration(self.seconds)} is left, so it was not submitted. To allow it, pass "
                 f"budget={math.ceil(needed)} (seconds); or use fewer rows or shots."
             )
+            error.estimate = estimate
+            raise error
 
     def spend(self, estimate: Estimate) -> None:
         """Check and count ``estimate`` in one step, so that threads cannot overdraw."""
@@ -150,7 +157,7 @@ class Budget:
     def refund(self, estimate: Estimate) -> None:
         """Take back what was counted but never submitted."""
         with _spending:
-            self.spent += estimate * -1
+            self.spent -= estimate
 
     def __deepcopy__(self, memo: dict) -> "Budget":
         return self

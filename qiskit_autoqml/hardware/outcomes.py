@@ -109,7 +109,7 @@ class OutcomeSampler:
             rows, keys, index = distinct_rows(X[:, cluster.features])
             circuit = cluster.with_dense_features()
             template = Template.of(bind(circuit, rows[:0]), circuit.num_qubits, list(bits))
-            name = self._runner.name("outcomes", circuit, template.measured)
+            name = self._runner.name("outcomes", circuit, list(bits.items()))
             procedure = Procedure(template, 1, "distribution", corrects_depolarising=True)
             planned.append((Experiment(name, keys, procedure, _angles(template, circuit, rows)), index))
         return planned

@@ -18,7 +18,7 @@ MAX_EXECUTIONS = 5_000_000
 # These bound a job's memory: its shots, and its parameter values (also its upload) and results.
 _MAX_BITS = 200_000_000
 _MAX_NUMBERS = 3_000_000
-# Every qubit that a job reads is prepared once in 0 and once in 1.
+# Calibration: every qubit that is read is prepared in 0 and in 1, and idle circuits show what gates cost.
 READOUT_CIRCUITS = 2
 IDLE_CIRCUITS = 4
 
@@ -52,6 +52,7 @@ class Pub:
 
     procedure: Procedure
     capacity: int
+    readout_circuits: int
     idle_circuits: int
     parts: list[tuple[Experiment, np.ndarray]] = field(default_factory=list)
 
@@ -62,6 +63,10 @@ class Pub:
     @property
     def circuits(self) -> int:
         return math.ceil(self.runs / self.capacity)
+
+    @property
+    def calibration(self) -> int:
+        return self.readout_circuits + self.idle_circuits
 
     @property
     def tiles(self) -> int:
@@ -76,27 +81,22 @@ class Planner:
     mitigation: bool
     max_executions: int
 
-    @property
-    def readout_circuits(self) -> int:
-        return READOUT_CIRCUITS * self.mitigation
-
     def _empty_pub(self, procedure: Procedure) -> Pub:
         corrected = self.mitigation and procedure.corrects_depolarising and bool(procedure.template.links)
-        return Pub(procedure, self.tiler.capacity(procedure.template.num_qubits), IDLE_CIRCUITS * corrected)
+        capacity = self.tiler.capacity(procedure.template.num_qubits)
+        return Pub(procedure, capacity, READOUT_CIRCUITS * self.mitigation, IDLE_CIRCUITS * corrected)
 
     def circuits(self, procedure: Procedure, items: int) -> int:
-        """About how many circuits ``items`` take, calibration included."""
+        """How many circuits ``items`` take, calibration included."""
         pub = self._empty_pub(procedure)
-        return math.ceil(items * procedure.settings / pub.capacity) + pub.idle_circuits * (items > 0)
+        return math.ceil(items * procedure.settings / pub.capacity) + pub.calibration * (items > 0)
 
     def _circuits_per_job(self, pub: Pub) -> int:
         """The circuits of this kind that would fill a job."""
         template = pub.procedure.template
         bits = len(template.measured)
         numbers = template.num_angles + reading_size(pub.procedure.reading, bits)
-        smallest = (
-            math.ceil(pub.procedure.settings / pub.capacity) + pub.idle_circuits + self.readout_circuits
-        )
+        smallest = math.ceil(pub.procedure.settings / pub.capacity) + pub.calibration
         if smallest * self.shots > self.max_executions:
             raise ValueError(
                 f"The smallest job here is {smallest} circuits of {self.shots:,} shots, more than "
@@ -131,12 +131,12 @@ class Planner:
         full = self._circuits_per_job(last)
         # Counted in circuits of this kind, and never below their number, which the service limits.
         taken = sum(
-            math.ceil((pub.circuits + pub.idle_circuits) * max(1, full / self._circuits_per_job(pub)))
+            math.ceil((pub.circuits + pub.calibration) * max(1, full / self._circuits_per_job(pub)))
             for pub in others
         )
-        free = full - taken - self.readout_circuits - last.idle_circuits
+        free = full - taken - last.calibration
         return (free * last.capacity - last.runs) // procedure.settings
 
     def estimate(self, jobs: list[list[Pub]]) -> Estimate:
-        circuits = sum(pub.circuits + pub.idle_circuits for job in jobs for pub in job)
-        return Estimate((circuits + self.readout_circuits * len(jobs)) * self.shots, len(jobs))
+        circuits = sum(pub.circuits + pub.calibration for job in jobs for pub in job)
+        return Estimate(circuits * self.shots, len(jobs))

@@ -3,7 +3,7 @@
 import threading
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from numbers import Integral
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from qiskit_autoqml.hardware import jobs
 from qiskit_autoqml.hardware.budget import Budget, Estimate, is_local
-from qiskit_autoqml.hardware.journal import KEY, Journal, default_folder
+from qiskit_autoqml.hardware.journal import Journal, default_folder
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS, Experiment, Planner, Procedure, Pub
 from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.services import Service, has_failed
@@ -50,6 +50,7 @@ class Runner:
         max_executions_per_job: int = MAX_EXECUTIONS,
         sampler_options: dict | None = None,
         retrieve: Callable[[str], Any] | None = None,
+        abandon_jobs: Collection[str] = (),
     ) -> None:
         self.shots = _positive("shots", shots)
         if seed is not None and (not isinstance(seed, Integral) or int(seed) < 0):
@@ -76,6 +77,7 @@ class Runner:
             journal = False if is_local(service.runs_on) else default_folder()
         self.journal = Journal(None if journal is False else journal)
         self._identity = digest(service.identity, mitigation)
+        self._abandoned = {abandon_jobs} if isinstance(abandon_jobs, str) else set(abandon_jobs)
         self._jobs: dict[str, Any] = {}
         self._lock = threading.RLock()
 
@@ -85,14 +87,14 @@ class Runner:
 
     def circuits(self, name: bytes, keys: np.ndarray, procedure: Procedure) -> int:
         """The circuits that it would take to measure those of the distinct ``keys`` that are new."""
-        return self.planner.circuits(procedure, np.count_nonzero(~np.isin(keys, self.journal.keys(name))))
+        return self.planner.circuits(procedure, len(self._new_items(name, keys)))
 
     def estimate(self, experiments: list[Experiment]) -> Estimate:
         """The cost of what is neither measured nor under way."""
         return self.planner.estimate(self._plan(experiments))
 
     def measure(self, experiments: list[Experiment]) -> list[np.ndarray]:
-        """For each experiment, its readings, of shape (items, settings, values). None may be empty."""
+        """For each experiment, its readings, of shape (items, settings, values). Names must differ."""
         with self._lock:
             failures: list[tuple[str, Exception]] = []
             with self.journal.exclusive():
@@ -104,10 +106,15 @@ class Runner:
             if failures:
                 what, error = failures[0]
                 others = f" ({len(failures) - 1} more did too)" if len(failures) > 1 else ""
-                where = f"in {self.journal.folder}" if self.journal.folder else "in this object"
+                where = (
+                    f"in {self.journal.folder}"
+                    if self.journal.folder
+                    else "in memory (journal= keeps them on disk)"
+                )
                 raise JobError(
                     f"{what} failed{others}: {type(error).__name__}: {error}\nFinished results are kept "
-                    f"{where}. Repeat the call to wait for jobs still under way and submit only the rest."
+                    f"{where}. Repeat the call to wait for jobs still under way and submit only the rest. "
+                    "To give up on a job that keeps failing and pay for it again, pass abandon_jobs=[its id]."
                 ) from error
             return [
                 self.journal.results(e.name, e.keys).reshape(len(e.keys), e.procedure.settings, -1)
@@ -115,15 +122,11 @@ class Runner:
             ]
 
     def _plan(self, experiments: list[Experiment]) -> list[list[Pub]]:
-        known = {experiment.name: self.journal.keys(experiment.name) for experiment in experiments}
-        wanted = []
-        for experiment in experiments:
-            before = known[experiment.name]
-            # Clusters that are alike share a name, and may share items.
-            new = ~np.isin(experiment.keys, before) if len(before) else np.ones(len(experiment.keys), bool)
-            known[experiment.name] = np.concatenate([before, experiment.keys[new]], dtype=KEY)
-            wanted.append((experiment, np.flatnonzero(new)))
-        return self.planner.jobs(wanted)
+        return self.planner.jobs([(e, self._new_items(e.name, e.keys)) for e in experiments])
+
+    def _new_items(self, name: bytes, keys: np.ndarray) -> np.ndarray:
+        known = self.journal.keys(name)
+        return np.flatnonzero(~np.isin(keys, known)) if len(known) else np.arange(len(keys))
 
     def _connected(self) -> Service:
         if self.service is None:
@@ -140,6 +143,9 @@ class Runner:
         for experiment in experiments:
             unfinished |= self.journal.open_jobs(experiment.name, experiment.keys)
         for tag, job_id in unfinished.items():
+            if job_id in self._abandoned:
+                self.journal.abandon(tag)
+                continue
             job = self._jobs.pop(tag, None) or self._connected().find(tag, job_id)
             if job is None and job_id is not None and self._connected().billed:
                 warnings.warn(
@@ -176,13 +182,15 @@ class Runner:
                         self._jobs[tag] = submit(pubs, tag, cost.qpu_seconds)
                     except Exception as error:
                         # The service may have taken the job all the same; the next run looks for its tag.
-                        if not service.tags_jobs:
+                        if service.tags_jobs:
+                            unsent -= cost
+                        else:
                             self.journal.abandon(tag)
                         if service.is_immediate:
                             raise
                         failures.append((f"Submitting job {number} of {len(planned)}", error))
                         return
-                    unsent += cost * -1
+                    unsent -= cost
                     self.journal.submitted(tag, str(self._jobs[tag].job_id()))
                     if service.is_immediate:
                         self._collect(tag, failures)

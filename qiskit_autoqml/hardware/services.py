@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from qiskit.primitives import BackendSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 
@@ -93,6 +94,7 @@ class Service:
         elif unknown and self.billed:
             self.runs_on = self.backend
         own = self.sampler is None and (self.backend is None or is_aer(self.backend) or is_fake(self.backend))
+        self._random = np.random.default_rng(self.seed)
         self._simulator = TileSimulator(self.backend, self.seed) if own else None
 
     @property
@@ -135,8 +137,13 @@ class Service:
             with self._submitting_to_ibm(jobs) as submit:
                 yield submit
         else:
-            sampler = self.sampler or BackendSamplerV2(backend=self.backend, options=self.sampler_options)
-            yield lambda pubs, tag, seconds: sampler.run(pubs, shots=self.shots)
+            yield lambda pubs, tag, seconds: self._other_sampler().run(pubs, shots=self.shots)
+
+    def _other_sampler(self) -> Any:
+        if self.sampler is not None:
+            return self.sampler
+        seed = {} if self.billed else {"seed_simulator": int(self._random.integers(2**31))}
+        return BackendSamplerV2(backend=self.backend, options={**seed, **self.sampler_options})
 
     @contextmanager
     def _submitting_to_ibm(self, jobs: int) -> Iterator[Submit]:

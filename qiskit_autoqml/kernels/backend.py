@@ -1,7 +1,9 @@
 """A Qiskit Machine Learning kernel that is measured on a simulator or a device."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from itertools import count
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +15,7 @@ from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kerne
 from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.mitigation import nearest_kernel_matrix
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
+from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.runner import Runner
 from qiskit_autoqml.kernels.backend_methods import (
     MAX_ROW_QUBITS,
@@ -22,7 +25,7 @@ from qiskit_autoqml.kernels.backend_methods import (
     choose_method,
     fits_rows,
 )
-from qiskit_autoqml.kernels.base import checked_pair
+from qiskit_autoqml.kernels.base import checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.memory import require_memory
 
@@ -57,6 +60,9 @@ class BackendKernel(FidelityQuantumKernel):
         The shot noise to aim for in a fidelity, in place of ``shots``.
     method : {"auto", "rows", "pairs"}
         Measure each row's state, or each pair by compute-uncompute. "auto" picks for each cluster.
+    known_rows : array, optional
+        The support vectors of a model that was trained on exact states. When they are ``y_vec``, their
+        states on clusters of up to six qubits are simulated as in training, and only ``x_vec`` is measured.
     mitigation : bool
         Correct readout error and depolarising noise, with a few calibration circuits in each job.
     enforce_psd : bool
@@ -72,6 +78,8 @@ class BackendKernel(FidelityQuantumKernel):
         Options, such as twirling, for the sampler that is made for a real ``backend``.
     retrieve : callable, optional
         Maps a job id to its job, so that a rerun can fetch the jobs of your own ``sampler``.
+    abandon_jobs : list of str
+        Ids of earlier jobs whose results cannot be fetched, so that their circuits are submitted again.
 
     Examples
     --------
@@ -100,6 +108,7 @@ class BackendKernel(FidelityQuantumKernel):
         budget: Budget | float | None = None,
         precision: float | None = None,
         method: str = "auto",
+        known_rows: Any = None,
         mitigation: bool = True,
         enforce_psd: bool = True,
         tiles: int | None = None,
@@ -107,6 +116,7 @@ class BackendKernel(FidelityQuantumKernel):
         max_executions_per_job: int = MAX_EXECUTIONS,
         sampler_options: dict | None = None,
         retrieve: Callable[[str], Any] | None = None,
+        abandon_jobs: Collection[str] = (),
     ) -> None:
         self._code = code = kernel_code(kind)
         if not 0 < gamma < np.inf:
@@ -122,7 +132,11 @@ class BackendKernel(FidelityQuantumKernel):
         self._lowered = lower(feature_map, keep_phase=code == OVERLAP)
         live = without_dead_gates(self._lowered.circuit, code)
         self._clusters = [live.on_qubits(qubits) for qubits in clusters(live)]
-        if method == "rows" and not all(fits_rows(cluster, code) for cluster in self._clusters):
+        if (
+            method == "rows"
+            and code != PROJECTED
+            and not all(fits_rows(cluster, code) for cluster in self._clusters)
+        ):
             raise ValueError(
                 f"method='rows' takes clusters of up to {MAX_ROW_QUBITS - (code == OVERLAP)} qubits; this "
                 f"map entangles {max(cluster.num_qubits for cluster in self._clusters)}. Use method='auto'."
@@ -139,9 +153,13 @@ class BackendKernel(FidelityQuantumKernel):
             max_executions_per_job=max_executions_per_job,
             sampler_options=sampler_options,
             retrieve=retrieve,
+            abandon_jobs=abandon_jobs,
         )
         super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
         self._kind, self._method, self.gamma = kind, method, gamma
+        self._known_rows = None
+        if known_rows is not None:
+            self._known_rows = checked_rows(known_rows, self.num_features, "known_rows").copy()
 
     @property
     def feature_map(self) -> QuantumCircuit:
@@ -172,12 +190,12 @@ class BackendKernel(FidelityQuantumKernel):
 
     def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
         """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
-        methods = self._methods(*checked_pair(x_vec, y_vec, self.num_features))
+        methods = self._methods(*self._sides(x_vec, y_vec))
         return self._runner.estimate([method.experiment() for method in methods])
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
-        X, Y = checked_pair(x_vec, y_vec, self.num_features)
+        X, Y = self._sides(x_vec, y_vec)
         shape = len(X), len(X if Y is None else Y)
         require_memory(48.0 * math.prod(shape), f"A {shape[0]:,} x {shape[1]:,} kernel", "Use fewer rows.")
         methods = self._methods(X, Y)
@@ -194,13 +212,24 @@ class BackendKernel(FidelityQuantumKernel):
             np.fill_diagonal(matrix, 1)
         return matrix
 
+    def _sides(self, x_vec: Any, y_vec: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        X, Y = checked_pair(x_vec, y_vec, self.num_features)
+        if y_vec is not None and self._known_rows is not None:
+            return X, self._known_rows if np.array_equal(X if Y is None else Y, self._known_rows) else Y
+        return X, Y
+
     def _methods(self, X: np.ndarray, Y: np.ndarray | None) -> list[Method]:
         if not len(X) or (Y is not None and not len(Y)):
             return []
+        is_known = Y is not None and Y is self._known_rows and self._method != "pairs"
         X, Y = self._lowered.columns(X), None if Y is None else self._lowered.columns(Y)
-        seen = [ClusterRows(cluster, X, Y) for cluster in self._clusters]
-        # A cluster that is in one state for every row is a factor of 1.
-        return [choose_method(c, self._code, self._runner, self._method) for c in seen if len(c.rows) > 1]
+        methods, copies = [], defaultdict[bytes, count](count)
+        for cluster in self._clusters:
+            copy = next(copies[digest(cluster.with_dense_features())])
+            rows = ClusterRows(cluster, copy, X, Y, is_known and fits_rows(cluster, self._code))
+            if not rows.is_constant:
+                methods.append(choose_method(rows, self._code, self._runner, self._method))
+        return methods
 
     def __repr__(self) -> str:
         where = getattr(self.backend, "name", "no backend")

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED
+from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.hardware import tomography
 from qiskit_autoqml.hardware.journal import KEY
 from qiskit_autoqml.hardware.mitigation import Reading
@@ -15,6 +16,7 @@ from qiskit_autoqml.hardware.outcomes import distinct_rows
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import (
     HADAMARD,
+    PAULIS,
     Steps,
     Template,
     Turn,
@@ -31,22 +33,33 @@ _EQUATOR = tomography.AXES[[0, 1, 3, 4]]
 
 
 class ClusterRows:
-    """A cluster and the distinct rows that it sees; ``left`` and ``right`` index them for each side."""
+    """A cluster and the distinct rows to measure on it; ``left`` and ``right`` index them for each side.
 
-    def __init__(self, cluster: Circuit, X: np.ndarray, Y: np.ndarray | None) -> None:
-        self.circuit = cluster.with_dense_features()
-        both = (
-            X[:, cluster.features] if Y is None else np.vstack([side[:, cluster.features] for side in (X, Y)])
-        )
-        self.rows, self.keys, index = distinct_rows(both)
+    ``copy`` numbers the clusters that have the same gates. Each is measured in its own right, since the
+    errors of a shared measurement would add up where those of separate ones average out. With
+    ``simulate_right``, the right side's states are in ``simulated`` and none of its rows is measured.
+    """
+
+    def __init__(
+        self, cluster: Circuit, copy: int, X: np.ndarray, Y: np.ndarray | None, simulate_right: bool
+    ) -> None:
+        self.circuit, self.copy = cluster.with_dense_features(), copy
+        sides = [side[:, cluster.features] for side in (X, Y) if side is not None]
+        self.simulated = statevectors(self.circuit, sides.pop()) if simulate_right else None
+        self.rows, self.keys, index = distinct_rows(np.vstack(sides))
         self.left, self.right = index[: len(X)], index if Y is None else index[len(X) :]
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether both sides are in one state throughout, so that the cluster's factor is 1."""
+        return len(self.rows) == 1 and self.simulated is None
 
 
 class Method(ABC):
     """Turns a cluster's rows into an experiment, and its readings into a factor of the kernel.
 
-    The overlap kernel depends on phases, which show only against a reference. So it uses one more
-    qubit, which prepares the cluster's state if it is 1 and leaves all zeros if it is 0.
+    The overlap kernel depends on phases, which show only against a reference. So it uses an
+    ancilla, which prepares the cluster's state if it is 1 and leaves all zeros if it is 0.
     """
 
     label: str
@@ -55,9 +68,9 @@ class Method(ABC):
 
     def __init__(self, cluster: ClusterRows, code: int, runner: Runner) -> None:
         self.cluster, self.runner = cluster, runner
-        self.has_reference = code == OVERLAP
-        self.width = cluster.circuit.num_qubits + self.has_reference
-        self.name = runner.name(self.label, cluster.circuit, self.has_reference)
+        self.has_ancilla = code == OVERLAP
+        self.width = cluster.circuit.num_qubits + self.has_ancilla
+        self.name = runner.name(self.label, cluster.circuit, cluster.copy, self.has_ancilla)
 
     @abstractmethod
     def steps(self, items: np.ndarray) -> Steps:
@@ -81,14 +94,14 @@ class Method(ABC):
 
     def _prepare(self, rows: np.ndarray) -> Steps:
         steps = bind(self.cluster.circuit, self.cluster.rows[rows, None])
-        return controlled(steps, self.width - 1) if self.has_reference else steps
+        return controlled(steps, self.width - 1) if self.has_ancilla else steps
 
-    def _reference(self) -> Steps:
-        return [Turn(self.width - 1, HADAMARD)] if self.has_reference else []
+    def _ancilla(self) -> Steps:
+        return [Turn(self.width - 1, HADAMARD)] if self.has_ancilla else []
 
     def _procedure(self, steps: Steps, settings: int, reading: Reading, corrected: bool) -> Procedure:
-        only_reference = self.has_reference and reading == "zeros"
-        measured = [self.width - 1] if only_reference else range(self.width)
+        only_ancilla = self.has_ancilla and reading == "zeros"
+        measured = [self.width - 1] if only_ancilla else range(self.width)
         return Procedure(Template.of(steps, self.width, measured), settings, reading, corrected)
 
 
@@ -106,15 +119,16 @@ class States(Method):
 
     def steps(self, items: np.ndarray) -> Steps:
         bases = tomography.bases(self.width)
-        return [*self._reference(), *self._prepare(items), *(Turn(q, bases[:, q]) for q in range(self.width))]
+        return [*self._ancilla(), *self._prepare(items), *(Turn(q, bases[:, q]) for q in range(self.width))]
 
     def factor(self, readings: np.ndarray) -> np.ndarray:
         states = tomography.pure_states(readings, self.runner.shots)
-        if self.has_reference:
+        if self.has_ancilla:
             states = states[:, states.shape[1] // 2 :] * np.exp(-1j * np.angle(states[:, :1]))
             states /= np.maximum(np.linalg.norm(states, axis=1, keepdims=True), 1e-300)
-        overlaps = states[self.cluster.left].conj() @ states[self.cluster.right].T
-        return overlaps if self.has_reference else overlaps.real**2 + overlaps.imag**2
+        right = states[self.cluster.right] if self.cluster.simulated is None else self.cluster.simulated
+        overlaps = states[self.cluster.left].conj() @ right.T
+        return overlaps if self.has_ancilla else overlaps.real**2 + overlaps.imag**2
 
 
 class BlochVectors(Method):
@@ -135,18 +149,25 @@ class BlochVectors(Method):
         # A lone qubit is pure; an entangled one may be anywhere in the ball.
         lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1 if self.width > 1 else 1e-300)
         points = (vectors / lengths).reshape(len(vectors), -1)
-        return cdist(points[self.cluster.left], points[self.cluster.right], "sqeuclidean")
+        simulated = self.cluster.simulated
+        right = points[self.cluster.right] if simulated is None else _bloch_points(simulated, self.width)
+        return cdist(points[self.cluster.left], right, "sqeuclidean")
+
+
+def _bloch_points(states: np.ndarray, width: int) -> np.ndarray:
+    split = [states.reshape(len(states), -1, 2, 2**qubit) for qubit in range(width)]
+    return np.hstack([np.einsum("nhal,pab,nhbl->np", part.conj(), PAULIS, part).real for part in split])
 
 
 class Pairs(Method):
-    """Compute-uncompute on each pair of distinct rows; with a reference qubit, a Hadamard test."""
+    """Compute-uncompute on each pair of distinct rows; with an ancilla, a Hadamard test."""
 
     label = "pairs"
 
     def __init__(self, cluster: ClusterRows, code: int, runner: Runner) -> None:
         super().__init__(cluster, code, runner)
         prepare = self._prepare(np.arange(0))
-        settings = len(_EQUATOR) if self.has_reference else 1
+        settings = len(_EQUATOR) if self.has_ancilla else 1
         self.procedure = self._procedure(prepare + inverse(prepare), settings, "zeros", True)
         self.sides = np.unique(cluster.left), np.unique(cluster.right)
         shared = len(np.intersect1d(*self.sides))
@@ -173,12 +194,12 @@ class Pairs(Method):
 
     def steps(self, items: np.ndarray) -> Steps:
         first, second = (self._prepare(side[items]) for side in self.pairs)
-        read: Steps = [Turn(self.width - 1, towards_zero(_EQUATOR))] if self.has_reference else []
-        return [*self._reference(), *second, *inverse(first), *read]
+        read: Steps = [Turn(self.width - 1, towards_zero(_EQUATOR))] if self.has_ancilla else []
+        return [*self._ancilla(), *second, *inverse(first), *read]
 
     def factor(self, readings: np.ndarray) -> np.ndarray:
         zeros = readings[..., 0]
-        if self.has_reference:
+        if self.has_ancilla:
             values = zeros[:, 0] - zeros[:, 2] + 1j * (zeros[:, 1] - zeros[:, 3])
         else:
             values = zeros[:, 0]
@@ -188,8 +209,8 @@ class Pairs(Method):
 
 
 def fits_rows(cluster: Circuit, code: int) -> bool:
-    """Whether the cluster is small enough to be measured row by row."""
-    return code == PROJECTED or cluster.num_qubits + (code == OVERLAP) <= MAX_ROW_QUBITS
+    """Whether the cluster is small enough for its state to be fitted."""
+    return cluster.num_qubits + (code == OVERLAP) <= MAX_ROW_QUBITS
 
 
 def choose_method(cluster: ClusterRows, code: int, runner: Runner, method: str) -> Method:
@@ -199,7 +220,7 @@ def choose_method(cluster: ClusterRows, code: int, runner: Runner, method: str) 
     if method == "pairs" or not fits_rows(cluster.circuit, code):
         return Pairs(cluster, code, runner)
     states = States(cluster, code, runner)
-    if method == "rows":
+    if method == "rows" or cluster.simulated is not None:
         return states
     pairs, cost = Pairs(cluster, code, runner), states.circuits()
     return pairs if pairs.fewest_circuits() < cost and pairs.circuits() < cost else states
