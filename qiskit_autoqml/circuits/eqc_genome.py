@@ -53,12 +53,13 @@ class Genome(NamedTuple):
             self.readout,
         ).keep(order)
 
-    def without_qubit(self, qubit: int) -> "Genome":
-        """The other qubits, renumbered, with the readout averaged over this one."""
+    def without_qubit(self, qubit: int, one: float = 0.5) -> "Genome":
+        """The other qubits, renumbered, read out as if this one gave 1 with the probability ``one``."""
         kept = self.keep((self.wiring[:, 1:] != qubit).all(axis=1))
         kept.wiring[:, 1:] -= kept.wiring[:, 1:] > qubit
         halves = self.readout.reshape(-1, 2, 1 << qubit, self.readout.shape[1])
-        return kept._replace(readout=halves.mean(axis=1).reshape(-1, self.readout.shape[1]))
+        readout = (1 - one) * halves[:, 0] + one * halves[:, 1]
+        return kept._replace(readout=readout.reshape(-1, self.readout.shape[1]))
 
     def to_circuit(self, scales: np.ndarray) -> Circuit:
         """The gates, over features that the search saw multiplied by ``scales``."""

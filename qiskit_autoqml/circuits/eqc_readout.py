@@ -5,9 +5,11 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 
 
 def outcome_groups(num_qubits: int, classes: int) -> np.ndarray:
-    """A 0/1 readout (outcomes, classes): by parity for two classes, otherwise by remainder."""
+    """A 0/1 readout (outcomes, classes): by parity for two classes, otherwise in equal consecutive runs."""
     outcomes = np.arange(1 << num_qubits)
-    return np.eye(classes)[(np.bitwise_count(outcomes) if classes == 2 else outcomes) % classes]
+    return np.eye(classes)[
+        np.bitwise_count(outcomes) & 1 if classes == 2 else outcomes * classes >> num_qubits
+    ]
 
 
 def observables(readout: np.ndarray, num_qubits: int) -> list[SparsePauliOp]:

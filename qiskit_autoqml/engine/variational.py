@@ -18,6 +18,9 @@ from qiskit_autoqml.engine.simd import full_like, if_greater, lanes, load, parit
 from qiskit_autoqml.engine.states import _get, _put, cos_sin
 from qiskit_autoqml.support.compiling import compiled, inner
 
+# So many registers of a state stay in the first-level cache.
+_CACHED_VALUES = 255
+
 
 class Objective(NamedTuple):
     """A loss as a function of a *point*: one value for each term, then the readout's square roots.
@@ -41,8 +44,8 @@ class Objective(NamedTuple):
 
 
 @inner
-def _mask(wiring: np.ndarray, g: int) -> int:
-    return (1 << wiring[g, QUBIT]) | (0 if wiring[g, PARTNER] == NONE else 1 << wiring[g, PARTNER])
+def _mask(qubit: int, partner: int) -> int:
+    return (1 << qubit) | (0 if partner == NONE else 1 << partner)
 
 
 @inner
@@ -54,17 +57,23 @@ def _turn(state: np.ndarray, size: int, kind: int, mask: int, cos: Any, sin: Any
             signed = sin * (1 - 2 * parity(index & mask))
             _put(state, index, cos * ur + signed * ui, cos * ui - signed * ur)
         return
-    for count in range(size >> 1):
-        low = count + (count & -(mask & -mask))
-        ur, ui = _get(state, low)
-        vr, vi = _get(state, low ^ mask)
-        if kind == RY:
+    lowest = -(mask & -mask)
+    if kind == RY:
+        for count in range(size >> 1):
+            low = count + (count & lowest)
+            ur, ui = _get(state, low)
+            vr, vi = _get(state, low ^ mask)
             _put(state, low, cos * ur - sin * vr, cos * ui - sin * vi)
             _put(state, low ^ mask, cos * vr + sin * ur, cos * vi + sin * ui)
-        else:
-            signed = sin * -1.0 if kind == RYY and not low & mask else sin
-            _put(state, low, cos * ur + signed * vi, cos * ui - signed * vr)
-            _put(state, low ^ mask, cos * vr + signed * ui, cos * vi - signed * ur)
+        return
+    if_equal = sin * -1.0 if kind == RYY else sin
+    for count in range(size >> 1):
+        low = count + (count & lowest)
+        ur, ui = _get(state, low)
+        vr, vi = _get(state, low ^ mask)
+        signed = sin if low & mask else if_equal
+        _put(state, low, cos * ur + signed * vi, cos * ui - signed * vr)
+        _put(state, low ^ mask, cos * vr + signed * ui, cos * vi - signed * ur)
 
 
 @inner
@@ -84,69 +93,112 @@ def _slope(state: np.ndarray, size: int, kind: int, mask: int) -> Any:
 
 
 @inner
-def _measure(state: np.ndarray, readout: np.ndarray, out: np.ndarray, block: int) -> None:
-    for k in range(readout.shape[1]):
-        total = full_like(load(state, 0), 0.0)
+def _measure(state: np.ndarray, first: int, readout: np.ndarray, out: np.ndarray, at: int) -> None:
+    """Write the class probabilities of the amplitudes from ``first`` on to the registers from ``at`` on."""
+    for k in range(0, readout.shape[1], 3):
+        # Three classes share each pass over the state. Spare ones repeat the last.
+        second, third = min(k + 1, readout.shape[1] - 1), min(k + 2, readout.shape[1] - 1)
+        a = b = c = full_like(load(state, 0), 0.0)
         for outcome in range(len(readout)):
-            ur, ui = _get(state, outcome)
-            total += (ur * ur + ui * ui) * readout[outcome, k]
-        store(out, (block * readout.shape[1] + k) * lanes(out), total)
+            ur, ui = _get(state, first + outcome)
+            chance = ur * ur + ui * ui
+            a += chance * readout[outcome, k]
+            b += chance * readout[outcome, second]
+            c += chance * readout[outcome, third]
+        store(out, (at + k) * lanes(out), a)
+        store(out, (at + second) * lanes(out), b)
+        store(out, (at + third) * lanes(out), c)
+
+
+@inner
+def _halves(gates: np.ndarray) -> np.ndarray:
+    halves = np.empty((len(gates), 2))
+    for g in range(len(gates)):
+        halves[g, 0], halves[g, 1] = math.cos(0.5 * gates[g, -1]), math.sin(0.5 * gates[g, -1])
+    return halves
+
+
+@inner
+def _turn_blocks(
+    states: np.ndarray, first: int, gates: np.ndarray, halves: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill ``out`` from the blocks at ``first``. Together they act as one wider state, so loops are long."""
+    values, step = len(out) * out.shape[1], lanes(out)
+    for value in range(values):
+        store(out, value * step, load(states, (first * out.shape[1] + value) * step))
+    for g in range(len(gates)):
+        mask = _mask(int(gates[g, QUBIT]), int(gates[g, PARTNER]))
+        _turn(out, values >> 1, int(gates[g, KIND]), mask, halves[g, 0], halves[g, 1])
+
+
+@inner
+def _overlaps(state: np.ndarray, first: int, bras: np.ndarray, out: np.ndarray) -> None:
+    """The amplitudes from ``first`` on in the basis ``bras``: a matrix product that replaces many gates."""
+    size, step = bras.shape[1] >> 1, lanes(state)
+    for row in range(0, size, 2):
+        panel, lane = row // step, row % step
+        # Two rows at once, in eight independent sums, to keep the multipliers busy.
+        a = b = c = d = e = f = g = h = full_like(load(state, 0), 0.0)
+        for index in range(size):
+            ur, ui = _get(state, first + index)
+            br, bi = bras[panel, 2 * index, lane], bras[panel, 2 * index + 1, lane]
+            a, b, c, d = a + ur * br, b + ui * bi, c + ui * br, d + ur * bi
+            br, bi = bras[panel, 2 * index, lane + 1], bras[panel, 2 * index + 1, lane + 1]
+            e, f, g, h = e + ur * br, f + ui * bi, g + ui * br, h + ur * bi
+        _put(out, row, a + b, c - d)
+        _put(out, row + 1, e + f, g - h)
 
 
 @compiled
-def turned(states: np.ndarray, wiring: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """``states`` after rotations by fixed angles."""
-    out = np.empty(states.shape)
-    halves = np.empty((len(angles), 2))
-    for g in range(len(angles)):
-        halves[g, 0], halves[g, 1] = math.cos(0.5 * angles[g]), math.sin(0.5 * angles[g])
-    step, values = lanes(states), states.shape[1]
-    for block in range(len(states)):
-        state = out[block]
-        for value in range(values):
-            store(state, value * step, load(states, (block * values + value) * step))
-        for g in range(len(angles)):
-            _turn(state, values >> 1, wiring[g, KIND], _mask(wiring, g), halves[g, 0], halves[g, 1])
-    return out
-
-
-@compiled
-def overlaps(states: np.ndarray, bras: np.ndarray) -> np.ndarray:
-    """``states`` in the basis of the first rows of ``bras``: a matrix product that replaces many gates."""
-    out = np.empty(states.shape)
-    size, step = states.shape[1] >> 1, lanes(states)
-    for block in range(len(states)):
-        for row in range(0, size, 2):
-            panel, lane = row // step, row % step
-            # Two rows at once, in eight independent sums, to keep the multipliers busy.
-            a = b = c = d = e = f = g = h = full_like(load(states, 0), 0.0)
-            for index in range(size):
-                ur, ui = _get(states, block * size + index)
-                br, bi = bras[panel, 2 * index, lane], bras[panel, 2 * index + 1, lane]
-                a, b, c, d = a + ur * br, b + ui * bi, c + ui * br, d + ur * bi
-                br, bi = bras[panel, 2 * index, lane + 1], bras[panel, 2 * index + 1, lane + 1]
-                e, f, g, h = e + ur * br, f + ui * bi, g + ui * br, h + ur * bi
-            _put(out, block * size + row, a + b, c - d)
-            _put(out, block * size + row + 1, e + f, g - h)
+def turned(states: np.ndarray, gates: np.ndarray) -> np.ndarray:
+    """``states`` after fixed rotations. A row of ``gates`` holds a row of ``wiring`` and then the angle."""
+    out, halves, together = np.empty(states.shape), _halves(gates), _CACHED_VALUES // states.shape[1] + 1
+    for first in range(0, len(states), together):
+        _turn_blocks(states, first, gates, halves, out[first : first + together])
     return out
 
 
 @compiled
 def cross_entropy(
-    states: np.ndarray, readout: np.ndarray, targets: np.ndarray, floor: float
+    states: np.ndarray,
+    gates: np.ndarray,
+    bras: np.ndarray,
+    readout: np.ndarray,
+    targets: np.ndarray,
+    floor: float,
 ) -> tuple[float, float]:
-    """The weighted sum of the rows' cross entropies, and the weight of those classified correctly."""
-    probabilities = np.empty(targets.shape)
+    """The weighted sum of the rows' cross entropies, and the weight of those classified correctly.
+
+    ``states`` first go through ``gates`` and then, unless it is empty, into the basis ``bras``.
+    """
+    (size, classes), step = readout.shape, lanes(states)
+    halves, together = _halves(gates), _CACHED_VALUES // states.shape[1] + 1
+    part, work = np.empty((together, 2 * size, step)), np.empty((2 * size + classes, step))
     loss = correct = 0.0
-    for block in range(len(states)):
-        _measure(states[block], readout, probabilities, block)
-        for lane in range(lanes(states)):
-            own = best = 0
-            for k in range(1, readout.shape[1]):
-                own = k if targets[block, k, lane] > 0 else own
-                best = k if probabilities[block, k, lane] > probabilities[block, best, lane] else best
-            loss -= targets[block, own, lane] * math.log(probabilities[block, own, lane] + floor)
-            correct += targets[block, best, lane]
+    for first in range(0, len(states), together):
+        count = min(together, len(states) - first)
+        _turn_blocks(states, first, gates, halves, part[:count])
+        for block in range(count):
+            if len(bras):
+                _overlaps(part, block * size, bras, work)
+                _measure(work, 0, readout, work, 2 * size)
+            else:
+                _measure(part, block * size, readout, work, 2 * size)
+            own = weight = best = right = full_like(load(part, 0), 0.0)
+            for k in range(classes):
+                probability = load(work, (2 * size + k) * step)
+                target = load(targets, ((first + block) * classes + k) * step)
+                own, weight = if_greater(target, 0.0, probability, own), weight + target
+                right, best = (
+                    if_greater(probability, best, target, right),
+                    if_greater(probability, best, probability, best),
+                )
+            store(work, 0, own + floor)
+            store(work, step, weight)
+            store(work, 2 * step, right)
+            for lane in range(step):
+                loss -= work[1, lane] * math.log(work[0, lane])
+                correct += work[2, lane]
     return loss, correct
 
 
@@ -208,8 +260,8 @@ def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndar
             _put(state, index, nothing + (index == 0) * 1.0, nothing)
         for g in range(len(wiring)):
             cos, sin = _get(halves, g)
-            _turn(state, size, wiring[g, KIND], _mask(wiring, g), cos, sin)
-        _measure(state, readout, objective.probabilities, block)
+            _turn(state, size, wiring[g, KIND], _mask(wiring[g, QUBIT], wiring[g, PARTNER]), cos, sin)
+        _measure(state, 0, readout, objective.probabilities, block * classes)
         loss += _block_loss(objective, block, pulls)
 
         for outcome in range(size):
@@ -221,9 +273,15 @@ def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndar
                 pull += load(pulls, k * step) * readout[outcome, k]
             _put(state, size + outcome, pull * ur, pull * ui)
         for g in range(len(wiring) - 1, -1, -1):
-            store(slopes, (first_slope + g) * step, _slope(state, size, wiring[g, KIND], _mask(wiring, g)))
+            store(
+                slopes,
+                (first_slope + g) * step,
+                _slope(state, size, wiring[g, KIND], _mask(wiring[g, QUBIT], wiring[g, PARTNER])),
+            )
             cos, sin = _get(halves, g)
-            _turn(state, 2 * size, wiring[g, KIND], _mask(wiring, g), cos, sin * -1.0)
+            _turn(
+                state, 2 * size, wiring[g, KIND], _mask(wiring[g, QUBIT], wiring[g, PARTNER]), cos, sin * -1.0
+            )
         for t in range(terms):
             slope = load(slopes, (first_slope + turns[t]) * step)
             store(

@@ -16,7 +16,6 @@ class CompiledSimulator:
 
     table = staticmethod(to_panels)
     turned = staticmethod(variational.turned)
-    overlaps = staticmethod(variational.overlaps)
     cross_entropy = staticmethod(variational.cross_entropy)
     loss_and_gradient = staticmethod(variational.loss_and_gradient)
     descend = staticmethod(descend)

@@ -57,7 +57,7 @@ class EQC(ClassifierMixin, EvolvedEstimator):
         "auto" offers circuits the principal components of images, and both the columns and the
         components of tables. ``None`` offers only the columns or pixels. A transformer is cloned.
     class_weight : dict or "balanced", optional
-    coupling_map : CouplingMap, backend or list of pairs, optional
+    coupling_map : CouplingMap or list of pairs, optional
         Evolved two-qubit gates stay on these edges. Qubit ``i`` of the circuit is qubit ``i`` of the map.
     sharpness : int, optional
         The power, from 1 to 16, to which the default's loss raises the probabilities. 1 makes it the cross
@@ -118,7 +118,8 @@ class EQC(ClassifierMixin, EvolvedEstimator):
 
     _SAVED = (*EvolvedEstimator._SAVED, "_candidates", "_encoding", "_width")
     _candidates: list[Candidate]
-    _encoding: FixedEncoding | None
+    # The fields of a FixedEncoding, under the paper's protocol.
+    _encoding: dict[str, Any] | None
     _width: int
     _sampler: Any = None
 
@@ -158,6 +159,23 @@ class EQC(ClassifierMixin, EvolvedEstimator):
         """
         published = {"protocol": "paper", "feature_map": feature_map, "generations": _PAPER_GENERATIONS}
         return cls(**{**published, **overrides})
+
+    @property
+    def pareto_front_(self) -> pd.DataFrame:  # type: ignore[override]
+        self._check_fitted()
+        return pd.DataFrame(
+            {
+                "search_loss": candidate["search_loss"],
+                "search_score": candidate["search_score"],
+                "qubits": (circuit := self._to_qiskit(candidate)).num_qubits,
+                "gates": circuit.size(),
+                "two_qubit_gates": circuit.num_nonlocal_gates(),
+                "depth": circuit.depth(),
+                "features": circuit.num_parameters,
+                "chosen": index == self.chosen_,
+            }
+            for index, candidate in enumerate(self._candidates)
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
@@ -251,7 +269,7 @@ class EQC(ClassifierMixin, EvolvedEstimator):
         search = self._strategy(problem.breeder, course, LINEAGES, problem.is_heavy)
         self._evolve(search, _GENERATIONS, _PATIENCE)
         self._candidates, self.chosen_ = problem.front(search)
-        self._encoding, self._width = None, int(self.num_qubits or 0)
+        self._encoding, self._width = None, int(self.num_qubits or least)
         if len(pool) > FINAL_ROWS:
             self.notes_.append(
                 f"The angles were tuned on a stratified {FINAL_ROWS:,} of the {len(pool):,} rows."
@@ -261,7 +279,7 @@ class EQC(ClassifierMixin, EvolvedEstimator):
         self, data: TrainingData, setup: np.random.SeedSequence, course: np.random.SeedSequence
     ) -> None:
         classes, given = len(self.classes_), "rx" if self.feature_map is None else self.feature_map
-        self._encoding, self.features_, values = FixedEncoding.fit(
+        encoding, self.features_, values = FixedEncoding.fit(
             data.X,
             data.y,
             given,
@@ -270,18 +288,19 @@ class EQC(ClassifierMixin, EvolvedEstimator):
             seed=int(setup.generate_state(1)[0]),
             device=self.device,
         )
-        needed = given.num_qubits if isinstance(given, QuantumCircuit) else self._encoding.inputs
-        self._width = width = int(self.num_qubits or needed)
+        needed = given.num_qubits if isinstance(given, QuantumCircuit) else encoding.inputs
+        width = int(self.num_qubits or needed)
+        self._encoding, self._width = vars(encoding), width
         if width < needed:
             raise ValueError(
                 f"num_qubits is {width}, but the feature map has {needed} qubits. Leave it unset."
             )
-        settings.check_enough_qubits(width, classes, self._encoding.inputs)
+        settings.check_enough_qubits(width, classes, encoding.inputs)
         remedy = (
             "Set a smaller num_qubits to encode that many principal components, or use the default EQC()."
         )
         settings.check_memory(width, 4 * (len(values) + 4), classes, remedy)
-        feature_map = self._encoding.feature_map(given, width)
+        feature_map = encoding.feature_map(given, width)
         lowered = lower(feature_map)
         breeder = PaperBreeder(
             lowered.circuit,
@@ -305,38 +324,24 @@ class EQC(ClassifierMixin, EvolvedEstimator):
         return ElitistSearch(breed, seed, children=self.children, lineages=lineages, size_name="gates")
 
     def _build(self) -> None:
-        self._map = (
-            None if self._encoding is None else self._encoding.feature_map(self.feature_map, self._width)
-        )
+        self._fixed = FixedEncoding(**self._encoding) if self._encoding else None
+        self._map = self._fixed.feature_map(self.feature_map, self._width) if self._fixed else None
         self._lowered = Lowered(Circuit.from_gates(1, []), ()) if self._map is None else lower(self._map)
-        circuits = [self._to_qiskit(candidate) for candidate in self._candidates]
-        self.pareto_front_ = pd.DataFrame(
-            {
-                "search_loss": [candidate.search_loss for candidate in self._candidates],
-                "search_score": [candidate.search_score for candidate in self._candidates],
-                "qubits": [circuit.num_qubits for circuit in circuits],
-                "gates": [circuit.size() for circuit in circuits],
-                "two_qubit_gates": [circuit.num_nonlocal_gates() for circuit in circuits],
-                "depth": [circuit.depth() for circuit in circuits],
-                "features": [circuit.num_parameters for circuit in circuits],
-            }
-        )
         self._use_chosen()
 
     def _to_qiskit(self, candidate: Candidate) -> QuantumCircuit:
-        evolved = candidate.circuit.with_dense_features()
+        evolved = candidate["circuit"]
         circuit = Circuit(max(self._width, evolved.num_qubits), evolved.gates, evolved.angles).to_qiskit()
         return circuit if self._map is None else self._map.compose(circuit)
 
     def _use_chosen(self) -> None:
         chosen, first = self._candidates[self.chosen_], self._lowered.circuit
-        self.pareto_front_ = self.pareto_front_.assign(chosen=self.pareto_front_.index == self.chosen_)
         self.circuit_ = self._to_qiskit(chosen)
-        self.observables_ = observables(chosen.readout, self.circuit_.num_qubits)
-        self._circuit = Circuit.from_gates(chosen.circuit.num_qubits, [*first, *chosen.circuit])
-        self._inputs = chosen.circuit.features if self._encoding is None else np.arange(self._encoding.inputs)
+        self.observables_ = observables(chosen["readout"], self.circuit_.num_qubits)
+        self._circuit = Circuit.from_gates(chosen["circuit"].num_qubits, [*first, *chosen["circuit"]])
+        self._inputs = chosen["circuit"].features if self._fixed is None else np.arange(self._fixed.inputs)
         # What the engine and devices run: it reads the columns of `encode`, then the map's derived angles.
-        self._runnable = self._circuit.with_dense_features() if self._encoding is None else self._circuit
+        self._runnable = self._circuit.with_dense_features() if self._fixed is None else self._circuit
         self._elementary = elementary(self._runnable)
 
     def _read_features(self) -> np.ndarray:
@@ -344,12 +349,12 @@ class EQC(ClassifierMixin, EvolvedEstimator):
 
     def _encoded(self, X: Any) -> np.ndarray:
         features = self.features_.transform(X, self._inputs)
-        return features if self._encoding is None else self._encoding.values(features)
+        return features if self._fixed is None else self._fixed.values(features)
 
     def _in_blocks(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """``finish`` of the class probabilities, a block of rows at a time."""
         X = self._checked(X)
-        readout = self._candidates[self.chosen_].readout
+        readout = self._candidates[self.chosen_]["readout"]
         if self._sampler is not None:
             # All at once, so that the budget is checked before the first job.
             return finish(self._sampler.probabilities(self._lowered.columns(self._encoded(X))) @ readout)

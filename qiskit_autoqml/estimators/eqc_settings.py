@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
-from qiskit.providers import BackendV2
 from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml.circuits.lowering import lower
@@ -47,11 +46,7 @@ def mutation_rates(given: Any) -> list[float]:
 
 def device_size(coupling_map: Any) -> int | None:
     """The qubits that a coupling map has, or ``None`` if any number will do."""
-    if isinstance(coupling_map, BackendV2):
-        return coupling_map.num_qubits
-    if isinstance(coupling_map, CouplingMap):
-        return coupling_map.size() or None
-    return None
+    return coupling_map.size() or None if isinstance(coupling_map, CouplingMap) else None
 
 
 def allowed_edges(coupling_map: Any, num_qubits: int) -> list[tuple[int, int]]:
@@ -61,15 +56,13 @@ def allowed_edges(coupling_map: Any, num_qubits: int) -> list[tuple[int, int]]:
             f"The circuit needs {num_qubits} qubits, and coupling_map has {size}. "
             "Use a larger device or a smaller num_qubits."
         )
-    if isinstance(coupling_map, BackendV2):
-        coupling_map = coupling_map.coupling_map
     if coupling_map is None:
         return list(combinations(range(num_qubits), 2))
     edges = coupling_map.get_edges() if isinstance(coupling_map, CouplingMap) else coupling_map
     if not (hasattr(edges, "__len__") and all(map(_is_edge, edges))):
         raise ValueError(
-            "coupling_map must be a CouplingMap, a backend or a list of pairs of different qubits, "
-            f"such as [(0, 1), (1, 2)]; got {coupling_map!r}."
+            "coupling_map must be a CouplingMap, such as backend.coupling_map, or a list of pairs of "
+            f"different qubits, such as [(0, 1), (1, 2)]; got {coupling_map!r}."
         )
     return sorted({(int(min(edge)), int(max(edge))) for edge in edges if max(edge) < num_qubits})
 

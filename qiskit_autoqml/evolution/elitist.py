@@ -1,20 +1,23 @@
 """The (1 + lambda) evolution strategy, in one or more independent lineages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 # How many uniform random numbers decide one child.
-DICE = 6
+DICE = 5
 # A fall of the loss by less than this share is no reason to go on.
 _WORTHWHILE = 0.01
 
 
 class Individual(NamedTuple):
-    """Selection minimises ``fitness``. ``loss`` and ``score`` say how good it is, and decide when to stop."""
+    """Selection minimises ``fitness``. ``loss`` and ``score`` say how good it is, and decide when to stop.
 
-    genes: Sequence[np.ndarray]
+    ``genes`` is a sequence of JSON values and arrays.
+    """
+
+    genes: Any
     size: int
     fitness: float
     loss: float
@@ -56,15 +59,15 @@ class ElitistSearch:
         if self.parents[0] is None:
             self._select(1)
         self._select(self.children)
-        count = len(self.parents)
-        loss = sum(parent.loss for parent in self.parents) / count
-        self.stalled_for += 1
-        if self.lowest_loss is None or loss < self.lowest_loss * (1 - _WORTHWHILE):
-            self.lowest_loss, self.stalled_for = loss, 0
+        _, size, _, loss, score = zip(*self.parents, strict=True)
+        count, self.stalled_for = len(self.parents), self.stalled_for + 1
+        mean_loss = sum(loss) / count
+        if self.lowest_loss is None or mean_loss < self.lowest_loss * (1 - _WORTHWHILE):
+            self.lowest_loss, self.stalled_for = mean_loss, 0
         return {
-            "search_score": sum(parent.score for parent in self.parents) / count,
-            "search_loss": loss,
-            self.size_name: round(sum(parent.size for parent in self.parents) / count),
+            "search_score": sum(score) / count,
+            "search_loss": mean_loss,
+            self.size_name: round(sum(size) / count),
         }
 
     def _select(self, children: int) -> None:

@@ -44,7 +44,7 @@ class DefaultBreeder:
         else:
             rng = np.random.default_rng(int(birth.dice[0] * 2**53))
             genome = Mutator(
-                Genome(*birth.parent.genes), training, basis, self.edges, self.widths, rng
+                Genome(*birth.parent.genes), training, basis, self.edges, self.widths[-1], rng
             ).mutant()
         genome = settled(genome, training)
         return Individual(genome, genome.size, fitness(genome, training), *validation.judge(genome))
@@ -52,8 +52,6 @@ class DefaultBreeder:
 
 class DefaultSearch:
     """Divides the rows among the lineages, and turns their survivors into a front."""
-
-    lineages = LINEAGES
 
     def __init__(
         self,
@@ -95,10 +93,18 @@ class DefaultSearch:
         for markup in 3.0 ** np.arange(1, 12):
             if np.count_nonzero(cut.weights[:, 1:]) > 1:
                 genomes.append(cut := settled(cut, rows, markup))
-        judged = [rows.judge(genome) for genome in genomes]
-        kept = non_dominated([genome.size for genome in genomes], [loss for loss, _ in judged])
-        front = [Candidate(genomes[i].to_circuit(self.scales), genomes[i].readout, *judged[i]) for i in kept]
-        return front, int(np.argmin([fitness(genomes[i], rows) for i in kept]))
+        front = [self._candidate(genome) for genome in genomes]
+        kept = non_dominated([genome.size for genome in genomes], [one["search_loss"] for one in front])
+        return [front[i] for i in kept], int(np.argmin([fitness(genomes[i], rows) for i in kept]))
+
+    def _candidate(self, genome: Genome) -> Candidate:
+        loss, score = self.all_rows.judge(genome)
+        return Candidate(
+            circuit=genome.to_circuit(self.scales),
+            readout=genome.readout,
+            search_loss=loss,
+            search_score=score,
+        )
 
 
 def _prior_scales(features: FeatureExtractor) -> np.ndarray:

@@ -1,18 +1,17 @@
 """The circuits that an EQC search leaves to choose from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
+class Candidate(TypedDict):
     """Evolved gates, and ``readout[outcome, k]``, the share of each outcome that counts for class ``k``.
 
-    Model files store these fields, so they never change.
+    Model files store these keys, so they never change.
     """
 
     circuit: Circuit

@@ -39,14 +39,14 @@ def founder(rows: Rows, basis: np.ndarray, num_qubits: int) -> Genome:
 class Mutator:
     """One random change to ``genome``. A change that is not possible becomes a random insertion.
 
-    ``basis`` lists the columns that a dense rotation reads, and ``widths`` the allowed numbers of qubits.
+    ``basis`` lists the columns that a dense rotation reads.
     """
 
     genome: Genome
     rows: Rows
     basis: np.ndarray
     edges: Sequence[tuple[int, int]]
-    widths: range
+    most_qubits: int
     rng: np.random.Generator
 
     def mutant(self) -> Genome:
@@ -90,7 +90,7 @@ class Mutator:
 
     def _add_qubit(self) -> Genome:
         qubit, end = self.genome.num_qubits, len(self.genome.wiring)
-        if qubit + 1 not in self.widths:
+        if qubit == self.most_qubits:
             return self._insert_random()
         grown = self.genome.with_rotations(np.array([end]), np.array([[RY, qubit, NONE]]), _NEW_STIFFNESS)
         grown.weights[end] = self._random_weights(np.pi / 2)
@@ -98,7 +98,7 @@ class Mutator:
         return grown._replace(readout=readout + 0.2 / readout.shape[1] * self.rng.random(readout.shape))
 
     def _drop_qubit(self) -> Genome:
-        if self.genome.num_qubits - 1 in self.widths:
+        if self.genome.num_qubits > 1:
             smaller = self.genome.without_qubit(int(self.rng.integers(self.genome.num_qubits)))
             pairs = {(qubit, partner) for _, qubit, partner in smaller.wiring.tolist() if partner != NONE}
             if smaller.weights[:, 1:].any() and pairs.issubset(self.edges):

@@ -5,8 +5,9 @@ Prices are in the unit of the summed loss, so a gate needs the same evidence wha
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import NONE, PARTNER
+from qiskit_autoqml.circuits.circuit import NONE, PARTNER, QUBIT
 from qiskit_autoqml.circuits.eqc_genome import Genome
+from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.search.eqc_tuning import Rows
 
 _GATE, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.15, 1.0, 0.05, 0.5
@@ -20,7 +21,8 @@ _EVALUATIONS = 30
 
 def settled(genome: Genome, rows: Rows, markup: float = 1.0) -> Genome:
     """The genome tuned, pruned at ``markup`` times the usual prices, and tuned again."""
-    return rows.tuned(_pruned(rows.tuned(genome, _EVALUATIONS), rows, markup), _EVALUATIONS // 2)
+    pruned = _pruned(rows.tuned(genome, _EVALUATIONS), rows, markup)
+    return rows.tuned(_without_constant_qubits(pruned), _EVALUATIONS // 2)
 
 
 def fitness(genome: Genome, rows: Rows) -> float:
@@ -29,6 +31,18 @@ def fitness(genome: Genome, rows: Rows) -> float:
     occam = 0.5 * (np.linalg.slogdet(near.hessian)[1] - np.log(near.stiffness).sum())
     price = _GATE * counts.sum() + _TWO_QUBIT_GATE * counts[genome.wiring[:, PARTNER] != NONE].sum()
     return float(near.loss + _OCCAM * occam + price + _LAYER * genome.depth + _OUTCOME * len(genome.readout))
+
+
+def _without_constant_qubits(genome: Genome) -> Genome:
+    """Fold each lone qubit that reads no feature into the readout. The probabilities stay the same."""
+    reading = genome.wiring[genome.weights[:, 1:].any(axis=1), QUBIT].tolist()
+    # Renumbering an entangled qubit could take its gates off the coupling map.
+    lowest = genome.wiring[:, PARTNER].max() + 1
+    for qubit in range(genome.num_qubits - 1, lowest - 1, -1):
+        if reading and qubit not in reading:
+            own = genome.keep(genome.wiring[:, QUBIT] == qubit).to_circuit(np.empty(0)).without_idle_qubits()
+            genome = genome.without_qubit(qubit, abs(statevectors(own, np.zeros((1, 1)))[0, 1]) ** 2)
+    return genome
 
 
 def _pruned(genome: Genome, rows: Rows, markup: float) -> Genome:
