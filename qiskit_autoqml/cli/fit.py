@@ -1,0 +1,170 @@
+"""``fit``: search, score on held-out rows, save, and run the held-out rows on a backend."""
+
+import signal
+import threading
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer
+
+import qiskit_autoqml as aq
+from qiskit_autoqml.cli import results
+from qiskit_autoqml.cli.backends import chosen_backend, cost_fields, on_backend
+from qiskit_autoqml.cli.console import INTERRUPTED, Console, UsageError
+from qiskit_autoqml.cli.reading import check_outputs, given_test_rows, read_labelled, rows_of
+from qiskit_autoqml.cli.record import make_record
+from qiskit_autoqml.cli.search import build_estimator, check_scoring, cluster
+
+_HOLDOUT = 0.25
+
+
+def run(args: Namespace, console: Console) -> int:
+    _check_options(args)
+    backend = chosen_backend(args)
+    data = read_labelled(args.data, args, console)
+    test = given_test_rows(data, console) if args.holdout is None else args.holdout or None
+    test = _HOLDOUT if test is None and args.holdout is None else test
+    model = build_estimator(args, data, console)
+    budget = aq.Budget.for_backend(backend, args.budget)
+    if args.search_on_backend:
+        if args.estimate:
+            return _quote_search(model.set_params(backend=backend), data, test, args, console)
+        model.set_params(backend=backend, budget=budget)
+    if args.out is None:
+        console.note("The model will not be saved. To keep it, add --out MODEL.")
+    if args.checkpoint is not None and Path(args.checkpoint).exists():
+        console.note(f"Resuming from {args.checkpoint}.")
+
+    with cluster(args.scheduler) as executor, _patient_interrupt() as interrupted:
+        model.set_params(
+            checkpoint=args.checkpoint, executor=executor, callback=lambda _: interrupted.is_set()
+        )
+        model, result = _fit(model, data, test, args)
+        if model.stop_reason_ == "callback":
+            model.stop_reason_ = "interrupted"
+        counts, training = _training_rows(model, data, test, result)
+        record = make_record(data, args, result, training)
+        if args.out is not None:
+            aq.save_model(model, args.out, overwrite=args.force, metadata=record)
+            console.note(f"Saved the model to {args.out}.")
+    console.note(*model.notes_)
+
+    fields = results.search_fields(model) | {"rows": counts, "notes": data.notes + model.notes_}
+    fields |= {
+        "held_out": result and results.evaluation_fields(result),
+        "out": args.out,
+        "report": args.report,
+    }
+    paragraphs = results.search_paragraphs(model) + ([results.evaluation_paragraph(result)] if result else [])
+    paragraphs.append(training)
+    device = None
+    # The search's results are reported even if the backend refuses or fails.
+    try:
+        if args.search_on_backend:
+            fields["backend"] = cost_fields(budget.spent, args)
+            device = f"The search and its predictions on {args.backend} took {budget.spent}."
+        elif backend is not None and not interrupted.is_set():
+            fields["backend"], device = _run_held_out(
+                on_backend(model, backend, args), data, result, args, console
+            )
+    finally:
+        if args.report is not None:
+            details = {"Data": record["data"], "Training": training}
+            extras = {"evaluation": result, "notes": data.notes, "details": details, "device_cost": device}
+            aq.write_report(model, args.report, data.data, data.target, overwrite=args.force, **extras)
+            console.note(f"Wrote the report to {args.report}.")
+        console.result(fields, paragraphs + ([device] if device else []))
+    if model.stop_reason_ == "interrupted" and args.checkpoint is not None:
+        console.note("To continue the search, repeat the command with --force.")
+    return INTERRUPTED if interrupted.is_set() else 0
+
+
+def _check_options(args: Namespace) -> None:
+    check_scoring(args.scoring)
+    check_outputs([args.checkpoint], [args.data], force=True)
+    check_outputs([args.out, args.report], [args.data, args.checkpoint], args.force)
+    if args.search_on_backend and args.model == "eqc":
+        raise UsageError("EQC searches on the engine only. Leave out --search-on-backend.")
+    if args.backend is not None and args.holdout == 0 and not args.search_on_backend:
+        raise UsageError(
+            "--backend runs the held-out rows, and --holdout 0 leaves none. Use predict --backend."
+        )
+
+
+def _fit(model: Any, data: Any, test: Any, args: Namespace) -> tuple[Any, Any]:
+    """The fitted model, and its held-out evaluation unless ``test`` is ``None``."""
+    if test is None:
+        return model.fit(data.data, data.target, groups=data.groups), None
+    result = aq.evaluate(
+        model, data.data, data.target, data.groups, args.seed, test=test, scoring=args.scoring
+    )
+    return result.models[0], result
+
+
+def _training_rows(model: Any, data: Any, test: Any, result: Any) -> tuple[dict[str, int], str]:
+    """How the rows were used, in numbers and in words."""
+    total, tested = len(data.target), 0 if result is None else len(result.predictions)
+    given = total - (int(test.sum()) if np.ndim(test) else tested)
+    selection = len(getattr(model, "validation_rows_", ()))
+    words = f"The model was trained on {'all' if given - selection == total else f'{given - selection:,} of the'} {total:,} rows."
+    if selection:
+        words += f" Another {selection:,} chose its circuit, as in the paper."
+    if result is None:
+        words += " None was held out, so it has no test score; evaluate gives one."
+    else:
+        words += f" It never saw the {total - given:,} held-out rows; to use those too, pass --holdout 0."
+    return {"total": total, "trained": given - selection, "selection": selection, "tested": tested}, words
+
+
+def _run_held_out(model: Any, data: Any, result: Any, args: Namespace, console: Console) -> tuple[dict, str]:
+    rows = result.predictions.index.to_numpy()
+    X = rows_of(data.data, rows)
+    cost = model.estimate(X)
+    fields, where = cost_fields(cost, args), f"the {len(rows):,} held-out rows on {args.backend}"
+    if args.estimate:
+        return fields, f"Predicting {where} would take {cost}. Nothing was submitted."
+    console.note(f"Running {where}: {cost}.")
+    score = get_scorer(result.metric)(model, X, data.target[rows])
+    words = f"Measured for {where}: {result.metric} {score:.3f} (exact: {result.score:.3f}), for {cost}."
+    return fields | {"score": score}, words
+
+
+def _quote_search(model: Any, data: Any, test: Any, args: Namespace, console: Console) -> int:
+    """Print the cost that a search puts to its budget before the first job, and stop it there."""
+    quotes = []
+
+    class Refusing(aq.Budget):
+        def check(self, estimate: Any) -> None:
+            quotes.append(estimate)
+            raise aq.BudgetError
+
+    try:
+        _fit(model.set_params(budget=Refusing(0)), data, test, args)
+    except aq.BudgetError:
+        words = f"Searching on {args.backend} would take up to {quotes[0]}. Nothing was submitted."
+        console.result({"backend": cost_fields(quotes[0], args)}, [words])
+    return 0
+
+
+@contextmanager
+def _patient_interrupt() -> Iterator[threading.Event]:
+    """Only note the first Ctrl-C, so that it loses no model while baselines run or the file is written."""
+    interrupted = threading.Event()
+
+    def note(number: int, frame: Any) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+    previous = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,72 @@
+"""The entry point: run a command, and turn what goes wrong into a message and an exit code."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+import qiskit_autoqml as aq
+from qiskit_autoqml.cli.console import (
+    CLOSED_PIPE,
+    FAILED,
+    INTERRUPTED,
+    MISUSED,
+    OVER_BUDGET,
+    Console,
+    UsageError,
+)
+from qiskit_autoqml.cli.parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run ``qiskit-autoqml`` with these arguments and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Circuits and labels need more than the ASCII or code page that a pipe may default to.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        code = _run(argv)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again at exit, and would complain there.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    return code
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        args = build_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    console = Console(quiet=args.quiet, as_json=args.json)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: console.note(f"Warning: {message}")
+            return import_module(f"qiskit_autoqml.cli.{args.command}").run(args, console) or 0
+    except KeyboardInterrupt:
+        console.error("interrupted.")
+        return INTERRUPTED
+    except Exception as error:
+        code = _exit_code(error)
+        if code is None or args.debug:
+            raise
+        is_from_system = isinstance(error, OSError) and error.filename is not None
+        console.error(f"{error.filename}: {error.strerror}." if is_from_system else str(error))  # type: ignore[attr-defined]
+        return code
+
+
+def _exit_code(error: Exception) -> int | None:
+    """``None`` for what is no mistake of the user's."""
+    from qiskit.exceptions import QiskitError
+
+    if isinstance(error, BrokenPipeError):
+        return None
+    if isinstance(error, UsageError):
+        return MISUSED
+    if isinstance(error, aq.BudgetError):
+        return OVER_BUDGET
+    return (
+        FAILED if isinstance(error, ValueError | OSError | MemoryError | ImportError | QiskitError) else None
+    )

@@ -1,0 +1,69 @@
+"""The user's files: checking outputs early, and reading labelled data."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import qiskit_autoqml as aq
+from qiskit_autoqml.cli.console import Console, UsageError
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None], force: bool) -> None:
+    """Fail now, and not after the work, if an output cannot or must not be written."""
+    taken = {Path(path).resolve() for path in inputs if path is not None}
+    for path in outputs:
+        if path is not None:
+            if Path(path).resolve() in taken:
+                raise UsageError(f"{path} is named twice, and would be overwritten. Choose another name.")
+            taken.add(Path(path).resolve())
+            aq.check_writable(path, overwrite=force)
+
+
+def file_options(args: Namespace) -> dict[str, Any]:
+    """How a table file is written, as far as the user has said."""
+    names = ("header", "separator", "decimal", "day_first", "encoding", "sheet", "missing")
+    options = {name: getattr(args, name) for name in names}
+    return options | {"separator": "\t" if args.separator in ("\\t", "tab") else args.separator}
+
+
+def read_labelled(path: str, args: Namespace, console: Console, **overrides: Any) -> Any:
+    """``load_data``'s result for the reading options, with its notes passed on."""
+    options = {"target": _column(args.target), "groups": _column(args.groups), "size": args.size or "auto"}
+    options |= {name: list(map(_column, getattr(args, name))) for name in ("keep", "drop", "text")}
+    options |= {**file_options(args), "skip_unreadable": args.skip_unreadable, "n_jobs": args.jobs}
+    data = aq.load_data(path, **options | overrides)
+    if data.target is None:
+        raise ValueError(
+            f"{path} has no labels. Put each class's images in a folder of its own, or give a table of "
+            "file names and labels."
+        )
+    console.note(f"Read {described(data)} from {path}.", *data.notes)
+    return data
+
+
+def described(data: Any) -> str:
+    count, shape = len(data.target), data.data.shape
+    if data.kind == "images":
+        return f"{count:,} images of {shape[2]} x {shape[1]} pixels"
+    return f"{count:,} rows of {shape[1]:,} column{'s' * (shape[1] > 1)}"
+
+
+def given_test_rows(data: Any, console: Console) -> np.ndarray | None:
+    """The rows that the data's own split sets aside: its test rows, or failing those its validation rows."""
+    present = set() if data.split is None else set(data.split.tolist())
+    if len(present) < 2:
+        return None
+    name = "test" if "test" in present else "val"
+    others = " and ".join(sorted(present - {name}))
+    console.note(f"Using the data's own split: {name} is held out, and {others} trained on.")
+    return data.split == name
+
+
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+
+
+def _column(text: str | None) -> str | int | None:
+    return int(text) if text is not None and text.isascii() and text.removeprefix("-").isdigit() else text

@@ -1,0 +1,68 @@
+"""A search's and an evaluation's results, as paragraphs and as JSON fields."""
+
+from typing import Any
+
+import numpy as np
+
+import qiskit_autoqml as aq
+
+_STOPS = {
+    "generations": "as set",
+    "stagnation": "when it stopped gaining",
+    "max_time": "at the time limit",
+    "interrupted": "on Ctrl-C",
+}
+
+
+def search_fields(model: Any) -> dict[str, Any]:
+    front = model.pareto_front_
+    return {
+        "model": type(model).__name__,
+        "protocol": model.protocol,
+        "seed": model.random_state,
+        "generations": len(model.history_),
+        "stop_reason": model.stop_reason_,
+        "pareto_front": front.to_dict("records"),
+        "chosen": model.chosen_,
+        "search_score": front["search_score"].iloc[model.chosen_],
+        "circuit": aq.circuit_text(model),
+    }
+
+
+def search_paragraphs(model: Any) -> list[str]:
+    front = model.pareto_front_.drop(columns=["guarded_loss", "balance"], errors="ignore")
+    front = front.assign(chosen=np.where(front["chosen"], "<--", ""))
+    table = front.to_string(float_format="{:.3f}".format, formatters={"C": "{:.3g}".format})
+    name, count = type(model).__name__ + ".paper()" * (model.protocol == "paper"), len(model.history_)
+    return [
+        f"{name} stopped after {count:,} generation{'s' * (count > 1)}, {_STOPS[model.stop_reason_]}.",
+        "Pareto front (the search selected on search_score, so it is optimistic and not a test score):\n"
+        + "\n".join(line.rstrip() for line in table.splitlines()),
+        f"Chosen circuit:\n{aq.circuit_text(model)}",
+    ]
+
+
+def evaluation_fields(result: Any) -> dict[str, Any]:
+    return {
+        "metric": result.metric,
+        "score": result.score,
+        "interval": result.interval,
+        "rows": len(result.predictions),
+        "splits": len(result.split_scores),
+        "models": result.table.to_dict("index"),
+        "split_scores": result.split_scores.to_dict("list"),
+        "verdict": result.verdict,
+        "notes": result.notes,
+    }
+
+
+def evaluation_paragraph(result: Any) -> str:
+    splits, width = len(result.split_scores), max(map(len, result.table.index))
+    lines = [
+        f"Held-out {result.metric} on {len(result.predictions):,} rows that the search never saw"
+        + (f", in {splits} splits" if splits > 1 else "")
+        + " (95% interval):"
+    ]
+    for name, row in result.table.iterrows():
+        lines.append(f"  {name:<{width}}  {row['score']:6.3f}  ({row['low']:.3f} to {row['high']:.3f})")
+    return "\n".join([*lines, result.verdict, *result.notes])
