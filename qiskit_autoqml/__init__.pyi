@@ -7,6 +7,9 @@ from .features.pretrained import PretrainedEncoder as PretrainedEncoder
 from .hardware.budget import Budget as Budget
 from .hardware.budget import BudgetError as BudgetError
 from .io.data import load_data as load_data
+from .io.export_circuit import export_qasm as export_qasm
+from .io.export_circuit import export_qpy as export_qpy
+from .io.export_predictor import export_numpy as export_numpy
 from .io.image_batches import load_image_batches as load_image_batches
 from .io.images import load_images as load_images
 from .io.model_file import load_model as load_model
@@ -20,6 +23,17 @@ from .reporting.diagnostics import kernel_diagnostics as kernel_diagnostics
 from .reporting.evaluation import Evaluation as Evaluation
 from .reporting.evaluation import evaluate as evaluate
 from .reporting.noise import compare_noise as compare_noise
+from .reporting.plots_boundary import plot_decision_boundary as plot_decision_boundary
+from .reporting.plots_circuit import export_picture as export_picture
+from .reporting.plots_circuit import plot_circuit as plot_circuit
+from .reporting.plots_circuit import plot_kernel_matrix as plot_kernel_matrix
+from .reporting.plots_circuit import plot_qubit_contributions as plot_qubit_contributions
+from .reporting.plots_inputs import plot_feature_use as plot_feature_use
+from .reporting.plots_scores import plot_confusion_matrix as plot_confusion_matrix
+from .reporting.plots_scores import plot_scores as plot_scores
+from .reporting.plots_search import plot_convergence as plot_convergence
+from .reporting.plots_search import plot_pareto_front as plot_pareto_front
+from .reporting.report import write_report as write_report
 from .support.files import check_writable as check_writable
 
 __version__: str

@@ -115,7 +115,7 @@ class Genome:
 
     @cached_property
     def _neighbours(self) -> np.ndarray:
-        """Each qubit's CX target, (2, qubits): by SIGN the next or the previous one, turning at a run's end."""
+        """CX targets, (2, qubits): by SIGN the next qubit or the previous, turning at a run's end."""
         qubits = np.arange(self.num_qubits)
         first = qubits - qubits % self.max_cluster
         last = np.minimum(first + self.max_cluster, self.num_qubits) - 1

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qiskit_autoqml.engine.blas_gram import blas_is_faster, fill_with_blas
 from qiskit_autoqml.engine.plan import Plan
 from qiskit_autoqml.engine.simd import lanes_of
 from qiskit_autoqml.engine.states import embed_panels, to_panels
@@ -70,6 +71,8 @@ def _fill(
     out: np.ndarray,
     threads: int,
 ) -> None:
+    if blas_is_faster(plan, out.shape):
+        return fill_with_blas(plan, left, right, symmetric, out, threads)
     threads = min(threads, 1 + out.size * (4 + left.shape[1]) // _WORK_PER_THREAD)
     # Several strips a thread, longest first, even out the triangle.
     strips = 1 if threads == 1 else 2 * threads

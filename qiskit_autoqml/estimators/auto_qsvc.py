@@ -147,7 +147,7 @@ class AutoQSVC(ClassifierMixin, KernelEstimator):
         return self._in_blocks(X, self.qsvc_.predict)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The SVM's margin for ``classes_[1]``; with more classes, each one's worst margin against another."""
+        """The margin for ``classes_[1]``; with more classes, each one's worst margin against another."""
         return self._in_blocks(X, lambda rows: decision_values(self._class_scores(rows)))
 
     def predict_proba(self, X: Any) -> np.ndarray:

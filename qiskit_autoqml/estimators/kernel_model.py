@@ -18,8 +18,8 @@ from qiskit_autoqml.support.threads import map_threads, row_blocks, single_threa
 # Kernel entries in a block of predictions: few enough to stay in cache.
 _BLOCK_ENTRIES = 250_000
 _LOW_RANK_NOTE = (
-    f"With more than {MAX_EXACT_ROWS:,} rows, the final model is a low-rank (Nyström) one: landmark rows stand "
-    "in for support vectors, and logistic or ridge regression for the SVM's loss."
+    f"With more than {MAX_EXACT_ROWS:,} rows, the final model is a low-rank (Nyström) one: landmark rows "
+    "stand in for support vectors, and logistic or ridge regression for the SVM's loss."
 )
 
 

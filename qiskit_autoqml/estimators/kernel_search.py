@@ -24,11 +24,15 @@ from qiskit_autoqml.support.threads import thread_count
 MAX_QUBITS = 156
 # Aer's statevector method runs this width comfortably.
 _DEFAULT_MAX_QUBITS = 20
-# What a setting left at None means under each protocol.
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "default": {"num_layers": 6, "population": 40, "children": 32, "crossover": 0.15, "generations": 100, "patience": 12},
-    "paper": {"num_layers": 11, "population": 50, "children": 20, "crossover": 0.7, "generations": 2000, "patience": None},
-}  # fmt: skip
+# What a setting left at None means, by default and in the paper.
+_DEFAULTS = {
+    "num_layers": (6, 11),
+    "population": (40, 50),
+    "children": (32, 20),
+    "crossover": (0.15, 0.7),
+    "generations": (100, 2000),
+    "patience": (12, None),
+}
 
 
 class KernelSearchEstimator(EvolvedEstimator):
@@ -54,7 +58,7 @@ class KernelSearchEstimator(EvolvedEstimator):
 
     def _setting(self, name: str) -> Any:
         value = getattr(self, name)
-        return _DEFAULTS[self.protocol][name] if value is None else value
+        return _DEFAULTS[name][self.protocol == "paper"] if value is None else value
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -106,9 +110,7 @@ class KernelSearchEstimator(EvolvedEstimator):
             remaining = max(0, self._setting("generations") - max(1, self._progress.generations))
             circuits = 2 * common["population"] + remaining * common["children"]
             source.check_affordable(search.typical_designs(), search.validator.pool, circuits)
-        self._evolve(
-            search.strategy, _DEFAULTS[self.protocol]["generations"], _DEFAULTS[self.protocol]["patience"]
-        )
+        self._evolve(search.strategy, self._setting("generations"), self._setting("patience"))
         self._finalists, self.chosen_ = search.finalists()
         read = np.unique(np.concatenate([finalist.circuit.features for finalist in self._finalists]))
         self._training = {"features": read, "values": pool[np.ix_(trains, read)]}

@@ -19,7 +19,7 @@ _MOST_ROWS_PER_SOLVE = 200_000
 
 @dataclass(frozen=True)
 class SupportVectors:
-    """``rows`` are sorted by class, with ``counts`` of each. The coefficients follow scikit-learn's ``SVC``."""
+    """``rows`` are sorted by class, with ``counts`` of each. The coefficients are as in ``SVC``."""
 
     rows: np.ndarray
     counts: np.ndarray

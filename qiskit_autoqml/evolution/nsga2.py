@@ -61,6 +61,10 @@ def _crowding(objectives: np.ndarray, ranks: np.ndarray, order: np.ndarray) -> n
 
 
 class _Algorithm(NSGA2):
+    def infill(self) -> Population | None:
+        """Offspring, without stamping each with its generation."""
+        return self._infill()
+
     def _set_optimum(self, **_: Any) -> None:
         """The front is read from the arrays; pymoo's scan for it would cost as much as the fitness."""
 
@@ -86,7 +90,7 @@ class Nsga2:
             eliminate_duplicates=False,
         )
         self.sorting = NonDominatedSorting()
-        self.config = Individual.default_config()
+        self.retired: list[Individual] = []
         self.genomes: np.ndarray | None = None
         self.record, self.stalled_for = np.finfo(float).max, 0
 
@@ -126,16 +130,19 @@ class Nsga2:
 
     def _population(self, genomes: np.ndarray) -> Population:
         population = np.empty(len(genomes), object)
-        population[:] = [Individual(self.config, X=genome) for genome in genomes]
+        for index, genome in enumerate(genomes):
+            # Building an Individual takes ten times as long as reusing one.
+            population[index] = individual = self.retired.pop() if self.retired else Individual()
+            individual.X = genome
         return population.view(Population)
 
     def _mate(self, problem: Problem, population: Population, count: int, **_: Any) -> Population:
         assert self.genomes is not None
-        seen = {genome.tobytes() for genome in self.genomes}
+        seen = set(_keys(self.genomes))
         children = self.genomes[:0]
         for _attempt in range(_MATING_ATTEMPTS):
             # Survival left the genomes in order of rank and crowding, so the lower index wins.
-            rivals = self.rng.integers(len(self.genomes), size=(2, 2, count + count // 4))
+            rivals = self.rng.integers(len(self.genomes), size=(2, 2, count + count // 2))
             parents = rivals.min(axis=0)
             if self.focus:
                 leaders = np.argsort(self.values[:, 0], kind="stable")[parents // 3]
@@ -154,7 +161,9 @@ class Nsga2:
         # Among equals the newest comes first, so that the search can drift across plateaus.
         order = np.lexsort((-np.arange(len(ranks)), objectives[:, 0], ranks))
         crowding = _crowding(objectives, ranks, order)
-        kept = order[np.lexsort((-crowding[order], ranks[order]))[: self.size]]
+        order = order[np.lexsort((-crowding[order], ranks[order]))]
+        kept = order[: self.size]
+        self.retired += population[order[self.size :]].tolist()
         self.genomes, self.values = self.genomes[kept], self.values[kept]
         self.ranks, self.crowding = ranks[kept], crowding[kept]
         return population[kept]
@@ -165,11 +174,16 @@ class _Operator:
         self.do = do
 
 
+def _keys(genomes: np.ndarray) -> list[bytes]:
+    packed = np.packbits(genomes, axis=1)
+    return packed.view(f"V{packed.shape[1]}").ravel().tolist()
+
+
 def _distinct(genomes: np.ndarray, seen: set[bytes]) -> np.ndarray:
     """The genomes that are not in ``seen``, which they then join."""
     new = []
-    for index, genome in enumerate(genomes):
-        if (key := genome.tobytes()) not in seen:
+    for index, key in enumerate(_keys(genomes)):
+        if key not in seen:
             seen.add(key)
             new.append(index)
     return genomes[new]

@@ -10,7 +10,7 @@ _SPREAD = 2.0
 
 
 def feature_weights(X: np.ndarray, targets: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Automatic relevance determination: the weights under which a Gaussian process best explains the targets.
+    """The weights under which a Gaussian process best explains the targets (relevance determination).
 
     The kernel is ``a * exp(-|w (x - x')|^2) + noise``. ``targets`` is (rows, outputs), and the weights
     begin in proportion to ``start``.

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit, softmax
+from scipy.optimize import minimize_scalar
+from scipy.special import log_expit, log_softmax, softmax
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
@@ -14,6 +15,24 @@ from qiskit_autoqml.engine.losses import class_scores
 def probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
     """Calibrated class probabilities from :func:`class_scores`, both (rows, classes)."""
     return softmax(log_expit(sharpness * scores), axis=1)
+
+
+def refined_sharpness(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, start: float) -> float:
+    """The sharpness with the least log loss over all classes, from decisions (repeats, pairs, rows).
+
+    ``start`` was fitted to each row's own margin, which is the same thing only for two classes.
+    """
+    classes = truth.max() + 1
+    scores = np.concatenate([class_scores(repeat, classes) for repeat in decisions[:2]], axis=1).T
+    truth, weights = np.resize(truth, len(scores)), np.resize(weights, len(scores))
+    # Platt's softened targets keep the answer finite when every row is right.
+    doubt = 1 / (decisions.shape[2] + 2)
+    targets = weights[:, None] * np.where(truth[:, None] == range(classes), 1 - doubt, doubt / (classes - 1))
+
+    def loss(octaves: float) -> float:
+        return -np.vdot(targets, log_softmax(log_expit(start * 2**octaves * scores), axis=1))
+
+    return start * 2 ** minimize_scalar(loss, bounds=(-2, 6), options={"xatol": 0.1}).x
 
 
 def decision_values(scores: np.ndarray) -> np.ndarray:

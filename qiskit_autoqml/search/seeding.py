@@ -11,8 +11,8 @@ from qiskit_autoqml.search.validation import Validator
 
 _MOST_COPIES = 6
 # (bandwidth, penalty) genes. A flat kernel needs a large C to do anything, and a narrow one does not.
-_GRID = np.array([(12, 16), (12, 22), (12, 28), (20, 12), (20, 18), (20, 24), (28, 8), (28, 14), (28, 20)]
-                 + [(36, 8), (36, 14), (36, 20), (44, 8), (44, 14), (52, 10)])  # fmt: skip
+_PENALTIES = {12: (16, 22, 28), 20: (12, 18, 24), 28: (8, 14, 20), 36: (8, 14, 20), 44: (8, 14), 52: (10,)}
+_GRID = np.array([(bandwidth, penalty) for bandwidth, row in _PENALTIES.items() for penalty in row])
 _NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)])
 _STEPS = ((4, 3), (2, 2))
 

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import KIND, NONE, PARTNER
 from qiskit_autoqml.circuits.designs import Designs
 from qiskit_autoqml.engine.batch import Outcomes, Splits, cross_validate_gram, cross_validate_queue
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
 from qiskit_autoqml.engine.smo import LANES
 from qiskit_autoqml.engine.states import to_panels
 from qiskit_autoqml.search.problem import Problem, target_units
-from qiskit_autoqml.search.scoring import OutOfFoldScorer
+from qiskit_autoqml.search.scoring import OutOfFoldScorer, refined_sharpness
 from qiskit_autoqml.search.workers import Workers
 from qiskit_autoqml.support.memory import require_memory
-from qiskit_autoqml.support.threads import map_threads
+from qiskit_autoqml.support.threads import map_threads, row_blocks
 
 _BATCHES = 8
 _JACKKNIFE_BLOCKS = 10
@@ -66,8 +65,7 @@ class Validator:
         if fresh:
             indices = np.fromiter(fresh.values(), np.int64)
             # The longest first, so that no thread is left with one at the end.
-            work = (designs.gates[indices][..., (KIND, PARTNER)] != NONE).sum(axis=(1, 2))
-            indices = indices[np.argsort(-work)]
+            indices = indices[np.argsort(-designs.entanglers[indices])]
             verdicts = self._spread("batch_verdicts", designs.take(indices))
             self.known.update(zip((keys[index] for index in indices), verdicts, strict=True))
         return np.array([self.known[key] for key in keys])
@@ -78,23 +76,28 @@ class Validator:
         return both[:, :3], both[:, 3:]
 
     def batch_verdicts(self, designs: Designs, threads: int = 1) -> np.ndarray:
-        return self._outcomes(designs, threads).verdicts
+        return self._outcomes(designs, threads, keep_decisions=self.scorer is not None).verdicts
 
     def batch_evidence(self, designs: Designs, threads: int = 1) -> np.ndarray:
-        outcomes = self._outcomes(designs, threads)
+        evidence = []
+        # A few at a time, because many classes make the decision values large.
+        for block in row_blocks(len(designs), 4 * threads):
+            outcomes = self._outcomes(designs.take(block), threads, keep_decisions=True)
+            for verdict, row_losses, decisions in zip(*outcomes, strict=True):
+                terms = self._terms(row_losses, decisions, verdict[SHARPNESS])
+                if len(self.splits.class_starts) > 3:
+                    truth, weights = self.splits.targets.astype(int), self.splits.weights
+                    verdict[SHARPNESS] = refined_sharpness(decisions, truth, weights, verdict[SHARPNESS])
+                evidence.append(np.r_[verdict, terms])
+        return np.array(evidence)
+
+    def _terms(self, row_losses: np.ndarray, decisions: np.ndarray, sharpness: float) -> np.ndarray:
         if self.scorer is None:
-            weights = self.splits.weights[self.held]
-            return np.hstack(
-                [outcomes.verdicts, outcomes.row_losses[:, self.held] * weights / weights.mean()]
-            )
+            return row_losses * self.splits.weights / self.splits.weights.mean()
         # A score such as AUC has no term for each row, so use the jackknife's pseudo-values.
         blocks = min(_JACKKNIFE_BLOCKS, len(self.held))
         remainders = [np.delete(self.held, slice(block, None, blocks)) for block in range(blocks)]
-        terms = [
-            [(blocks - 1) * self.scorer(decisions, verdict[SHARPNESS], rows) for rows in remainders]
-            for decisions, verdict in zip(outcomes.decisions, outcomes.verdicts, strict=True)
-        ]
-        return np.hstack([outcomes.verdicts, np.nan_to_num(terms)])
+        return np.nan_to_num([(blocks - 1) * self.scorer(decisions, sharpness, rows) for rows in remainders])
 
     def _spread(self, method: str, designs: Designs) -> np.ndarray:
         if self.workers is None:
@@ -103,9 +106,9 @@ class Validator:
         results = self.workers.map(method, [designs.take(batch) for batch in batches])
         return np.concatenate(results)[np.argsort(np.concatenate(batches))]
 
-    def _outcomes(self, designs: Designs, threads: int) -> Outcomes:
+    def _outcomes(self, designs: Designs, threads: int, keep_decisions: bool) -> Outcomes:
         count, size = len(designs), len(self.pool)
-        decisions = np.empty((0 if self.scorer is None else count, *self.decision_shape))
+        decisions = np.empty((count * keep_decisions, *self.decision_shape))
         outcomes = Outcomes(np.empty((count, 3)), np.empty((count, size)), decisions)
         if self.source is None:
             queue, circuits = np.zeros(1, np.int64), (designs.gates, designs.angles, designs.penalties)

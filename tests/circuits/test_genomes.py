@@ -4,7 +4,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import Operator
 
 from qiskit_autoqml import ExactKernel, decode_genome
-from qiskit_autoqml.circuits.genome import Genome
+from qiskit_autoqml.circuits.genome import DATA_RY, ENTANGLE, READS, SIGN, TYPE, Genome
 from qiskit_autoqml.circuits.genome_edits import capacity, lay_out, mutate, with_headers
 from qiskit_autoqml.circuits.paper_genome import PaperGenome
 from qiskit_autoqml.circuits.simplify import FIDELITY, KERNELS, clusters, without_dead_gates
@@ -73,7 +73,11 @@ def test_mutants_round_trip_and_keep_clusters_bounded(qubits, limit):
         bits = mutate(genome, bits, rng)
     assert bits.dtype == bool
     assert np.array_equal(genome.pack(*genome.unpack(bits)), bits)
-    designs = genome.decode(bits)
+    headers, genes = genome.unpack(bits)
+    # One genome entangles all that it can: data gates, a layer of CX, then data gates again.
+    genes[0, :, TYPE] = np.repeat([DATA_RY, ENTANGLE, DATA_RY, DATA_RY, DATA_RY, DATA_RY], qubits)
+    genes[0, :, READS] = genes[0, :, SIGN] = 0
+    designs = genome.decode(genome.pack(headers, genes))
     assert max(len(cluster) for i in range(20) for cluster in clusters(designs.circuit(i))) == limit
 
 

@@ -109,7 +109,9 @@ def test_weights_and_scoring_steer_the_model():
     assert recall(1 + 8 * labels[:300]) == recall(class_weight={0: 1, 1: 9})
     for scoring in ("roc_auc", "neg_log_loss", make_scorer(recall_score)):
         front = AutoQSVC(scoring=scoring, **QUICK).fit(data[:100], labels[:100]).pareto_front_
-        np.testing.assert_allclose(front.search_loss, -front.search_score, atol=1e-3)
+        np.testing.assert_allclose(
+            front.search_loss + front.search_score, scoring != "neg_log_loss", atol=1e-3
+        )
 
 
 def test_callback_and_max_time_stop_the_search():

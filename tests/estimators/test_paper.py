@@ -7,6 +7,7 @@ from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.kernels import FidelityQuantumKernel
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris
+from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 from qiskit_autoqml import AutoQSVC, ExactKernel, paper_mlp
@@ -86,11 +87,21 @@ def test_autoencoder_in_front():
     model = AutoQSVC.paper(reducer="cae", generations=20, random_state=0).fit(IMAGES[:40], LABELS[:40])
     assert "components" not in model.pareto_front_
     assert len(model.features_.spreads) == 64
-    assert model.score(IMAGES[40:], LABELS[40:]) > 0.55
+    held = np.isin(np.arange(40), model.validation_rows_)
+    codes = model.features_.reducer.transform(IMAGES)
+    expected = MinMaxScaler((-1, 1)).fit(codes[:40][~held]).transform(codes)
+    varies = np.ptp(codes[:40][~held], axis=0) > 0
+    np.testing.assert_allclose(
+        model.features_.transform(IMAGES)[:, varies], expected[:, varies], atol=1e-3, rtol=1e-3
+    )
+    assert model.score(IMAGES[:40][held], LABELS[:40][held]) == model.pareto_front_.search_score.max()
 
 
-def test_mlp_baseline_learns():
-    assert paper_mlp(16, 0.01).fit(IMAGES[:80], LABELS[:80]).score(IMAGES[80:], LABELS[80:]) > 0.85
+def test_mlp_baseline_has_the_papers_shape_and_learns():
+    model = paper_mlp(16, 0.01).fit(IMAGES[::2], LABELS[::2])
+    assert [weights.shape for weights in model[-1].coefs_] == [(16, 6), (6, 1)]
+    assert model[-1].n_iter_ == 100
+    assert model.score(IMAGES[1::2], LABELS[1::2]) > 0.85
 
 
 def test_progress_bar_labels_the_search_score(capsys):

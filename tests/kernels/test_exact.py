@@ -152,11 +152,11 @@ def test_threads_blocks_and_torch_change_nothing(kind, qubits, monkeypatch):
 
 
 def test_entangled_ten_qubits_match_statevector(qiskit_kernel):
-    circuit, X = library.zz_feature_map(10), np.random.default_rng(0).normal(size=(70, 10)) / 100
+    circuit, X = library.zz_feature_map(10), np.random.default_rng(0).normal(size=(300, 10)) / 100
     kernel = ExactKernel(feature_map=circuit)
     expected = qiskit_kernel(circuit, X[:5], X[:5])
     np.testing.assert_allclose(kernel.evaluate(X)[:5, :5], expected, atol=1e-10)
-    np.testing.assert_allclose(kernel.evaluate(X[:40], X)[:5, :5], expected, atol=1e-10)
+    np.testing.assert_allclose(kernel.evaluate(X[:140], X)[:5, :5], expected, atol=1e-10)
 
 
 def test_width_is_free_when_clusters_are_small():

@@ -1,0 +1,112 @@
+"""The default AutoQSVC on unseen rows, beside a tuned RBF SVC on the same features and splits."""
+
+import numpy as np
+import pandas as pd
+from data_sets import paper_sets, real_sets
+from sklearn.datasets import make_classification
+from timing import arguments, header, row, timed
+
+from qiskit_autoqml import AutoQSVC, PretrainedEncoder
+from qiskit_autoqml.features.splits import hold_out, linked_rows
+from qiskit_autoqml.reporting.baselines import tuned_svm
+from qiskit_autoqml.support.threads import map_threads, thread_count
+
+SPLITS = 10
+COLUMNS = ("AutoQSVC", "Tuned SVC", "Lead, points", "Qubits", "Gates", "CX")
+
+
+def trial(X, y, test, seed, **settings):
+    """Both test accuracies, and the chosen circuit's size."""
+    model = AutoQSVC(random_state=seed, n_jobs=1, verbose=False, **settings).fit(X[~test], y[~test])
+    features = model.features_.classical(model.features_.transform(X))
+    codes = np.unique(y, return_inverse=True)[1]
+    known = (features[~test], codes[~test], codes[~test], linked_rows(X[~test]))
+    svc = tuned_svm(*known, np.random.default_rng(seed))
+    size = model.pareto_front_.loc[model.chosen_, ["qubits", "gates", "cx"]].tolist()
+    return [model.score(X[test], y[test]), svc.score(features[test], codes[test]), *size]
+
+
+def side_by_side(work, items):
+    return np.array(map_threads(work, list(items), thread_count(None)))
+
+
+def over_splits(X, y, distinct=False, **settings):
+    """Ten stratified 75/25 splits that keep copies together, or of one image from each set of copies."""
+    y, links = np.asarray(y), linked_rows(X)
+    if distinct:
+        first = np.unique(links, return_index=True)[1]
+        X, y, links = X[first], y[first], links[first]
+    codes = np.unique(y, return_inverse=True)[1]
+    tests = [hold_out(codes, links, np.random.default_rng(seed)) for seed in range(SPLITS)]
+    return side_by_side(lambda seed: trial(X, y, tests[seed], seed, **settings), range(SPLITS))
+
+
+def report(name, trials, *more):
+    ours, svc = trials[:, :2].mean(axis=0)
+    error = np.std(trials[:, 0] - trials[:, 1], ddof=1) / np.sqrt(len(trials))
+    sizes = [f"{np.median(size):g} ({size.min():g} to {size.max():g})" for size in trials[:, 2:].T]
+    row(name, ours, svc, f"{100 * (ours - svc):+.1f} ± {100 * error:.1f}", *sizes, *more)
+    return ours, svc
+
+
+def real(folder):
+    header("Data", *COLUMNS)
+    ours, svc = np.mean(
+        [report(name, over_splits(*load())) for name, load in real_sets(folder).items()], axis=0
+    )
+    row("Mean", ours, svc, f"{100 * (ours - svc):+.1f}", "", "", "")
+
+
+def sparse(folder):
+    def one(seed):
+        X, y = make_classification(2250, 20 + seed % 11, n_informative=4, n_redundant=0, random_state=seed)
+        return trial(X, y, np.arange(2250) >= 250, seed)
+
+    header("Data", *COLUMNS)
+    report("4 useful columns of 20 to 30", side_by_side(one, range(22)))
+
+
+def bowles(folder):
+    def one(path):
+        data = np.load(path)
+        X, y = (np.concatenate([data[f"{part}_train"], data[f"{part}_test"]]) for part in "Xy")
+        return trial(X, y, np.arange(len(y)) >= len(data["y_train"]), 0)
+
+    published = pd.read_csv(folder / "bowles" / "published.csv")
+    published = published[published.param <= 10].groupby(["model", "family"]).mean_test_acc.mean().unstack()
+    best = published.mean(axis=1).idxmax()
+    header("Family", *COLUMNS, f"Best published ({best})")
+    trials = []
+    for family in published.columns:
+        trials.append(side_by_side(one, [folder / "bowles" / f"{family}_{k}.npz" for k in range(2, 11)]))
+        report(family, trials[-1], published.loc[best, family])
+    report("All 54", np.concatenate(trials), published.loc[best].mean())
+
+
+def pretrained(folder):
+    header("Distinct images, dinov2-small", *COLUMNS)
+    for name, load in paper_sets(folder).items():
+        X, y = load()
+        # Fills the embedding cache with both cores.
+        PretrainedEncoder().fit_transform(X)
+        report(name, over_splits(X, y, distinct=True, reducer=PretrainedEncoder()))
+
+
+def fit_time(folder):
+    header("Default fit on 250 rows, all cores", "Seconds", "Generations")
+    for name, load in real_sets(folder).items():
+        X, y = load()
+        rows = np.isin(np.arange(len(y)), np.random.default_rng(0).permutation(len(y))[:250])
+        if rows.sum() == 250:
+            seconds, model = timed(
+                lambda X=X[rows], y=y[rows]: AutoQSVC(random_state=0, verbose=False).fit(X, y)
+            )
+            row(name, f"{seconds:.1f}", len(model.history_))
+
+
+if __name__ == "__main__":
+    parts = {"real": real, "sparse": sparse, "bowles": bowles, "pretrained": pretrained, "time": fit_time}
+    options = arguments(__doc__, parts)
+    for name in options.only:
+        if options.data or name not in ("bowles", "pretrained"):
+            parts[name](options.data)

@@ -1,0 +1,87 @@
+"""ExactKernel against the fastest other simulator, and against the machine's floating-point limit."""
+
+import numpy as np
+import peers
+from qiskit.circuit.library import efficient_su2, zz_feature_map
+from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+from sklearn.datasets import load_digits
+from timing import arguments, best_time, duration, header, ratio, row, timed
+
+from qiskit_autoqml import AutoQSVC, ExactKernel, decode_genome
+from qiskit_autoqml.circuits.lowering import lower
+from qiskit_autoqml.circuits.simplify import FIDELITY
+from qiskit_autoqml.engine import gram
+from qiskit_autoqml.engine.plan import plan_circuit
+from qiskit_autoqml.support.threads import single_threaded_blas
+
+rng = np.random.default_rng(7)
+
+
+def compare(label, circuits, rows):
+    """One table row: total times over ``circuits``, after checking that all agree to 1e-10."""
+    totals = dict.fromkeys(["ours", "Qulacs", "PennyLane"], 0.0)
+    for circuit in circuits:
+        X = rng.normal(size=(rows, circuit.num_parameters)) / circuit.num_qubits
+        kernel, gates = ExactKernel(feature_map=circuit), peers.rotations(circuit, X)
+        calls = {"ours": lambda kernel=kernel, X=X: kernel.evaluate(X)}
+        calls["Qulacs"] = peers.qulacs_kernel(gates, circuit.num_qubits, rows)
+        if circuit.num_qubits <= 10:
+            calls["PennyLane"] = peers.pennylane_kernel(gates, circuit.num_qubits, rows)
+        expected = calls["ours"]()
+        for name, call in calls.items():
+            seconds, values = timed(call)
+            assert np.abs(values - expected).max() < 1e-10, name
+            totals[name] += min(seconds, best_time(call, 0.3)) if seconds < 1 else seconds
+    ours, *others = (total / len(circuits) for total in totals.values())
+    cells = [duration(seconds) if seconds else "" for seconds in others]
+    row(label, rows, duration(ours), *cells, ratio(min(filter(None, others)), ours))
+
+
+def against_peers():
+    digits = load_digits()
+    images, labels = digits.images[:253], digits.target[:253] > 4
+    evolved = [
+        AutoQSVC.paper(generations=500, random_state=s).fit(images, labels).feature_map_ for s in range(4)
+    ]
+    unevolved = [decode_genome(rng.integers(0, 2, 462)) for _ in range(4)]
+    header("Circuit", "Rows", "ExactKernel", "Qulacs", "PennyLane", "Lead over the faster")
+    compare("Evolved, 6 qubits", evolved, 253)
+    compare("Evolved, 6 qubits", evolved[:2], 2500)
+    compare("Random genomes, 6 qubits", unevolved, 253)
+    for qubits, rows in ((4, 253), (8, 253), (10, 1000), (12, 200), (14, 100), (16, 32), (18, 16)):
+        compare(f"ZZ map, {qubits} qubits", [zz_feature_map(qubits)], rows)
+        compare(f"Efficient SU(2), {qubits} qubits", [efficient_su2(qubits, reps=3)], rows)
+
+    circuit = evolved[0]
+    X = rng.normal(size=(253, circuit.num_parameters))
+    stock = timed(lambda: FidelityStatevectorKernel(feature_map=circuit).evaluate(X))[0]
+    header("Kind, built and evaluated on 253 rows", "ExactKernel", "Lead over FidelityStatevectorKernel")
+    for kind in ("fidelity", "overlap", "projected"):
+        seconds = best_time(lambda kind=kind: ExactKernel(feature_map=circuit, kind=kind).evaluate(X))
+        row(kind, duration(seconds), ratio(stock, seconds))
+
+
+def against_the_limit():
+    """Floating-point rates on one thread. The limit is the best that BLAS reaches on a large product."""
+    square = rng.normal(size=(1500, 1500))
+    with single_threaded_blas():
+        limit = 2 * 1500**3 / best_time(lambda: square @ square, 1.5)
+    header("One thread", "GFLOP/s", "Share of the limit")
+    row("BLAS matrix product (the limit)", f"{limit / 1e9:.1f}", "100%")
+    for qubits in (6, 12):
+        circuit, rows = efficient_su2(qubits, reps=8), 2 ** (16 - qubits) + 64
+        plan = plan_circuit(lower(circuit).circuit, FIDELITY)
+        X = rng.normal(size=(rows, circuit.num_parameters))
+        # After the first layer, each fused pair of rotations costs 14 operations for each amplitude.
+        rate = 14 * 8 * qubits * 2**qubits * rows / best_time(lambda plan=plan, X=X: gram._embed(plan, X, 1))
+        row(f"States, {qubits} qubits", f"{rate / 1e9:.1f}", f"{rate / limit:.0%}")
+        states, out = gram._embed(plan, rng.normal(size=(512, X.shape[1])), 1), np.empty((512, 512))
+        seconds = best_time(lambda plan=plan, s=states, out=out: gram._fill(plan, 1.0, s, s, False, out, 1))
+        rate = 8 * 2**qubits * out.size / seconds
+        row(f"Gram matrix, {qubits} qubits", f"{rate / 1e9:.1f}", f"{rate / limit:.0%}")
+
+
+if __name__ == "__main__":
+    parts = {"peers": against_peers, "limit": against_the_limit}
+    for name in arguments(__doc__, parts).only:
+        parts[name]()
