@@ -51,7 +51,7 @@ def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[
     }
     return fields | {"seed": args.seed, "notes": data.notes}, [
         results.evaluation_paragraph(result),
-        f"The circuit of each split (the search selected on search_score; it is not a test score):\n{diagnostics}",
+        f"The circuit of each split (search_score is not a test score):\n{diagnostics}",
     ]
 
 
@@ -129,6 +129,6 @@ def _score_unseen(model: Any, X: Any, y: np.ndarray, args: Namespace) -> tuple[d
         words += " Its file does not list its training rows, so this is a test score only if these are new."
     elif len(rows) < len(y):
         words += (
-            f" The other {len(y) - len(rows):,} were left out: they are rows that its fit did not test on."
+            f" The other {len(y) - len(rows):,} were left out: they are training rows, or copies of them."
         )
     return fields, words

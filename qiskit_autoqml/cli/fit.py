@@ -110,14 +110,15 @@ def _training_rows(model: Any, data: Any, test: Any, result: Any) -> tuple[dict[
     total, tested = len(data.target), 0 if result is None else len(result.predictions)
     given = total - (int(test.sum()) if np.ndim(test) else tested)
     selection = len(getattr(model, "validation_rows_", ()))
-    words = f"The model was trained on {'all' if given - selection == total else f'{given - selection:,} of the'} {total:,} rows."
+    trained = given - selection
+    words = f"The model was trained on {'all' if trained == total else f'{trained:,} of the'} {total:,} rows."
     if selection:
         words += f" Another {selection:,} chose its circuit, as in the paper."
     if result is None:
         words += " None was held out, so it has no test score; evaluate gives one."
     else:
         words += f" It never saw the {total - given:,} held-out rows; to use those too, pass --holdout 0."
-    return {"total": total, "trained": given - selection, "selection": selection, "tested": tested}, words
+    return {"total": total, "trained": trained, "selection": selection, "tested": tested}, words
 
 
 def _run_held_out(model: Any, data: Any, result: Any, args: Namespace, console: Console) -> tuple[dict, str]:

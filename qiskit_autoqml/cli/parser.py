@@ -102,7 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
         "files",
         metavar="FILE",
         nargs="*",
-        help="the extension picks the format: .qpy, .qasm (OpenQASM 3), .png, .svg, .pdf or .py (the predictor)",
+        help="by extension: .qpy, .qasm (OpenQASM 3), a picture (.png, .svg, .pdf) or the predictor (.py)",
     )
     export.add_argument("-o", "--out", metavar="FILE", action="append", default=[], help="the same as FILE")
     export.add_argument(

@@ -1,5 +1,6 @@
 """The user's files: checking outputs early, and reading labelled data."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,9 @@ def read_labelled(path: str, args: Namespace, console: Console, **overrides: Any
             f"{path} has no labels. Put each class's images in a folder of its own, or give a table of "
             "file names and labels."
         )
+    if Path(path).is_dir():
+        # Shorter to read, and a report that is passed on does not show the user's folders.
+        data.notes = [note.replace(f" {Path(path)}{os.sep}", " ") for note in data.notes]
     console.note(f"Read {described(data)} from {path}.", *data.notes)
     return data
 

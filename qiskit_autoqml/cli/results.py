@@ -30,8 +30,7 @@ def search_fields(model: Any) -> dict[str, Any]:
 
 
 def search_paragraphs(model: Any) -> list[str]:
-    front = model.pareto_front_.drop(columns=["guarded_loss", "balance"], errors="ignore")
-    front = front.assign(chosen=np.where(front["chosen"], "<--", ""))
+    front = model.pareto_front_.assign(chosen=np.where(model.pareto_front_["chosen"], "<--", ""))
     table = front.to_string(float_format="{:.3f}".format, formatters={"C": "{:.3g}".format})
     name, count = type(model).__name__ + ".paper()" * (model.protocol == "paper"), len(model.history_)
     return [

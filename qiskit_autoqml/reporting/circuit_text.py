@@ -23,14 +23,12 @@ def check_model(model: Any) -> None:
 def rounded_circuit(model: Any) -> QuantumCircuit:
     """The chosen circuit with angles cut to three digits, to draw and not to run."""
     check_model(model)
+    exact = model.feature_map_ if isinstance(model, KernelEstimator) else model.circuit_
     if model.protocol == "paper":
         # Its factors are multiples of pi, which Qiskit prints as such.
-        return model.feature_map_ if isinstance(model, KernelEstimator) else model.circuit_
-    if isinstance(model, KernelEstimator):
-        circuit, width = model._circuit, model.feature_map_.num_qubits
-    else:
-        circuit, width = model._circuit.with_dense_features(), model.circuit_.num_qubits
-    return Circuit(width, circuit.gates, np.vectorize(_rounded, otypes=[float])(circuit.angles)).to_qiskit()
+        return exact
+    angles = np.vectorize(_rounded, otypes=[float])(model._circuit.angles)
+    return Circuit(exact.num_qubits, model._circuit.gates, angles).to_qiskit()
 
 
 def feature_names(model: Any) -> list[str]:

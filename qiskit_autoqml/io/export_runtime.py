@@ -1,0 +1,180 @@
+"""A quantum-inspired model from qiskit-autoqml, which needs only NumPy.
+
+``predict(X)`` takes raw rows, as the model did: a 2-D array, or named columns (a DataFrame, a dict of
+columns or a list of dicts), or grey images of shape (n, height, width) in the range that it was fitted on.
+A classifier also has ``predict_proba(X)``. ``MODEL`` holds the weights, ``"labels"`` and ``"classes"``.
+"""
+
+import base64
+import io
+import itertools
+import json
+from typing import Any
+
+import numpy as np
+
+_BLOCK_VALUES = 2**20
+_PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_GAPS = ("", "nan", "NaN", "NA", "N/A", "?", "None", "NaT", "<NA>")
+MODEL: dict[str, Any] = {}
+
+
+def predict(X: Any) -> np.ndarray:
+    """The class, or the target, of each row."""
+    outputs = _outputs(X)
+    if MODEL["classes"] is None:
+        return outputs[:, 0]
+    if "readout" in MODEL:
+        return np.array(MODEL["classes"])[outputs.argmax(axis=1)]
+    return np.array(MODEL["classes"])[_elected(outputs)]
+
+
+def predict_proba(X: Any) -> np.ndarray:
+    """The probability of each of ``MODEL["classes"]``."""
+    if MODEL["classes"] is None:
+        raise ValueError("This model is a regressor, and has no probabilities.")
+    outputs = _outputs(X)
+    if "readout" in MODEL:
+        return outputs
+    worst = np.full((len(outputs), len(MODEL["classes"])), np.inf)
+    for margin, (a, b) in zip(outputs.T, itertools.combinations(range(worst.shape[1]), 2), strict=True):
+        worst[:, a], worst[:, b] = np.minimum(worst[:, a], margin), np.minimum(worst[:, b], -margin)
+    # Where votes go round in a circle, the elected class must still be the likeliest.
+    worst[np.arange(len(worst)), _elected(outputs)] = worst.max(axis=1) + 1e-9
+    logs = -np.logaddexp(0, -MODEL["sharpness"] * worst)
+    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _elected(margins: np.ndarray) -> np.ndarray:
+    """libsvm's rule: each pair of classes casts a vote, and a tie goes to the earlier class."""
+    classes = len(MODEL["classes"])
+    winners = np.where(margins > 0, *np.triu_indices(classes, 1))
+    return np.argmax([(winners == code).sum(axis=1) for code in range(classes)], axis=0)
+
+
+def _outputs(X: Any) -> np.ndarray:
+    """Class probabilities if the qubits are read out; otherwise the SVM's margin for each pair of classes."""
+    rows = _table(X) if MODEL["image_shape"] is None else np.asarray(X)
+    if MODEL["image_shape"] is not None and rows.ndim != 3:
+        raise ValueError(f"Expected grey images of shape (n, height, width), got shape {rows.shape}.")
+    if not len(rows) or not np.isfinite(rows).all():
+        raise ValueError("X is empty, or contains NaN or infinity.")
+    step = max(1, _BLOCK_VALUES // max(rows[0].size, len(MODEL.get("readout", MODEL.get("support")))))
+    blocks = (_states(_features(rows[start : start + step])) for start in range(0, len(rows), step))
+    if "readout" in MODEL:
+        return np.concatenate([_outcomes(states) @ MODEL["readout"] for states in blocks])
+    support = _states(MODEL["support"])
+    return np.concatenate([_kernel(states, support) @ MODEL["weights"] + MODEL["bias"] for states in blocks])
+
+
+def _table(X: Any) -> np.ndarray:
+    labels = MODEL["labels"]
+    if isinstance(X, list) and X and isinstance(X[0], dict):
+        X = {name: [row[name] for row in X] for name in X[0]}
+    if hasattr(X, "keys") and labels is not None:
+        named = {str(name): X[name] for name in X}
+        if absent := [label for label in labels if label not in named]:
+            raise ValueError(f"X lacks columns that the model needs: {absent}.")
+        columns = [np.asarray(named[label], dtype=object) for label in labels]
+    else:
+        cells = np.asarray(X, dtype=float if labels is None else object)
+        if cells.shape[1:] != (MODEL["width"],):
+            raise ValueError(f"Expected a table of shape (n, {MODEL['width']}), got shape {cells.shape}.")
+        if labels is None:
+            return cells
+        columns = list(cells.T)
+    measured = [
+        [np.nan if str(cell) in _GAPS else float(cell) for cell in columns[k]] for k in MODEL["numbers"]
+    ]
+    measured += [
+        [np.nan if str(cell) in _GAPS else _days(cell) for cell in columns[k]] for k in MODEL["dates"]
+    ]
+    parts = [
+        np.where(np.isnan(part), fill, part) for part, fill in zip(measured, MODEL["medians"], strict=True)
+    ]
+    for place, categories in zip(MODEL["texts"], MODEL["categories"], strict=True):
+        texts = np.array([_text(cell, categories) for cell in columns[place]], dtype=object)
+        parts += [texts == category for category in categories]
+    return np.column_stack(parts).astype(float)
+
+
+def _days(cell: Any) -> float:
+    if hasattr(cell, "total_seconds"):
+        return cell.total_seconds() / 86400
+    if getattr(cell, "tzinfo", None) is not None:
+        return cell.timestamp() / 86400
+    return float(np.datetime64(cell, "us").astype(np.int64)) / 86400e6
+
+
+def _text(cell: Any, categories: list[str]) -> str:
+    text = str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+    return "" if text in _GAPS and not (isinstance(cell, str) and text in categories) else text
+
+
+def _features(rows: np.ndarray) -> np.ndarray:
+    if MODEL["image_shape"] is not None:
+        down, across = map(_resizer, rows.shape[1:], MODEL["image_shape"])
+        rows = down @ rows.astype(np.float32) @ across.T
+        rows = (_autoencoded(rows) if "levels" in MODEL else rows).reshape(len(rows), -1)
+    features = ((rows - MODEL["centre"]) @ MODEL["projection"]).clip(-MODEL["limit"], MODEL["limit"])
+    if "bounds" not in MODEL:
+        return features
+    low, high = MODEL["bounds"]
+    return (2 * np.pi * (features - low) / np.where(high > low, high - low, np.inf)).clip(0, 2 * np.pi)
+
+
+def _resizer(source: int, target: int) -> np.ndarray:
+    """Antialiased bilinear weights along one axis, of shape (target, source)."""
+    distances = np.arange(source) + 0.5 - (np.arange(target)[:, None] + 0.5) * source / target
+    weights = (1 - np.abs(distances) / max(1, source / target)).clip(0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _autoencoded(images: np.ndarray) -> np.ndarray:
+    """Three rounds of 3 x 3 convolution, ReLU and 2 x 2 max pooling, from 28 x 28."""
+    (black, white), (down, across) = MODEL["levels"], map(_resizer, images.shape[1:], (28, 28))
+    maps = ((down @ images @ across.T - black) / (white - black))[:, None]
+    for layer in range(3):
+        padded = np.pad(maps, ((0, 0), (0, 0), (1, 1), (1, 1)))
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
+        maps = np.einsum("ncyxij,kcij->nkyx", windows, MODEL[f"filters{layer}"], optimize=True)
+        maps, odd = (maps + MODEL[f"biases{layer}"][:, None, None]).clip(0), maps.shape[2] % 2
+        maps = np.pad(maps, ((0, 0), (0, 0), (0, odd), (0, odd)))
+        maps = maps.reshape(*maps.shape[:2], maps.shape[2] // 2, 2, -1, 2).max(axis=(3, 5))
+    return maps
+
+
+def _states(features: np.ndarray) -> np.ndarray:
+    """Each qubit's two amplitudes for each row, of shape (qubits, rows, 2)."""
+    states = np.zeros((MODEL["qubits"], len(features), 2), complex)
+    states[..., 0] = 1
+    for (axis, qubit, _, feature), (scale, offset) in zip(MODEL["gates"], MODEL["angles"], strict=True):
+        half = (offset + (scale * features[:, [feature]] if feature >= 0 else 0)) / 2
+        states[qubit] = np.cos(half) * states[qubit] - 1j * np.sin(half) * (states[qubit] @ _PAULIS[axis].T)
+    return states
+
+
+def _kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    overlaps = (a.conj() @ b.T for a, b in zip(left, right, strict=True))
+    if MODEL["kernel"] == "projected":
+        return np.exp(-2 * sum(1 - np.abs(overlap) ** 2 for overlap in overlaps))
+    product = next(overlaps)
+    for overlap in overlaps:
+        product *= overlap
+    return product.real if MODEL["kernel"] == "overlap" else np.abs(product) ** 2
+
+
+def _outcomes(states: np.ndarray) -> np.ndarray:
+    """The chance of each bit string, with qubit 0 as the least significant bit."""
+    chances = np.ones((states.shape[1], 1))
+    for qubit in np.abs(states) ** 2:
+        chances = (qubit[:, :, None] * chances[:, None]).reshape(len(chances), -1)
+    return chances
+
+
+def _load(text: str) -> None:
+    """Fill ``MODEL`` from an .npz archive of plain arrays, one of which is JSON."""
+    with np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False) as archive:
+        MODEL.update(archive)
+    MODEL.update(json.loads(MODEL.pop("json").tobytes()))

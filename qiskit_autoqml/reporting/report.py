@@ -1,0 +1,158 @@
+"""`write_report`: one HTML file that needs no network, script or other file."""
+
+import base64
+import io
+import platform
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.transpiler import CouplingMap
+
+from qiskit_autoqml import __version__
+from qiskit_autoqml.estimators.kernel_model import KernelEstimator
+from qiskit_autoqml.reporting import plots_boundary, plots_circuit, plots_inputs, plots_scores, plots_search
+from qiskit_autoqml.reporting.circuit_text import check_model, parameter_legend, rounded_circuit
+from qiskit_autoqml.reporting.evaluation import Evaluation
+from qiskit_autoqml.reporting.plots_probe import sampled_rows
+from qiskit_autoqml.reporting.plots_style import FIGURE_SIZE
+from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
+
+_PACKAGES = ("qiskit", "qiskit-machine-learning", "qiskit-aer", "scikit-learn", "pymoo", "numba", "numpy")
+# Text stays text, so the browser supplies any script's letters; the salt makes the bytes repeat.
+_SVG_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "report", "text.usetex": False}
+_PRICED_ROWS, _SHOTS, _HEAVY_HEX_DISTANCE = 100, 1024, 7
+
+
+def write_report(
+    model: Any,
+    path: PathLike,
+    X: Any = None,
+    y: Any = None,
+    *,
+    evaluation: Evaluation | None = None,
+    notes: Iterable[str] = (),
+    details: Mapping[str, str] | None = None,
+    device_cost: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a self-contained HTML report. Nothing is searched again, and nothing runs on a backend.
+
+    Parameters
+    ----------
+    model : fitted AutoQSVC, AutoQSVR or EQC, or Evaluation
+        An evaluation stands for its scores and its first split's model.
+    path : path
+    X, y : optional
+        Rows for the plots that need data. No score is computed from them.
+    evaluation : Evaluation, optional
+        The held-out scores. Without them, the report says that there is no test score.
+    notes : list of str
+        Warnings about the data, such as a reader's ``notes``.
+    details : dict, optional
+        Further rows for the table that describes the run.
+    device_cost : str, optional
+        What a run on a backend took. By default the report estimates the cost of predicting.
+    overwrite : bool
+
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> from sklearn.datasets import load_iris
+    >>> from qiskit_autoqml import AutoQSVC, evaluate
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = evaluate(AutoQSVC(generations=1), X, y, test=0.25)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(result, os.path.join(folder, "iris.html"), X, y)
+    ...     os.listdir(folder)
+    ['iris.html']
+    """
+    if isinstance(model, Evaluation):
+        model, evaluation = model.models[0], model
+    check_model(model)
+    check_writable(path, overwrite=overwrite)
+    if X is not None:
+        X, y = sampled_rows(model, X, y)
+    with matplotlib.rc_context(_SVG_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        pictures = _pictures(model, X, y, evaluation)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+    page = template.render(
+        name=type(model).__name__ + ".paper()" * (model.protocol == "paper"),
+        model=model,
+        circuit=rounded_circuit(model),
+        legend=parameter_legend(model),
+        evaluation=evaluation,
+        pictures=pictures,
+        notes=list(dict.fromkeys([*notes, *(evaluation.notes if evaluation else ()), *model.notes_])),
+        device_cost=device_cost or _estimated_cost(model, X),
+        details=dict(details or {}),
+        run=_run_facts(model),
+    )
+    with write_atomically(path) as file:
+        file.write(page.encode("utf-8", "backslashreplace"))
+
+
+def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict[str, str]:
+    """Each plot that applies, as a data URL."""
+    plots: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
+        "front": (plots_search.plot_pareto_front, (model,)),
+        "convergence": (plots_search.plot_convergence, (model,)),
+    }
+    if evaluation is not None:
+        plots["scores"] = plots_scores.plot_scores, (evaluation,)
+        plots["confusion"] = plots_scores.plot_confusion_matrix, (evaluation,)
+    if X is not None:
+        plots["features"] = plots_inputs.plot_feature_use, (model, X)
+        plots["qubits"] = plots_circuit.plot_qubit_contributions, (model, X)
+        if plots_boundary.has_plane(model):
+            plots["boundary"] = plots_boundary.plot_decision_boundary, (model, X, y)
+        if isinstance(model, KernelEstimator):
+            plots["kernel"] = plots_circuit.plot_kernel_matrix, (model, X, y)
+    pictures = {"circuit": _data_url(plots_circuit.circuit_figure(model))}
+    for name, (plot, arguments) in plots.items():
+        figure = Figure(FIGURE_SIZE, layout="constrained")
+        plot(*arguments, ax=figure.add_subplot())
+        pictures[name] = _data_url(figure)
+    return pictures
+
+
+def _data_url(figure: Figure) -> str:
+    figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _estimated_cost(model: Any, X: Any) -> str:
+    if X is None:
+        return "Estimating it needs rows of data."
+    rows = X[:_PRICED_ROWS]
+    lattice = CouplingMap.from_heavy_hex(_HEAVY_HEX_DISTANCE)
+    device = GenericBackendV2(lattice.size(), coupling_map=lattice, seed=0)
+    try:
+        cost = model.on_backend(device, shots=_SHOTS).estimate(rows)
+    except (ValueError, MemoryError) as error:
+        return f"It cannot be estimated: {error}"
+    return (
+        f"Predicting {len(rows)} rows at {_SHOTS} shots would take {cost}. This is an estimate for a generic "
+        f"heavy-hex device of {device.num_qubits} qubits, by IBM's rule of thumb for timing; nothing was run."
+    )
+
+
+def _run_facts(model: Any) -> dict[str, str]:
+    # The search's identity lists the settings that are not at their defaults.
+    identity = model._progress.identity
+    settings = {key: identity[key] for key in identity if key not in ("estimator", "data", "random_state")}
+    versions = [f"qiskit-autoqml {__version__}", *(f"{name} {version(name)}" for name in _PACKAGES)]
+    return {
+        "Seed": str(model._progress.seed),
+        "Settings": ", ".join(f"{key}={value}" for key, value in settings.items()) or "the defaults",
+        "Generations": f"{len(model.history_):,} (stop reason: {model.stop_reason_})",
+        "Versions": ", ".join([*versions, f"Python {platform.python_version()}"]),
+    }

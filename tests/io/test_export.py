@@ -1,0 +1,162 @@
+"""Exports, checked against Qiskit's importers and against the model's own predictions."""
+
+import json
+import runpy
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from qiskit import qasm3, qpy
+from qiskit.quantum_info import SparsePauliOp, Statevector
+from sklearn.datasets import load_digits, load_iris, make_classification
+from sklearn.preprocessing import StandardScaler
+
+import qiskit_autoqml as aq
+from qiskit_autoqml.circuits.circuit import CX, RX, RY, RYY, RZ, Circuit, Gate
+
+IRIS = load_iris(return_X_y=True)
+HOSTILE = '"""\nraise SystemExit(7) # \\ $x$ é'
+
+
+def using(model, gates, qubits):
+    """A fitted model with these gates in place of its evolved ones."""
+    row = model.chosen_
+    if isinstance(model, aq.EQC):
+        model._candidates[row]["circuit"] = Circuit.from_gates(model._circuit.num_qubits, gates)
+    else:
+        model._finalists[row] = replace(model._finalists[row], circuit=Circuit.from_gates(qubits, gates))
+    return model.select(row)
+
+
+def mixed_gates(model, qubits=3):
+    """Every rotation, with offsets, on features that the model has kept."""
+    rng, features = np.random.default_rng(0), model._training["features"]
+    return [
+        Gate(
+            kind,
+            qubit,
+            feature=rng.choice([-1, *features, *features]),
+            scale=rng.random(),
+            offset=rng.random(),
+        )
+        for kind in (RY, RZ, RX, RY)
+        for qubit in range(qubits)
+    ]
+
+
+def exported(model, tmp_path):
+    aq.export_numpy(model, tmp_path / "predictor.py", overwrite=True)
+    return runpy.run_path(str(tmp_path / "predictor.py"))
+
+
+def assert_same(model, predictor, X, tolerance=1e-8):
+    assert predictor["predict"](X).tolist() == model.predict(X).tolist()
+    np.testing.assert_allclose(predictor["predict_proba"](X), model.predict_proba(X), atol=tolerance)
+
+
+@pytest.mark.parametrize("kernel", ["fidelity", "overlap", "projected"])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_predictor_agrees_for_every_kernel(kernel, classes, tmp_path):
+    X, y = make_classification(120, 6, n_informative=4, n_classes=classes, random_state=0)
+    model = aq.AutoQSVC(generations=1, kernel=kernel, num_qubits=4, random_state=0).fit(X, y)
+    model = using(model, mixed_gates(model), 3)
+    assert_same(model, exported(model, tmp_path), np.random.default_rng(0).normal(0, 4, (500, 6)))
+
+
+def test_predictor_reads_raw_tables_and_keeps_text_as_data(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({HOSTILE: rng.normal(size=90), "kind": rng.choice(["a", HOSTILE, "NA", None], 90)})
+    X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 999, 90), "D")
+    y = np.where(X[HOSTILE] + (X["kind"] == "a") + (X["day"].dt.year > 2020) > 1, HOSTILE, "plain")
+    X.iloc[::9, 0], X.iloc[::11, 2] = np.nan, pd.NaT
+    model = aq.AutoQSVC(generations=1, max_cluster=1, reducer="pca", random_state=0).fit(X, y)
+    predictor = exported(model, tmp_path)
+    assert_same(model, predictor, X)
+    assert "SystemExit" not in (tmp_path / "predictor.py").read_text()
+    with pytest.raises(ValueError, match="lacks columns"):
+        predictor["predict"](X.iloc[:, 1:])
+
+    # As csv.DictReader gives them, in a process that can import nothing of ours.
+    records = X.iloc[:, ::-1].astype(object).where(X.notna(), "").map(str).to_dict("records")
+    script = (
+        "import json, sys; sys.modules.update(dict.fromkeys(['qiskit_autoqml', 'qiskit', 'pandas']));"
+        "import predictor; print(json.dumps(predictor.predict(json.load(sys.stdin)).tolist()))"
+    )
+    options = {"input": json.dumps(records), "capture_output": True, "text": True, "cwd": tmp_path}
+    done = subprocess.run([sys.executable, "-c", script], check=True, **options)
+    assert json.loads(done.stdout) == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("reducer", ["auto", None, "cae"])
+def test_predictor_takes_images_of_any_size(reducer, tmp_path):
+    if reducer == "cae":
+        pytest.importorskip("torch")
+        reducer = aq.ConvAutoencoder(epochs=3)
+    images, y = load_digits(n_class=3).images[:90] / 16, load_digits(n_class=3).target[:90]
+    model = aq.AutoQSVC(generations=1, max_cluster=1, reducer=reducer, random_state=0).fit(images, y)
+    predictor = exported(model, tmp_path)
+    for rows in (images, np.kron(images, np.ones((3, 5)))[:, 1:], images[:, 1:, 2:]):
+        assert_same(model, predictor, rows, 1e-3)
+
+
+def test_predictor_for_regression_the_paper_and_eqc(tmp_path):
+    X, y = IRIS
+    regressor = aq.AutoQSVR(generations=1, max_cluster=1, random_state=0).fit(X[:, :3], X[:, 3])
+    np.testing.assert_allclose(
+        exported(regressor, tmp_path)["predict"](X[:, :3]), regressor.predict(X[:, :3])
+    )
+    paper = aq.AutoQSVC.paper(generations=2, num_qubits=1, random_state=0).fit(X, y)
+    assert_same(paper, exported(paper, tmp_path), X)
+    constant = using(paper, [Gate(RX, 0, offset=1.0)], 1)
+    assert_same(constant, exported(constant, tmp_path), X)
+    eqc = using(aq.EQC.paper(generations=2, random_state=0).fit(X, y), [Gate(RY, 1, offset=0.7)], 4)
+    assert_same(eqc, exported(eqc, tmp_path), X * 1.1)
+    gates = [Gate(RY, 0, feature=2, scale=0.8, offset=1.0), Gate(RX, 1, feature=5, scale=0.5, offset=0.4)]
+    eqc = using(aq.EQC(generations=1, random_state=0).fit(X, y), gates, 2)
+    assert_same(eqc, exported(eqc, tmp_path), X)
+
+
+def test_predictor_refuses_what_it_cannot_hold(tmp_path):
+    model = aq.AutoQSVC(generations=1, max_cluster=1, random_state=0).fit(*IRIS)
+    gates = mixed_gates(model)
+    with pytest.raises(ValueError, match=r"without entangling gates.*--select"):
+        exported(using(model, [*gates, Gate(CX, 0, 1), *gates], 3), tmp_path)
+    scaled = aq.AutoQSVC(generations=1, max_cluster=1, reducer=StandardScaler()).fit(*IRIS)
+    with pytest.raises(ValueError, match="StandardScaler"):
+        exported(scaled, tmp_path)
+    assert not list(tmp_path.iterdir())
+    cancelling = using(model, [*gates, Gate(CX, 0, 1)], 3)
+    assert_same(cancelling, exported(cancelling, tmp_path), IRIS[0])
+
+
+def test_qasm_and_qpy_keep_the_order_of_more_than_ten_parameters(tmp_path):
+    X, y = make_classification(60, 30, random_state=0)
+    X = pd.DataFrame(X, columns=[f"{HOSTILE}{k}" for k in range(30)])
+    model = aq.AutoQSVC.paper(generations=1, random_state=0).fit(X, y)
+    assert model.feature_map_.num_parameters > 10
+    aq.export_qasm(model, tmp_path / "c.qasm")
+    aq.export_qpy(model, tmp_path / "c.qpy")
+    with open(tmp_path / "c.qpy", "rb") as file:
+        (from_qpy,) = qpy.load(file)
+    assert from_qpy.metadata["features"][0] == f"{HOSTILE}0"
+    row = model.encode(X)[0]
+    expected = Statevector(model.feature_map_.assign_parameters(row)).data
+    for circuit in (from_qpy, qasm3.load(tmp_path / "c.qasm")):
+        np.testing.assert_allclose(Statevector(circuit.assign_parameters(row)).data, expected, atol=1e-10)
+    with pytest.raises(FileExistsError):
+        aq.export_qasm(model, tmp_path / "c.qasm")
+
+
+@pytest.mark.parametrize("feature_map", ["rx", "zz"])
+def test_exported_eqc_gives_its_probabilities(feature_map, tmp_path):
+    X, y = IRIS
+    model = aq.EQC.paper(feature_map, generations=2, random_state=0).fit(X, y)
+    model = using(model, [Gate(RYY, 0, 2, offset=0.9), Gate(RX, 3, offset=0.3)], 4)
+    aq.export_qasm(model, tmp_path / "c.qasm")
+    state = Statevector(qasm3.load(tmp_path / "c.qasm").assign_parameters(model.encode(X)[0]))
+    observables = json.loads((tmp_path / "c.qasm").read_text().split("// observables:")[1])
+    values = [state.expectation_value(SparsePauliOp.from_list(terms)).real for terms in observables]
+    np.testing.assert_allclose(values, model.predict_proba(X[:1])[0], atol=1e-10)
