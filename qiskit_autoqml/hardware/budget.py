@@ -112,6 +112,9 @@ class Budget:
         What has been submitted, whether or not it succeeded.
     """
 
+    seconds: float
+    spent: Estimate
+
     def __init__(self, seconds: float = DEFAULT_SECONDS) -> None:
         if isinstance(seconds, bool) or not isinstance(seconds, Real) or not float(seconds) >= 0:
             raise ValueError(

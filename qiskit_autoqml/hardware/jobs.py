@@ -15,7 +15,7 @@ def build(job: list[Pub], planner: Planner) -> tuple[list, list[dict[str, Any]]]
     """The PUBs to submit, and a JSON manifest that is all that :func:`decode` needs to know of them."""
     pubs, manifest, tiler = [], [], planner.tiler
     for pub in job:
-        template, settings, reading, _ = pub.procedure
+        template, settings, reading = pub.procedure[:3]
         tiles = tiler.tiles(template)[: pub.tiles]
         runs = np.concatenate([experiment.angles(items) for experiment, items in pub.parts])
         # Runs fill the tiles of one circuit, then of the next, and start over if there is room.

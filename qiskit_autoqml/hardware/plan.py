@@ -24,12 +24,17 @@ IDLE_CIRCUITS = 4
 
 
 class Procedure(NamedTuple):
-    """How an item is measured: ``settings`` runs of ``template``, each reduced to a ``reading``."""
+    """How an item is measured: ``settings`` runs of ``template``, repeated and reduced to a ``reading``."""
 
     template: Template
     settings: int
     reading: Reading
     corrects_depolarising: bool
+    repeats: int = 1
+
+    @property
+    def runs(self) -> int:
+        return self.settings * self.repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +63,7 @@ class Pub:
 
     @property
     def runs(self) -> int:
-        return self.procedure.settings * sum(len(items) for _, items in self.parts)
+        return self.procedure.runs * sum(len(items) for _, items in self.parts)
 
     @property
     def circuits(self) -> int:
@@ -70,8 +75,8 @@ class Pub:
 
     @property
     def tiles(self) -> int:
-        repeats = self.circuits * self.capacity // self.runs
-        return math.ceil(repeats * self.runs / self.circuits)
+        once = self.runs // self.procedure.repeats
+        return math.ceil(self.circuits * self.capacity // once * once / self.circuits)
 
 
 @dataclass(frozen=True)
@@ -89,14 +94,14 @@ class Planner:
     def circuits(self, procedure: Procedure, items: int) -> int:
         """How many circuits ``items`` take, calibration included."""
         pub = self._empty_pub(procedure)
-        return math.ceil(items * procedure.settings / pub.capacity) + pub.calibration * (items > 0)
+        return math.ceil(items * procedure.runs / pub.capacity) + pub.calibration * (items > 0)
 
     def _circuits_per_job(self, pub: Pub) -> int:
         """The circuits of this kind that would fill a job."""
         template = pub.procedure.template
         bits = len(template.measured)
         numbers = template.num_angles + reading_size(pub.procedure.reading, bits)
-        smallest = math.ceil(pub.procedure.settings / pub.capacity) + pub.calibration
+        smallest = math.ceil(pub.procedure.runs / pub.capacity) + pub.calibration
         if smallest * self.shots > self.max_executions:
             raise ValueError(
                 f"The smallest job here is {smallest} circuits of {self.shots:,} shots, more than "
@@ -135,7 +140,7 @@ class Planner:
             for pub in others
         )
         free = full - taken - last.calibration
-        return (free * last.capacity - last.runs) // procedure.settings
+        return (free * last.capacity - last.runs) // procedure.runs
 
     def estimate(self, jobs: list[list[Pub]]) -> Estimate:
         circuits = sum(pub.circuits + pub.calibration for job in jobs for pub in job)

@@ -84,7 +84,7 @@ class Service:
         if self.sampler is not None and self.sampler_options:
             raise ValueError("sampler_options are for the sampler made from a backend. Set them on your own.")
         # A sampler may simulate a real backend's target, or wrap anything at all.
-        self.runs_on = self.backend if self.sampler is None else _backend_of(self.sampler)
+        self.runs_on: Any = self.backend if self.sampler is None else _backend_of(self.sampler)
         unknown = self.sampler is not None and self.runs_on is None
         self.billed = (
             not isinstance(self.sampler, StatevectorSampler) if unknown else not is_local(self.runs_on)
@@ -113,7 +113,8 @@ class Service:
         """Whether tiles side by side will run. Someone else's simulator needs tensor networks for that."""
         if self.billed or self.is_immediate:
             return True
-        return is_aer(self.runs_on) and self.runs_on.options.get("method") == "matrix_product_state"
+        method = self.runs_on.options.get("method") if is_aer(self.runs_on) else None
+        return method == "matrix_product_state"
 
     @property
     def identity(self) -> tuple:

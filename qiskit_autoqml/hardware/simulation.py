@@ -96,7 +96,7 @@ class TileSimulator:
 
     def _on_aer(self, backend: Any, pieces: list[Piece], shots: int) -> list[BitArray]:
         noise = backend.options.get("noise_model")
-        # Without noise, drawing from Aer's probabilities is ten times as fast as its own sampling.
+        # Without noise, drawing from Aer's probabilities is several times as fast as its own sampling.
         exact = (
             (noise is None or noise.is_ideal())
             and backend.options.get("method") not in _SAMPLING_METHODS
@@ -107,7 +107,8 @@ class TileSimulator:
             parameter_binds=[dict(zip(c.parameters, values.T, strict=True)) for c, _, values in pieces],
             shots=1 if exact else shots,
             seed_simulator=int(self._random.integers(2**31)),
-            runtime_parameter_bind_enable=exact,
+            # With this on, Aer rounds every row's angles to Clifford ones if the first row's are so.
+            runtime_parameter_bind_enable=False,
         ).result()
         if not result.success:
             raise AerError(f"The simulation failed: {result.status}")

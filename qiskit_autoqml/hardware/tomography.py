@@ -46,6 +46,17 @@ def bloch_vectors(zeros: np.ndarray) -> np.ndarray:
     return zeros[..., :3] - zeros[..., 3:]
 
 
+def squared_errors(zeros: np.ndarray, *, on_sphere: bool) -> np.ndarray:
+    """Estimates of the squared error of :func:`bloch_vectors`, or of their directions if ``on_sphere``.
+
+    The readings along an axis and against it would sum to 1, but for the same noise as their difference has.
+    """
+    by_axis = (zeros[..., :3] + zeros[..., 3:] - 1) ** 2
+    if on_sphere:
+        by_axis = by_axis * (1 - np.minimum(bloch_vectors(zeros) ** 2, 1))
+    return by_axis.sum(axis=-1)
+
+
 def pure_states(probabilities: np.ndarray, shots: int) -> np.ndarray:
     """Unit state vectors from ``probabilities`` of shape (rows, settings, outcomes), measured in ``bases``.
 

@@ -24,6 +24,7 @@ from qiskit_autoqml.kernels.backend_methods import (
     Pairs,
     choose_method,
     fits_rows,
+    widen_rows,
 )
 from qiskit_autoqml.kernels.base import checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
@@ -57,7 +58,7 @@ class BackendKernel(FidelityQuantumKernel):
         Seconds of device time for all calls together. The default is no limit on a local simulator, and
         120 anywhere else. A call that would exceed it raises ``BudgetError`` before its first job.
     precision : float, optional
-        The shot noise to aim for in a fidelity, in place of ``shots``.
+        The shot noise to aim for in a fidelity, in place of ``shots``, at the least cost.
     method : {"auto", "rows", "pairs"}
         Measure each row's state, or each pair by compute-uncompute. "auto" picks for each cluster.
     known_rows : array, optional
@@ -66,7 +67,7 @@ class BackendKernel(FidelityQuantumKernel):
     mitigation : bool
         Correct readout error and depolarising noise, with a few calibration circuits in each job.
     enforce_psd : bool
-        Project a training matrix that was measured by pairs onto the positive semidefinite ones.
+        Project a training matrix onto the positive semidefinite ones.
     tiles : int, optional
         The most copies to run side by side. The default is as many as fit on a device's good qubits.
     journal : path or False, optional
@@ -156,7 +157,10 @@ class BackendKernel(FidelityQuantumKernel):
             abandon_jobs=abandon_jobs,
         )
         super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
-        self._kind, self._method, self.gamma = kind, method, gamma
+        self._kind, self._method, self._precision, self.gamma = kind, method, precision, gamma
+        # Each qubit's noise lowers an entry by about 0.5 / shots, which on a wide map outgrows the scatter.
+        width = sum(cluster.num_qubits for cluster in self._clusters)
+        self._corrects_bias = mitigation and width > math.sqrt(self.shots)
         self._known_rows = None
         if known_rows is not None:
             self._known_rows = checked_rows(known_rows, self.num_features, "known_rows").copy()
@@ -203,10 +207,14 @@ class BackendKernel(FidelityQuantumKernel):
         matrix = np.ones(shape)
         for method, values in zip(methods, readings, strict=True):
             factor = method.factor(values)
+            if self._corrects_bias and (excess := method.excess_distance(values)) is not None:
+                # A qubit's fidelity is 1 less a quarter of the squared distance.
+                factor = factor - excess if self._code == PROJECTED else factor + excess * (factor - 0.5) / 2
             matrix = matrix * (np.exp(-self.gamma / 2 * factor) if self._code == PROJECTED else factor)
         matrix = np.clip(matrix.real, -1 if self._code == OVERLAP else 0, 1)
         if Y is None:
-            if self.enforce_psd and any(isinstance(method, Pairs) for method in methods):
+            # Plain products of measured states are positive semidefinite already.
+            if self.enforce_psd and (self._corrects_bias or any(isinstance(m, Pairs) for m in methods)):
                 matrix = nearest_kernel_matrix(matrix)
             matrix = (matrix + matrix.T) / 2
             np.fill_diagonal(matrix, 1)
@@ -229,6 +237,8 @@ class BackendKernel(FidelityQuantumKernel):
             rows = ClusterRows(cluster, copy, X, Y, is_known and fits_rows(cluster, self._code))
             if not rows.is_constant:
                 methods.append(choose_method(rows, self._code, self._runner, self._method))
+        if self._precision is None:
+            widen_rows(methods, self._runner)
         return methods
 
     def __repr__(self) -> str:

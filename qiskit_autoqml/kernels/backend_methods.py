@@ -29,6 +29,9 @@ from qiskit_autoqml.hardware.runner import Runner
 from qiskit_autoqml.support.memory import require_memory
 
 MAX_ROW_QUBITS = max(tomography.SETTINGS)
+# Pairs run circuits twice as deep, and their correction magnifies shot noise.
+_NOISY_PAIRS_VARIANCE = 2
+_MAX_REPEATS = 4
 _EQUATOR = tomography.AXES[[0, 1, 3, 4]]
 
 
@@ -80,6 +83,17 @@ class Method(ABC):
     def factor(self, readings: np.ndarray) -> np.ndarray:
         """The cluster's fidelities, complex overlaps or squared distances, from left to right rows."""
 
+    def excess_distance(self, readings: np.ndarray) -> np.ndarray | None:
+        """What shot noise adds, on average, to the squared Bloch distance between rows, if known."""
+        return None
+
+    def _for_sides(self, per_row: np.ndarray) -> np.ndarray:
+        """The sum of a left and a right row's values, for rows that were measured apart."""
+        left, right = self.cluster.left[:, None], self.cluster.right
+        if self.cluster.simulated is not None:
+            return per_row[left]
+        return np.where(left == right, 0, per_row[left] + per_row[right])
+
     def experiment(self) -> Experiment:
         template, settings = self.procedure[:2]
         return Experiment(
@@ -130,6 +144,11 @@ class States(Method):
         overlaps = states[self.cluster.left].conj() @ right.T
         return overlaps if self.has_ancilla else overlaps.real**2 + overlaps.imag**2
 
+    def excess_distance(self, readings: np.ndarray) -> np.ndarray | None:
+        if self.width > 1:
+            return None
+        return self._for_sides(tomography.squared_errors(readings[..., 0], on_sphere=True))
+
 
 class BlochVectors(Method):
     """Each qubit's Bloch vector for each row: all that the projected kernel needs, at any width."""
@@ -152,6 +171,10 @@ class BlochVectors(Method):
         simulated = self.cluster.simulated
         right = points[self.cluster.right] if simulated is None else _bloch_points(simulated, self.width)
         return cdist(points[self.cluster.left], right, "sqeuclidean")
+
+    def excess_distance(self, readings: np.ndarray) -> np.ndarray:
+        errors = tomography.squared_errors(readings.swapaxes(1, 2), on_sphere=self.width == 1)
+        return self._for_sides(errors.sum(axis=1))
 
 
 def _bloch_points(states: np.ndarray, width: int) -> np.ndarray:
@@ -214,7 +237,7 @@ def fits_rows(cluster: Circuit, code: int) -> bool:
 
 
 def choose_method(cluster: ClusterRows, code: int, runner: Runner, method: str) -> Method:
-    """The way that ``method`` names or, for "auto", that takes the fewest circuits from here on."""
+    """The way that ``method`` names or, for "auto", that now takes the fewest circuits for equal error."""
     if code == PROJECTED:
         return BlochVectors(cluster, code, runner)
     if method == "pairs" or not fits_rows(cluster.circuit, code):
@@ -223,4 +246,14 @@ def choose_method(cluster: ClusterRows, code: int, runner: Runner, method: str) 
     if method == "rows" or cluster.simulated is not None:
         return states
     pairs, cost = Pairs(cluster, code, runner), states.circuits()
+    if runner.planner.mitigation:
+        cost //= _NOISY_PAIRS_VARIANCE
     return pairs if pairs.fewest_circuits() < cost and pairs.circuits() < cost else states
+
+
+def widen_rows(methods: list[Method], runner: Runner) -> None:
+    """Repeat each row's measurements on more tiles, as long as a row still takes one circuit at most."""
+    by_row = [method for method in methods if not isinstance(method, Pairs)]
+    share = sum(method.procedure.settings / runner.planner.tiler.capacity(method.width) for method in by_row)
+    for method in by_row:
+        method.procedure = method.procedure._replace(repeats=min(max(int(1 / share), 1), _MAX_REPEATS))

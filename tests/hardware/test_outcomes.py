@@ -35,6 +35,14 @@ def test_probabilities_match_qiskit_on_tiles_without_noise(seed):
     assert sampler.estimate(X[::2]).executions == 0
 
 
+@pytest.mark.parametrize("options", [{}, {"runtime_parameter_bind_enable": True}])
+def test_a_clifford_row_does_not_make_aer_round_the_others(options):
+    circuit = Circuit.from_gates(2, [Gate(RX, 0, feature=0, scale=1), Gate(RX, 1, feature=1, scale=1)])
+    for X in ([[0, 1.0]], [[np.pi, 1.0]], [[1.0, 0]]):
+        found = OutcomeSampler(circuit, [0, 1], AerSimulator(**options), 20_000, 0).probabilities(X)
+        np.testing.assert_allclose(found, exact(circuit, np.array(X), [0, 1]), atol=0.015)
+
+
 def test_more_bits_than_a_byte():
     gates = [Gate(RY, 0, feature=0, scale=1), *(Gate(CX, q, q + 1) for q in range(13)), Gate(RX, 9, offset=1)]
     circuit, X = Circuit.from_gates(14, gates), np.array([[1.0]])

@@ -215,6 +215,19 @@ def test_equal_clusters_have_independent_errors():
     assert rms(found - exact) < 1.5 * np.sqrt(np.mean(exact * (1 - exact)) / 1024)
 
 
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize("kind", ["fidelity", "projected"])
+def test_shot_noise_does_not_add_up_to_a_bias_on_a_wide_map(kind, known):
+    circuit, X, Y = QuantumCircuit(156), rows(20, 156) / 6, rows(20, 156, 1) / 6
+    for qubit, parameter in enumerate(ParameterVector("x", 156)):
+        circuit.ry(parameter, qubit)
+    lost = np.sin((X[:, None] - Y) / 2) ** 2
+    exact = np.prod(1 - lost, axis=2) if kind == "fidelity" else np.exp(-2 * lost.sum(axis=2))
+    kernel = BackendKernel(feature_map=circuit, kind=kind, seed=0, known_rows=Y if known else None)
+    assert abs(np.mean(kernel.evaluate(X, Y) - exact)) < 0.005
+    assert np.linalg.eigvalsh(kernel.evaluate(X)).min() > -1e-10
+
+
 @pytest.mark.parametrize("kind", ["fidelity", "overlap", "projected"])
 def test_known_rows_are_not_measured(oracle, kind):
     X, known = rows(3, 4), rows(20, 4, 1)

@@ -1,0 +1,126 @@
+"""BackendKernel beside the stock FidelityQuantumKernel: device time, error under noise, and speed on Aer."""
+
+import numpy as np
+from qiskit import QuantumCircuit, generate_preset_pass_manager
+from qiskit.circuit import ParameterVector
+from qiskit_aer import AerSimulator
+from qiskit_aer.primitives import SamplerV2
+from qiskit_ibm_runtime.fake_provider import FakeFez, FakeGuadalupeV2
+from qiskit_machine_learning.kernels import FidelityQuantumKernel
+from qiskit_machine_learning.state_fidelities import ComputeUncompute
+from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.model_selection import train_test_split
+from timing import arguments, duration, header, ratio, row, timed
+
+from qiskit_autoqml import EQC, AutoQSVC, BackendKernel, ExactKernel
+from qiskit_autoqml.hardware.budget import Estimate
+from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
+
+SHOTS = 1024
+
+
+def feature_map(entangled):
+    circuit, x = QuantumCircuit(6), ParameterVector("x", 6)
+    for qubit in range(6):
+        circuit.ry(x[qubit], qubit)
+    for qubit in range(5 * entangled):
+        circuit.cx(qubit, qubit + 1)
+    for qubit in range(6):
+        circuit.rx(x[(qubit + 1) % 6], qubit)
+    return circuit
+
+
+MAPS = {"product": feature_map(False), "entangled": feature_map(True)}
+
+
+def rows(count):
+    return np.random.default_rng(0).uniform(0, 1, (count, 6))
+
+
+def rms_error(matrix, circuit, X):
+    errors = matrix - ExactKernel(feature_map=circuit).evaluate(X)
+    return float(np.sqrt(np.mean(errors[np.triu_indices(len(X), 1)] ** 2)))
+
+
+def stock_kernel(circuit, sampler, pass_manager=None):
+    # The stock projection onto positive semidefinite matrices can add error, so it is left off.
+    fidelity = ComputeUncompute(sampler, pass_manager=pass_manager)
+    return FidelityQuantumKernel(feature_map=circuit, fidelity=fidelity, enforce_psd=False)
+
+
+def executions():
+    """The stock kernel is given a noiseless device, on which its entries are binomial; ours is noisy."""
+    backend, X = FakeFez(), rows(190)
+    header("190 rows on FakeFez", "Executions", "Device time", "RMS error", "Fewer executions at equal error")
+    for name, circuit in MAPS.items():
+        exact = ExactKernel(feature_map=circuit).evaluate(X)[np.triu_indices(len(X), 1)]
+        stock_error = np.sqrt(np.mean(exact * (1 - exact)) / SHOTS)
+        stock = Estimate(len(exact) * SHOTS, -(-len(exact) * SHOTS // MAX_EXECUTIONS))
+        row(
+            f"{name}, stock", f"{stock.executions:,}", f"{stock.qpu_seconds:,.0f} s", f"{stock_error:.4f}", ""
+        )
+        kernel = BackendKernel(feature_map=circuit, backend=backend, seed=0)
+        error, cost = rms_error(kernel.evaluate(X), circuit, X), kernel.budget.spent
+        saving = ratio(stock.executions * (stock_error / error) ** 2, cost.executions)
+        row(f"{name}, ours", f"{cost.executions:,}", f"{cost.qpu_seconds:,.0f} s", f"{error:.4f}", saving)
+
+
+def noise():
+    """Both kernels run on Aer with its noise model of the whole device."""
+    X = rows(10)
+    header("10 rows, 1,024 shots", "Stock RMS error", "Ours", "Ratio", "Ours by pairs")
+    for device in (FakeGuadalupeV2(), FakeFez()):
+        simulator = AerSimulator.from_backend(device)
+        pass_manager = generate_preset_pass_manager(2, device, seed_transpiler=0)
+        for name, circuit in MAPS.items():
+            stock = stock_kernel(circuit, SamplerV2.from_backend(simulator, seed=0), pass_manager)
+            theirs = rms_error(stock.evaluate(X), circuit, X)
+            ours, pairs = (
+                rms_error(BackendKernel(feature_map=circuit, seed=0, **options).evaluate(X), circuit, X)
+                for options in ({"backend": device}, {"backend": device, "method": "pairs"})
+            )
+            row(
+                f"{name} on {device.name}",
+                f"{theirs:.4f}",
+                f"{ours:.4f}",
+                f"{ours / theirs:.2f}",
+                f"{pairs:.4f}",
+            )
+
+
+def aer():
+    """The stock kernel runs 25 rows and its time is scaled by the entries, which favours it."""
+    X, scale = rows(100), (100 * 99) / (25 * 24)
+    header("100 rows on Aer", "Stock, scaled from 25 rows", "Ours", "Faster", "Stock RMS error", "Ours")
+    for name, circuit in MAPS.items():
+        # Compile outside the timing.
+        BackendKernel(feature_map=circuit).estimate(X[:2])
+        slow, theirs = timed(lambda c=circuit: stock_kernel(c, SamplerV2(seed=0)).evaluate(X[:25]))
+        fast, ours = timed(lambda c=circuit: BackendKernel(feature_map=c, backend=AerSimulator()).evaluate(X))
+        errors = (f"{rms_error(matrix, circuit, X[: len(matrix)]):.4f}" for matrix in (theirs, ours))
+        row(name, duration(slow * scale), duration(fast), ratio(slow * scale, fast), *errors)
+
+
+def accuracy():
+    backend = FakeFez()
+    header("Held-out accuracy, 2 splits x 3 seeds", "Ideal", "FakeFez", "FakeFez, refitted")
+    for load in (load_iris, load_breast_cancer):
+        features, labels = load(return_X_y=True)
+        for estimator in (AutoQSVC, EQC):
+            scores = []
+            for split in range(2):
+                X, X_test, y, y_test = train_test_split(
+                    features, labels, test_size=0.3, stratify=labels, random_state=split
+                )
+                model = estimator(random_state=split, verbose=False).fit(X, y)
+                ways = [{}] if estimator is EQC else [{}, {"refit": True}]
+                for seed in range(3):
+                    copies = [model, *(model.on_backend(backend, seed=seed, **way) for way in ways)]
+                    scores.append([one.score(X_test, y_test) for one in copies])
+            row(f"{estimator.__name__}, {load.__name__[5:]}", *[*np.mean(scores, axis=0), ""][:3])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (executions, noise, aer, accuracy)}
+    for name in arguments(__doc__, parts).only:
+        parts[name]()
