@@ -83,7 +83,7 @@ class EvolvedEstimator(BaseEstimator):
             work._progress = self._starting_point(search_identity(self, data))
             work.notes_ = []
             for stale in ("image_size_", "pixel_range_", "metadata_"):
-                vars(work).pop(stale, None)
+                work.__dict__.pop(stale, None)
             if data.X.ndim == 3:
                 work.image_size_ = data.X.shape[1:]
                 work.pixel_range_ = float(data.X.min()), float(data.X.max())
