@@ -52,7 +52,7 @@ def save(figure, name):
 
 
 def paper(_):
-    """VQC gets EQC's feature map or its own default, and is credited with the better mean."""
+    """VQC runs twice: with EQC's feature map, and with its own default on features scaled to [0, 1]."""
     sets = {
         "iris": ("rx", lambda seed: load_iris(return_X_y=True)),
         "ad hoc, 2 qubits": ("zz", lambda seed: ad_hoc(2, seed)),
@@ -89,11 +89,13 @@ def paper(_):
                 ]
             )
             curves.append(model.history_.search_loss)
-            vqc_curves.append(np.pad(same.curve, (0, 4000), "edge")[:4000])
+            vqc_curves.append(
+                np.interp(4 * model.history_.generation, 1 + np.arange(len(same.curve)), same.curve)
+            )
         means, worst = np.mean(results, axis=0), np.max(results, axis=0)
         row(name, means[0], f"{means[1]:.0f}", *means[2:5], *(f"{error:.0e}" for error in worst[5:]))
         axes.plot(4 * model.history_.generation, np.mean(curves, axis=0), label="EQC.paper()")
-        axes.plot(np.arange(1, 4001), np.mean(vqc_curves, axis=0), label="VQC, same map")
+        axes.plot(4 * model.history_.generation, np.mean(vqc_curves, axis=0), label="VQC, same map")
         axes.set(title=name, xlabel="loss evaluations", ylabel="training cross entropy", xscale="log")
     axes.legend()
     save(figure, "eqc_loss_curves.png")
@@ -224,9 +226,9 @@ def rows(_):
 def speed(_):
     X, _, y, _ = split(*load_iris(return_X_y=True), 0)
     ours = dense = difference = 0.0
-    for seed in range(SPLITS):
+    for seed in range(5):
         model = EQC.paper(n_jobs=1, random_state=seed).fit(X, y)
-        angles, evaluations = model.encode(X), SPLITS * (1 + 4 * len(model.history_))
+        angles, evaluations = model.encode(X), 5 * (1 + 4 * len(model.history_))
         ours += best_time(partial(model.fit, X, y), 0.3) / evaluations
         search = partial(dense_numpy_search, angles, y, len(model.history_), seed)
         dense += best_time(search, 0.6) / evaluations

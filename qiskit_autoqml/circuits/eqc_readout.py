@@ -12,6 +12,12 @@ def outcome_groups(num_qubits: int, classes: int) -> np.ndarray:
     ]
 
 
+def rounded(readout: np.ndarray) -> np.ndarray:
+    """The readout on a grid so coarse that no observable has a term below 1e-8, which Qiskit would drop."""
+    steps = 2**26 / len(readout)
+    return np.diff(np.rint(readout.cumsum(axis=1) * steps), axis=1, prepend=0) / steps
+
+
 def observables(readout: np.ndarray, num_qubits: int) -> list[SparsePauliOp]:
     """For each class, the sum of Z/I strings whose diagonal, over the lowest qubits, is its column."""
     weights = readout.T

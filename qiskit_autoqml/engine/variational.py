@@ -5,7 +5,7 @@ has the columns KIND, QUBIT and PARTNER. ``readout[outcome, k]`` is the share of
 for class ``k``, and the panels ``targets`` hold each row's weight under its own class.
 
 The loss of a row is ``-log(t[own class] / sum(t))`` with ``t = (probabilities + floor) ** sharpness``.
-At sharpness 1 that is the cross entropy.
+At sharpness 1 that is the cross entropy. The floor must be positive, since padding rows have no class.
 """
 
 import math

@@ -22,6 +22,7 @@ from qiskit_autoqml.estimators.eqc_rows import merged_rows
 from qiskit_autoqml.estimators.inputs import TrainingData
 from qiskit_autoqml.evolution.elitist import ElitistSearch
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.splits import check_splittable, hold_out
 from qiskit_autoqml.search.eqc_breeding import breeding
 from qiskit_autoqml.search.eqc_default import FINAL_ROWS, LINEAGES, DefaultSearch
 from qiskit_autoqml.search.eqc_encoding import FixedEncoding
@@ -30,7 +31,7 @@ from qiskit_autoqml.search.eqc_paper import PaperBreeder
 from qiskit_autoqml.support.devices import uses_torch
 from qiskit_autoqml.support.threads import row_blocks, thread_count
 
-_GENERATIONS, _PATIENCE, _PAPER_GENERATIONS = 100, 15, 1000
+_GENERATIONS, _PATIENCE, _PAPER_GENERATIONS = 100, 15, 3000
 _CHILDREN, _SHARPNESS, _MOST_QUBITS = 4, 4, 6
 # Predictions hold at most this much at a time.
 _BLOCK_ROWS, _BLOCK_AMPLITUDES = 8192, 2**18
@@ -117,6 +118,8 @@ class EQC(ClassifierMixin, EvolvedEstimator):
     mutation_rates: dict[str, float] | None
 
     _SAVED = (*EvolvedEstimator._SAVED, "_candidates", "_encoding", "_width")
+    # A class with a single row is trained on, and only left out of validation.
+    _LEAST_OF_A_CLASS = 1
     _candidates: list[Candidate]
     # The fields of a FixedEncoding, under the paper's protocol.
     _encoding: dict[str, Any] | None
@@ -153,7 +156,7 @@ class EQC(ClassifierMixin, EvolvedEstimator):
     def paper(cls, feature_map: Any = "rx", **overrides: Any) -> Self:
         """The paper's protocol, with any setting overridden.
 
-        One parent and four children evolve fixed-angle gates for 1000 generations, on the cross entropy
+        One parent and four children evolve fixed-angle gates for 3000 generations, on the cross entropy
         of all rows. "rx" scales each feature into [0, 2 pi); "zz" and a ``QuantumCircuit`` take the columns
         unscaled, in the order of the circuit's ``parameters``.
         """
@@ -205,7 +208,6 @@ class EQC(ClassifierMixin, EvolvedEstimator):
 
         self._check_fitted()
         other = copy.copy(self)
-        options = {"seed": self._progress.seed, **options}
         other._sampler = OutcomeSampler(
             self._runnable, range(self._circuit.num_qubits), backend, shots=shots, **options
         )
@@ -245,12 +247,17 @@ class EQC(ClassifierMixin, EvolvedEstimator):
         self, data: TrainingData, setup: np.random.SeedSequence, course: np.random.SeedSequence
     ) -> None:
         classes, rng = len(self.classes_), np.random.default_rng(setup)
+        try:
+            check_splittable(data.y, self.classes_, data.links)
+        except ValueError as error:
+            if not hold_out(data.y, data.links, rng).any():
+                raise
+            self.notes_.append(f"The validation loss leaves out at least one class. {error}")
         least = (classes - 1).bit_length()
-        most = self.num_qubits or max(
-            least, min(max(_MOST_QUBITS, least + 2), settings.device_size(self.coupling_map) or 99)
-        )
-        edges = settings.allowed_edges(self.coupling_map, min(most, 1000))
+        most = max(_MOST_QUBITS, least + 2)
+        most = self.num_qubits or max(least, min(most, settings.device_size(self.coupling_map) or most))
         settings.check_memory(most, 8, classes, "Lower num_qubits, or leave it unset.")
+        edges = settings.allowed_edges(self.coupling_map, most)
         self.features_, pool = FeatureExtractor.fit(
             data.X, data.y, reducer=self.reducer, seed=int(rng.integers(2**31)), device=self.device
         )
@@ -321,7 +328,14 @@ class EQC(ClassifierMixin, EvolvedEstimator):
     ) -> ElitistSearch:
         threads = thread_count(self.n_jobs) if threaded and not uses_torch(self.device) else 1
         breed = breeding(breeder, threads, self.executor)
-        return ElitistSearch(breed, seed, children=self.children, lineages=lineages, size_name="gates")
+        return ElitistSearch(
+            breed,
+            seed,
+            children=self.children,
+            lineages=lineages,
+            archiving=self.protocol == "paper",
+            size_name="gates",
+        )
 
     def _build(self) -> None:
         self._fixed = FixedEncoding(**self._encoding) if self._encoding else None

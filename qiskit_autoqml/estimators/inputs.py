@@ -103,7 +103,7 @@ def training_data(
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}. A classifier needs rows of at least two."
         )
-    check_splittable(y, classes, links)
+    check_splittable(y, classes, links, getattr(estimator, "_LEAST_OF_A_CLASS", 2))
     return TrainingData(X, y, classes, weights, links, y)
 
 

@@ -35,8 +35,8 @@ class Birth(NamedTuple):
 class ElitistSearch:
     """Each generation, the best of a parent's ``children`` replaces it if it is fitter.
 
-    ``breed`` turns a list of :class:`Birth` into as many individuals. ``archive`` keeps, for each lineage
-    and size, the fittest individual that was seen.
+    ``breed`` turns a list of :class:`Birth` into as many individuals. With ``archiving``, ``archive`` keeps
+    the fittest individual of each size that was seen. The history has the means over the lineages.
     """
 
     def __init__(
@@ -46,12 +46,14 @@ class ElitistSearch:
         *,
         children: int,
         lineages: int = 1,
+        archiving: bool = False,
         size_name: str = "size",
     ) -> None:
         self.breed, self.children, self.size_name = breed, children, size_name
         self.rng = np.random.default_rng(seed)
         self.parents: list[Any] = [None] * lineages
-        self.archive: dict[tuple[int, int], Individual] = {}
+        self.archiving = archiving
+        self.archive: dict[int, Individual] = {}
         self.lowest_loss: float | None = None
         self.stalled_for = 0
 
@@ -78,29 +80,23 @@ class ElitistSearch:
             for _ in range(children)
         ]
         for (lineage, _, _), child in zip(births, self.breed(births), strict=True):
-            parent, rival = self.parents[lineage], self.archive.get((lineage, child.size))
+            parent, rival = self.parents[lineage], self.archive.get(child.size)
             if parent is None or child.fitness < parent.fitness:
                 self.parents[lineage] = child
-            if rival is None or child.fitness < rival.fitness:
-                self.archive[lineage, child.size] = child
+            if self.archiving and (rival is None or child.fitness < rival.fitness):
+                self.archive[child.size] = child
 
     def state(self) -> dict[str, Any]:
-        # A parent is the fittest of its size, so the archive holds it.
         return {
             "rng": self.rng.bit_generator.state,
-            "parent_sizes": [parent.size for parent in self.parents],
-            "archive": [
-                [lineage, list(kept.genes), *kept[1:]] for (lineage, _), kept in self.archive.items()
-            ],
+            "parents": [[list(genes), *rest] for genes, *rest in self.parents],
+            "archive": [[list(genes), *rest] for genes, *rest in self.archive.values()],
             "lowest_loss": self.lowest_loss,
             "stalled_for": self.stalled_for,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
-        self.archive = {
-            (lineage, size): Individual(genes, size, *rest)
-            for lineage, genes, size, *rest in state["archive"]
-        }
-        self.parents = [self.archive[place] for place in enumerate(state["parent_sizes"])]
+        self.parents = [Individual(*fields) for fields in state["parents"]]
+        self.archive = {kept.size: kept for kept in map(Individual._make, state["archive"])}
         self.lowest_loss, self.stalled_for = state["lowest_loss"], state["stalled_for"]

@@ -6,21 +6,25 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.circuits.eqc_genome import Genome
+from qiskit_autoqml.circuits.eqc_readout import rounded
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.splits import hold_out, stratified_subset
 from qiskit_autoqml.search.eqc_front import Candidate, non_dominated
 from qiskit_autoqml.search.eqc_mutations import Mutator, founder
-from qiskit_autoqml.search.eqc_pricing import fitness, settled
+from qiskit_autoqml.search.eqc_pricing import charged_loss, price, settled
 from qiskit_autoqml.search.eqc_tuning import Rows
 
 LINEAGES = 4
 SEARCH_ROWS, FINAL_ROWS = 2000, 20_000
 _VALIDATION_SHARE = 0.2
 # The most features that a dense rotation starts with.
-_DENSE = 24
+_DENSE = 32
+# Pruning always fits the training rows better than it should, so dense rotations often go unpruned.
+_SPARED_SHARE = 0.6
 _FIRST_EVALUATIONS = 100
-_POWER = 0.5
+# The multiples of the usual prices at which the best circuit is cut down for the front.
+_MARKUPS = 3.0 ** np.arange(14)
 
 
 class DefaultBreeder:
@@ -38,16 +42,20 @@ class DefaultBreeder:
     def child(self, birth: Birth) -> Individual:
         training, validation = self.sides[birth.lineage]
         basis = self.bases[birth.lineage % len(self.bases)]
+        rng = np.random.default_rng(int(birth.dice[0] * 2**53))
         if birth.parent is None:
-            width = min(self.widths[0] + birth.lineage // 2, self.widths[-1])
-            genome = training.tuned(founder(training, basis, width), _FIRST_EVALUATIONS)
+            # Half of the lineages start narrow and dense, and half start wider and pruned.
+            is_narrow = birth.lineage < LINEAGES // 2
+            width = self.widths[0] if is_narrow else self.widths[:2][-1]
+            genome, spared = training.tuned(founder(training, basis, width), _FIRST_EVALUATIONS), is_narrow
         else:
-            rng = np.random.default_rng(int(birth.dice[0] * 2**53))
-            genome = Mutator(
-                Genome(*birth.parent.genes), training, basis, self.edges, self.widths[-1], rng
-            ).mutant()
-        genome = settled(genome, training)
-        return Individual(genome, genome.size, fitness(genome, training), *validation.judge(genome))
+            # Arrays that came from another process may be read-only, for which numba would compile again.
+            parent = Genome(*map(np.array, birth.parent.genes))
+            genome = Mutator(parent, training, basis, self.edges, self.widths[-1], rng).mutant()
+            spared = genome.weights[:, basis].all(axis=1) & (rng.random(len(genome.wiring)) < _SPARED_SHARE)
+        genome = settled(genome, training, spared=spared)
+        fitness = charged_loss(genome, training) + price(genome)
+        return Individual(genome, genome.size, fitness, *validation.judge(genome))
 
 
 class DefaultSearch:
@@ -75,36 +83,41 @@ class DefaultSearch:
             # A rare class that the subset enlarges must not gain weight by it.
             thinning = np.bincount(y[among])[y[which]] / np.bincount(y[which])[y[which]]
             kept = weights[which] * thinning
-            return Rows(columns, y[which], kept / kept.mean(), classes, sharpness, device)
+            return Rows(
+                columns, y[which], kept / kept.mean(), classes, features.num_columns, sharpness, device
+            )
 
         held = [hold_out(y, links, rng, _VALIDATION_SHARE) for _ in range(LINEAGES)]
         sides = [(rows(np.flatnonzero(~h), SEARCH_ROWS), rows(np.flatnonzero(h), SEARCH_ROWS)) for h in held]
         self.all_rows = rows(np.arange(len(y)), FINAL_ROWS)
         self.breeder = DefaultBreeder(sides, _bases(self.all_rows, features.num_columns), edges, widths)
+        # On fewer rows, most of the time goes to Python, which threads cannot share.
         self.is_heavy = len(y) * classes >= 1000
 
     def front(self, search: ElitistSearch) -> tuple[list[Candidate], int]:
         """The survivors retuned on all rows, and ever smaller cuts of the best; and which is fittest."""
         rows = self.all_rows
         genomes = [
-            settled(rows.tuned(Genome(*parent.genes), _FIRST_EVALUATIONS), rows) for parent in search.parents
+            settled(rows.tuned(Genome(*parent.genes), _FIRST_EVALUATIONS), rows, spared=True)
+            for parent in search.parents
         ]
-        cut = min(genomes, key=lambda genome: fitness(genome, rows))
-        for markup in 3.0 ** np.arange(1, 12):
+        cut = min(genomes, key=lambda genome: charged_loss(genome, rows) + price(genome))
+        for markup in _MARKUPS:
             if np.count_nonzero(cut.weights[:, 1:]) > 1:
                 genomes.append(cut := settled(cut, rows, markup))
-        front = [self._candidate(genome) for genome in genomes]
-        kept = non_dominated([genome.size for genome in genomes], [one["search_loss"] for one in front])
-        return [front[i] for i in kept], int(np.argmin([fitness(genomes[i], rows) for i in kept]))
-
-    def _candidate(self, genome: Genome) -> Candidate:
-        loss, score = self.all_rows.judge(genome)
-        return Candidate(
-            circuit=genome.to_circuit(self.scales),
-            readout=genome.readout,
-            search_loss=loss,
-            search_score=score,
-        )
+        genomes = [genome._replace(readout=rounded(genome.readout)) for genome in genomes]
+        losses = [charged_loss(genome, rows) for genome in genomes]
+        kept = non_dominated([genome.size for genome in genomes], losses)
+        front = [
+            Candidate(
+                circuit=genomes[i].to_circuit(self.scales),
+                readout=genomes[i].readout,
+                search_loss=losses[i] / len(rows.y),
+                search_score=rows.judge(genomes[i])[1],
+            )
+            for i in kept
+        ]
+        return front, int(np.argmin([losses[i] + price(genomes[i]) for i in kept]))
 
 
 def _prior_scales(features: FeatureExtractor) -> np.ndarray:
@@ -113,7 +126,7 @@ def _prior_scales(features: FeatureExtractor) -> np.ndarray:
     if len(spreads):
         # Without columns to compare with, the first component is taken to span a few.
         unit = 1.0 if features.num_columns and features.image_shape is None else spreads[0] / 3
-        scales[features.num_columns :] = (spreads / unit) ** _POWER
+        scales[features.num_columns :] = np.sqrt(spreads / unit)
     return scales
 
 

@@ -8,23 +8,23 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.circuit.library import pauli_feature_map
 
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.pca import principal_components
 
 # The components that a built-in map reads of images, unless num_qubits says otherwise.
 _IMAGE_INPUTS = 6
-_LARGEST_ANGLE = np.nextafter(2 * np.pi, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class FixedEncoding:
     """The map ``name`` ("rx", "zz" or "custom") reads the first ``inputs`` features of the pool.
 
-    ``bounds`` (2, inputs) are their training extremes, which become 0 and 2 pi; ``None`` leaves them
-    unscaled. Model files store these fields, so they never change.
+    ``scaling`` (3, inputs) has each one's least and greatest training value and its angle per unit;
+    ``None`` leaves them unscaled. Model files store these fields, so they never change.
     """
 
     name: str
     inputs: int
-    bounds: np.ndarray | None
+    scaling: np.ndarray | None
 
     @classmethod
     def fit(
@@ -34,10 +34,11 @@ class FixedEncoding:
         is_custom = isinstance(feature_map, QuantumCircuit)
         features, pool = FeatureExtractor.fit(X, y, reducer=reducer, paper=True, **options)
         most = feature_map.num_parameters if is_custom else num_qubits
-        if most is not None and most < features.num_columns and reducer == "auto" and not is_custom:
-            features, pool = FeatureExtractor.fit(X, y, reducer="pca", paper=True, **options)
-        if most is None and not features.num_columns and X.ndim == 3:
+        if most is None and X.ndim == 3 and reducer is not None:
             most = _IMAGE_INPUTS
+        if most is not None and most < features.num_columns and reducer is not None and not is_custom:
+            features = _with_components(features, pool, most)
+            pool = features.transform(X)
         inputs = features.num_columns or min(pool.shape[1], most or pool.shape[1])
         if most is not None and (inputs != most if is_custom else inputs > most):
             limit = f"The feature map has {most} parameters" if is_custom else f"num_qubits is {most}"
@@ -46,23 +47,21 @@ class FixedEncoding:
                 "pass reducer='pca' to encode the leading principal components."
             )
 
-        name, bounds = "custom" if is_custom else feature_map, None
+        name, scaling = "custom" if is_custom else feature_map, None
         if name == "rx" or not features.num_columns:
-            bounds = np.array([pool[:, :inputs].min(axis=0), pool[:, :inputs].max(axis=0)])
+            scaling = _full_turn(pool[:, :inputs])
         else:
             features = replace(features, centre=np.zeros(inputs), scale=np.ones(inputs))
             pool = features.transform(X)
-        encoding = cls(name, inputs, bounds)
+        encoding = cls(name, inputs, scaling)
         return encoding, features, encoding.values(pool[:, :inputs])
 
     def values(self, features: np.ndarray) -> np.ndarray:
         """The map's parameter values for the pool's first features."""
-        if self.bounds is None:
+        if self.scaling is None:
             return features
-        low, high = self.bounds
-        return ((features - low) * (2 * np.pi / np.where(high > low, high - low, np.inf))).clip(
-            0, _LARGEST_ANGLE
-        )
+        low, high, per_unit = self.scaling
+        return (features.clip(low, high) - low) * per_unit
 
     def feature_map(self, custom: Any, num_qubits: int) -> QuantumCircuit:
         """The map on ``num_qubits`` qubits, of which those that it does not need stay in 0."""
@@ -78,3 +77,18 @@ class FixedEncoding:
         for step in custom.data:
             circuit.append(step.operation, [custom.find_bit(qubit).index for qubit in step.qubits])
         return circuit
+
+
+def _full_turn(columns: np.ndarray) -> np.ndarray:
+    """Min-max scaling into [0, 2 pi). Since 2 pi is 0 again, each column stops one mean gap short of it."""
+    ordered = np.sort(columns, axis=0)
+    gaps, spans = np.count_nonzero(np.diff(ordered, axis=0), axis=0), ordered[-1] - ordered[0]
+    return np.array([ordered[0], ordered[-1], 2 * np.pi * gaps / (gaps + 1) / np.where(gaps, spans, 1)])
+
+
+def _with_components(features: FeatureExtractor, columns: np.ndarray, count: int) -> FeatureExtractor:
+    """The extractor whose pool is the leading principal components of this one's ``columns``."""
+    axes, spreads = principal_components(columns, columns.mean(axis=0), np.ones(columns.shape[1]), count)
+    if not len(axes):
+        axes, spreads = np.zeros((1, columns.shape[1])), np.ones(1)
+    return replace(features, num_columns=0, axes=axes * features.scale / spreads[:, None], spreads=spreads)

@@ -15,7 +15,8 @@ _UNTUNED = 1e-6
 # How many places a guided insertion compares.
 _PROBES = 8
 _TWO_QUBIT_SHARE = 0.3
-_WILD = 1.5
+# The largest spread, in radians, of a random rotation's angle over the rows.
+_WIDEST_SPREAD = 1.5
 
 
 def founder(rows: Rows, basis: np.ndarray, num_qubits: int) -> Genome:
@@ -119,7 +120,7 @@ class Mutator:
         weights = np.zeros(self.rows.columns.shape[1])
         weights[0] = offset
         weights[self.basis] = self.rng.normal(
-            0, _WILD * self.rng.random() / np.sqrt(len(self.basis)), len(self.basis)
+            0, _WIDEST_SPREAD * self.rng.random() / np.sqrt(len(self.basis)), len(self.basis)
         )
         return weights
 

@@ -3,6 +3,9 @@
 Prices are in the unit of the summed loss, so a gate needs the same evidence whatever the number of rows.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import NONE, PARTNER, QUBIT
@@ -10,27 +13,54 @@ from qiskit_autoqml.circuits.eqc_genome import Genome
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.search.eqc_tuning import Rows
 
-_GATE, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.15, 1.0, 0.05, 0.5
+# A gate costs a little for each other gate, so small circuits grow freely and large ones need good reason.
+_GATE_PAIR, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.004, 1.0, 0.02, 0.5
 # The weight of the Occam factor, which charges for each angle by how finely the rows have to fix it.
-_OCCAM = 0.5
+_OCCAM = 0.3
 # Each rotation's prior is re-estimated from its own weights, as if one more had this square.
 _TYPICAL_SQUARE = 0.1
 _NEGLIGIBLE_ANGLE = 0.05
 _EVALUATIONS = 30
 
 
-def settled(genome: Genome, rows: Rows, markup: float = 1.0) -> Genome:
-    """The genome tuned, pruned at ``markup`` times the usual prices, and tuned again."""
-    pruned = _pruned(rows.tuned(genome, _EVALUATIONS), rows, markup)
+def settled(genome: Genome, rows: Rows, markup: float = 1.0, spared: Any = False) -> Genome:
+    """The genome tuned, pruned at ``markup`` times the usual prices, and tuned again.
+
+    ``spared`` marks the rotations, or says of all, that pruning leaves alone.
+    """
+    pruned = _pruned(rows.tuned(genome, _EVALUATIONS), rows, markup, spared)
     return rows.tuned(_without_constant_qubits(pruned), _EVALUATIONS // 2)
 
 
-def fitness(genome: Genome, rows: Rows) -> float:
-    """The loss, the Occam factor of Laplace's approximation, and the price of the circuit."""
-    near, counts = rows.curvature(genome), genome.gate_counts
+def charged_loss(genome: Genome, rows: Rows) -> float:
+    """The summed loss, plus what fitting the angles and picking the features may have gained by chance."""
+    near = rows.curvature(genome)
     occam = 0.5 * (np.linalg.slogdet(near.hessian)[1] - np.log(near.stiffness).sum())
-    price = _GATE * counts.sum() + _TWO_QUBIT_GATE * counts[genome.wiring[:, PARTNER] != NONE].sum()
-    return float(near.loss + _OCCAM * occam + price + _LAYER * genome.depth + _OUTCOME * len(genome.readout))
+    return float(near.loss + _OCCAM * occam + _surprise(genome, rows.num_columns))
+
+
+def price(genome: Genome) -> float:
+    counts = genome.gate_counts
+    entangling = _TWO_QUBIT_GATE * counts[genome.wiring[:, PARTNER] != NONE].sum()
+    return float(
+        _GATE_PAIR * counts.sum() ** 2 / 2
+        + entangling
+        + _LAYER * genome.depth
+        + _OUTCOME * len(genome.readout)
+    )
+
+
+def _surprise(genome: Genome, num_columns: int) -> float:
+    """The log of the number of ways in which each rotation's features could have been picked.
+
+    Reading all columns, or all components up to some one, takes no picking.
+    """
+    total = 0.0
+    for reads in genome.weights[:, 1:] != 0:
+        components = reads[num_columns:].nonzero()[0]
+        ways = math.comb(num_columns, np.count_nonzero(reads[:num_columns]))
+        total += math.log(ways * math.comb(components.max(initial=0) + 1, len(components)))
+    return total
 
 
 def _without_constant_qubits(genome: Genome) -> Genome:
@@ -45,15 +75,18 @@ def _without_constant_qubits(genome: Genome) -> Genome:
     return genome
 
 
-def _pruned(genome: Genome, rows: Rows, markup: float) -> Genome:
+def _pruned(genome: Genome, rows: Rows, markup: float, spared: Any) -> Genome:
     """Drop the least useful gate while that lowers the fitness, moving the other weights to make up for it.
 
     This is Hassibi and Stork's optimal brain surgeon. One gate that reads a feature always stays.
     """
     near = rows.curvature(genome)
     inverse, values = np.linalg.inv(near.hessian), genome.weights[near.turns, near.reads]
-    prices = markup * (_GATE + _LAYER + _TWO_QUBIT_GATE * (genome.wiring[near.turns, PARTNER] != NONE))
+    prices = markup * (
+        _GATE_PAIR * genome.size + _LAYER + _TWO_QUBIT_GATE * (genome.wiring[near.turns, PARTNER] != NONE)
+    )
     is_gate = near.reads > 0
+    prices = np.where(np.broadcast_to(spared, len(genome.wiring))[near.turns], -np.inf, prices)
     for _ in range(is_gate.sum() - 1):
         variance = np.where(is_gate, inverse.diagonal(), 1.0)
         worth = 0.5 * (values**2 / variance + _OCCAM * np.log(variance * near.stiffness))

@@ -10,8 +10,8 @@ from qiskit_autoqml.engine.states import from_panels
 from qiskit_autoqml.engine.variational import Objective
 from qiskit_autoqml.engine.variational_devices import simulator_for
 
-# Bounds what one mislabelled row can cost.
-FLOOR = 0.05
+# Bounds what one mislabelled row can cost, and keeps rows far from the boundary in the fit.
+_FLOOR = 0.2
 _OFFSET_STIFFNESS = 1.0
 _TOLERANCE = 0.01
 # A share of exactly zero has no gradient, and could never come back.
@@ -35,7 +35,10 @@ class Curvature(NamedTuple):
 
 
 class Rows:
-    """Rows that genomes are tuned on or judged by. ``columns`` starts with a column of ones."""
+    """Rows that genomes are tuned on or judged by.
+
+    ``columns`` is a column of ones, the pool's ``num_columns`` columns, and then its components.
+    """
 
     def __init__(
         self,
@@ -43,10 +46,12 @@ class Rows:
         y: np.ndarray,
         weights: np.ndarray,
         classes: int,
+        num_columns: int,
         sharpness: int,
         device: Any,
     ) -> None:
         self.columns, self.y, self.weights, self.sharpness = columns, y, weights, sharpness
+        self.num_columns = num_columns
         self.targets = np.eye(classes)[y] * weights[:, None]
         self.simulator = simulator_for(device)
         self.tables = self.simulator.table(columns), self.simulator.table(self.targets)
@@ -82,7 +87,7 @@ class Rows:
         return Curvature(objective.turns, objective.reads, objective.stiffness, slopes, roots, hessian, loss)
 
     def _belief(self, probabilities: np.ndarray) -> np.ndarray:
-        raised = np.exp(self.sharpness * np.log(probabilities + FLOOR))
+        raised = np.exp(self.sharpness * np.log(probabilities + _FLOOR))
         return raised[np.arange(len(self.y)), self.y] / (raised @ np.ones(raised.shape[1]))
 
     def _evaluated(self, genome: Genome) -> tuple[Objective, np.ndarray, float]:
@@ -104,7 +109,7 @@ class Rows:
             np.where(reads, genome.stiffness[turns], _OFFSET_STIFFNESS),
             *self.tables,
             self.sharpness,
-            FLOOR,
+            _FLOOR,
             np.empty((blocks, self.targets.shape[1], lanes)),
             np.empty((blocks, len(genome.wiring), lanes)),
         )
