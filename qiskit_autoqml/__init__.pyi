@@ -6,6 +6,8 @@ from .features.autoencoder import ConvAutoencoder as ConvAutoencoder
 from .features.pretrained import PretrainedEncoder as PretrainedEncoder
 from .hardware.budget import Budget as Budget
 from .hardware.budget import BudgetError as BudgetError
+from .hardware.budget import Estimate as Estimate
+from .hardware.runner import JobError as JobError
 from .io.data import load_data as load_data
 from .io.export_circuit import export_qasm as export_qasm
 from .io.export_circuit import export_qpy as export_qpy

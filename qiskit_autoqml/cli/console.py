@@ -18,9 +18,11 @@ _AS_OPTIONS = {
     r"\bName the target\b": "With --target, name the target",
     r"\bday_first=(True|False)": lambda match: f"--{'no-' * (match[1] == 'False')}day-first",
     r"\bheader=(True|False)": lambda match: f"--{'no-' * (match[1] == 'False')}header",
-    r"\b(budget|size|separator|decimal|encoding|sheet|device|reducer|target)=": r"--\1 ",
+    r"(?<!\S)(budget|size|separator|decimal|encoding|sheet|device|reducer|target)=": r"--\1 ",
     r"\bnum_(qubits|layers)=": r"--\1 ",
     r"\bnum_(qubits|layers)\b": r"--\1",
+    r",? or read (images|the file as a table) with load_\w+\.": ".",
+    r"\bmax_cluster=": "--max-cluster ",
     r"\bn_jobs\b": "--jobs",
     r"\brandom_state\b": "--seed",
 }
@@ -51,7 +53,7 @@ class Console:
 
     def result(self, fields: dict[str, Any], paragraphs: Iterable[str]) -> None:
         """Print ``fields`` as JSON if that was asked for, or else the ``paragraphs``."""
-        print(json.dumps(_plain(fields), indent=2) if self.as_json else "\n\n".join(paragraphs))
+        print(json.dumps(_plain(fields), indent=2) if self.as_json else "\n\n".join(paragraphs), flush=True)
 
 
 def _plain(value: Any) -> Any:

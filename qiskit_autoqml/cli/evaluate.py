@@ -44,7 +44,7 @@ def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[
         details = {"Data": f"{Path(args.paths[0]).resolve().name}: {described(data)}"}
         extras = {"evaluation": result, "notes": data.notes, "details": details, "overwrite": args.force}
         aq.write_report(result.models[0], args.report, data.data, data.target, **extras)
-    diagnostics = result.diagnostics.rename_axis("split").to_string(float_format="{:.3f}".format)
+    diagnostics = result.diagnostics.T.add_prefix("split ").to_string(float_format="{:.3g}".format)
     fields = {
         "held_out": results.evaluation_fields(result),
         "diagnostics": result.diagnostics.to_dict("records"),
@@ -131,4 +131,6 @@ def _score_unseen(model: Any, X: Any, y: np.ndarray, args: Namespace) -> tuple[d
         words += (
             f" The other {len(y) - len(rows):,} were left out: they are training rows, or copies of them."
         )
+    else:
+        words += " None is an exact copy of a training row; near copies and groups were not looked for."
     return fields, words

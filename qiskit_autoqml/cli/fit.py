@@ -34,6 +34,10 @@ def run(args: Namespace, console: Console) -> int:
         if args.estimate:
             return _quote_search(model.set_params(backend=backend), data, test, args, console)
         model.set_params(backend=backend, budget=budget)
+    elif backend is not None and _can_design_for_a_device(model):
+        # The best circuit in exact arithmetic often has a large C, which amplifies shot noise.
+        model.set_params(design_for=backend)
+        console.note(f"Searching on the engine, for the noise of {args.backend} at {model.shots} shots.")
     if args.out is None:
         console.note("The model will not be saved. To keep it, add --out MODEL.")
     if args.checkpoint is not None and Path(args.checkpoint).exists():
@@ -72,12 +76,10 @@ def run(args: Namespace, console: Console) -> int:
                 on_backend(model, backend, args), data, result, args, console
             )
     finally:
-        if args.report is not None:
-            details = {"Data": record["data"], "Training": training}
-            extras = {"evaluation": result, "notes": data.notes, "details": details, "device_cost": device}
-            aq.write_report(model, args.report, data.data, data.target, overwrite=args.force, **extras)
-            console.note(f"Wrote the report to {args.report}.")
-        console.result(fields, paragraphs + ([device] if device else []))
+        try:
+            console.result(fields, paragraphs + ([device] if device else []))
+        finally:
+            _write_report(model, data, result, record, device, args, console)
     if model.stop_reason_ == "interrupted" and args.checkpoint is not None:
         console.note("To continue the search, repeat the command with --force.")
     return INTERRUPTED if interrupted.is_set() else 0
@@ -93,6 +95,11 @@ def _check_options(args: Namespace) -> None:
         raise UsageError(
             "--backend runs the held-out rows, and --holdout 0 leaves none. Use predict --backend."
         )
+
+
+def _can_design_for_a_device(model: Any) -> bool:
+    is_unset = model.get_params().get("design_for", "no such setting") is None
+    return is_unset and model.protocol == "default" and model.device == "cpu"
 
 
 def _fit(model: Any, data: Any, test: Any, args: Namespace) -> tuple[Any, Any]:
@@ -128,10 +135,20 @@ def _run_held_out(model: Any, data: Any, result: Any, args: Namespace, console: 
     fields, where = cost_fields(cost, args), f"the {len(rows):,} held-out rows on {args.backend}"
     if args.estimate:
         return fields, f"Predicting {where} would take {cost}. Nothing was submitted."
-    console.note(f"Running {where}: {cost}.")
+    console.note(f"Predicting {where} takes {cost}.")
     score = get_scorer(result.metric)(model, X, data.target[rows])
     words = f"Measured for {where}: {result.metric} {score:.3f} (exact: {result.score:.3f}), for {cost}."
     return fields | {"score": score}, words
+
+
+def _write_report(
+    model: Any, data: Any, result: Any, record: dict, device: str | None, args: Namespace, console: Console
+) -> None:
+    if args.report is not None:
+        details = {"Data": record["data"], "Training": record["training"]}
+        extras = {"evaluation": result, "notes": data.notes, "details": details, "device_cost": device}
+        aq.write_report(model, args.report, data.data, data.target, overwrite=args.force, **extras)
+        console.note(f"Wrote the report to {args.report}.")
 
 
 def _quote_search(model: Any, data: Any, test: Any, args: Namespace, console: Console) -> int:

@@ -1,6 +1,7 @@
 """Reading new rows the way that a saved model's training rows were read."""
 
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import qiskit_autoqml as aq
@@ -25,10 +26,8 @@ def image_size(model: Any) -> tuple[int, int]:
 
 def table_rows(model: Any, paths: list[str], args: Namespace, console: Console) -> Any:
     """Every row of a table, with the model's columns in the model's order."""
-    if len(paths) > 1:
-        raise UsageError(
-            f"This model was fitted on a table, and reads one at a time; got {len(paths)} paths."
-        )
+    if len(paths) > 1 or Path(paths[0]).is_dir():
+        raise UsageError("This model was fitted on a table. Give it one table file, not several or a folder.")
     options = table_options(model, args)
     columns = model.metadata_.get("columns") or _python_columns(model, paths[0], options, console)
     table = aq.load_table(paths[0], columns=columns, **options)

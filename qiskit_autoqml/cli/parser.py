@@ -17,7 +17,7 @@ exit codes: 0 done, 1 bad input, 2 bad options, 3 over the device budget, 130 in
 # The options that shape a search. Each is None or False unless it is given.
 SEARCH_OPTIONS = (
     *("model", "paper", "generations", "patience", "max_time", "qubits", "layers", "kernel", "reducer"),
-    *("feature_map", "class_weight", "design_for", "scheduler"),
+    *("max_cluster", "feature_map", "class_weight", "design_for", "scheduler"),
 )
 
 
@@ -135,6 +135,7 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--max-time", type=_number(float, 1e-9), metavar="SECONDS", help="start no generation after that")
     add("--qubits", type=_count, metavar="N", help="the most qubits")
     add("--layers", type=_count, metavar="N", help="the most gates on one qubit")
+    add("--max-cluster", type=_count, metavar="N", help="the most qubits entangled together; 1 for none")
     add("--kernel", choices=("fidelity", "overlap", "projected"), help="default: fidelity; --paper: overlap")
     add(
         "--reducer",

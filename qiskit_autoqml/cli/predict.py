@@ -14,7 +14,7 @@ import qiskit_autoqml as aq
 from qiskit_autoqml.cli.backends import chosen_backend, cost_fields, on_backend
 from qiskit_autoqml.cli.console import Console, UsageError
 from qiskit_autoqml.cli.model_input import image_size, table_rows, takes_images
-from qiskit_autoqml.cli.record import open_model
+from qiskit_autoqml.cli.record import is_model_file, open_model
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Numbers, and labels such as "+" and "--", which no spreadsheet can run.
@@ -22,6 +22,8 @@ _HARMLESS = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]+")
 
 
 def run(args: Namespace, console: Console) -> None:
+    if is_model_file(args.data[0]) and not is_model_file(args.saved):
+        raise UsageError(f"The model comes first: qiskit-autoqml predict {args.data[0]} {args.saved}")
     model, backend = open_model(args.saved, args), chosen_backend(args)
     if args.proba and not hasattr(model, "classes_"):
         raise UsageError("--proba needs a classifier, and this model is a regressor.")
@@ -34,7 +36,7 @@ def run(args: Namespace, console: Console) -> None:
         if args.estimate:
             words = f"Predicting {what} would take {cost}. Nothing was submitted."
             return console.result({"backend": cost_fields(cost, args)}, [words])
-        console.note(f"Running {what}: {cost}.")
+        console.note(f"Predicting {what} takes {cost}.")
 
     # Nothing is printed until every row has an answer, so a failure never leaves half a file.
     columns: dict[str, list[Any]] = {}

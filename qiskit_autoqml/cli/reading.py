@@ -1,6 +1,6 @@
 """The user's files: checking outputs early, and reading labelled data."""
 
-import os
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import qiskit_autoqml as aq
-from qiskit_autoqml.cli.console import Console, UsageError
+from qiskit_autoqml.cli.console import Console, UsageError, in_option_terms
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None], force: bool) -> None:
@@ -31,7 +31,11 @@ def file_options(args: Namespace) -> dict[str, Any]:
 
 def read_labelled(path: str, args: Namespace, console: Console, **overrides: Any) -> Any:
     """``load_data``'s result for the reading options, with its notes passed on."""
-    options = {"target": _column(args.target), "groups": _column(args.groups), "size": args.size or "auto"}
+    options: dict[str, Any] = {
+        "target": _column(args.target),
+        "groups": _column(args.groups),
+        "size": args.size or "auto",
+    }
     options |= {name: list(map(_column, getattr(args, name))) for name in ("keep", "drop", "text")}
     options |= {**file_options(args), "skip_unreadable": args.skip_unreadable, "n_jobs": args.jobs}
     data = aq.load_data(path, **options | overrides)
@@ -40,9 +44,9 @@ def read_labelled(path: str, args: Namespace, console: Console, **overrides: Any
             f"{path} has no labels. Put each class's images in a folder of its own, or give a table of "
             "file names and labels."
         )
-    if Path(path).is_dir():
-        # Shorter to read, and a report that is passed on does not show the user's folders.
-        data.notes = [note.replace(f" {Path(path)}{os.sep}", " ") for note in data.notes]
+    # Shorter to read, and a report that is passed on does not show the user's folders.
+    prefix = re.compile(rf"(?<= ){re.escape(str(Path(path)))}[:/\\](?=\S)")
+    data.notes = [in_option_terms(prefix.sub("", note)) for note in data.notes]
     console.note(f"Read {described(data)} from {path}.", *data.notes)
     return data
 

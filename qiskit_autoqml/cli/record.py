@@ -59,9 +59,9 @@ def open_model(path: str, args: Namespace) -> Any:
     if Path(path).is_dir():
         raise UsageError(f"{path} is a folder, where a model file belongs. MODEL comes before DATA.")
     model = aq.load_model(path)
-    model.set_params(n_jobs=getattr(args, "jobs", None), device=getattr(args, "device", "cpu"))
-    # The kernel is built for one device, and selecting builds it again.
-    return model if model.device == "cpu" and model.n_jobs is None else model.select(model.chosen_)
+    for part in (model, *([model.kernel_] if hasattr(model, "kernel_") else [])):
+        part.n_jobs, part.device = getattr(args, "jobs", None), getattr(args, "device", "cpu")
+    return model
 
 
 def _evaluation_data(result: Any) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """From the search options to an unfitted estimator."""
 
 import inspect
+import re
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +10,8 @@ from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import get_scorer_names
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import get_scorer, get_scorer_names
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli.backends import find_backend
@@ -16,7 +19,16 @@ from qiskit_autoqml.cli.console import Console, UsageError
 
 _ESTIMATORS = {"qsvc": "AutoQSVC", "qsvr": "AutoQSVR", "eqc": "EQC"}
 _KEYWORDS = {"qubits": "num_qubits", "layers": "num_layers", "jobs": "n_jobs", "seed": "random_state"}
-_PASSED_ON = ("generations", "patience", "max_time", "kernel", "feature_map", "class_weight", "device")
+_PASSED_ON = (
+    "generations",
+    "patience",
+    "max_time",
+    "max_cluster",
+    "kernel",
+    "feature_map",
+    "class_weight",
+    "device",
+)
 # Past this many values, a column of whole numbers may as well be a count as a set of classes.
 _MOST_PLAIN_CLASSES = 20
 
@@ -31,9 +43,12 @@ def build_estimator(args: Namespace, data: Any, console: Console) -> Any:
     """The estimator that the options ask for. Fractional class labels in ``data`` become text."""
     kind = args.model or _kind_for_target(data, console)
     _fit_target_to(kind, data)
+    _check_scoring_fits(args.scoring, kind, data.target)
     estimator = getattr(aq, _ESTIMATORS[kind])
     if args.paper and kind == "qsvr":
         raise UsageError("The papers have no regression protocol. Leave out --paper, or use --model qsvc.")
+    if args.paper and args.max_cluster is not None:
+        raise UsageError("--max-cluster does not apply to --paper, whose circuits may entangle every qubit.")
     if args.feature_map and not (args.paper and kind == "eqc"):
         raise UsageError("--feature-map is for --model eqc --paper; the other searches evolve their own.")
     settings: dict[str, Any] = {"verbose": False if args.quiet else None}
@@ -48,7 +63,8 @@ def build_estimator(args: Namespace, data: Any, console: Console) -> Any:
     if args.reducer is not None:
         settings["reducer"] = _reducer(args, data)
     if args.design_for is not None:
-        settings["coupling_map" if kind == "eqc" else "design_for"] = find_backend(args.design_for)
+        device = find_backend(args.design_for)
+        settings |= {"coupling_map": device.coupling_map} if kind == "eqc" else {"design_for": device}
     if kind != "eqc":
         settings |= {"scoring": args.scoring, "shots": getattr(args, "shots", None) or 1024}
     elif args.scoring is not None:
@@ -112,6 +128,22 @@ def _fit_target_to(kind: str, data: Any) -> None:
             )
         if (target % 1).any():
             data.target = target.astype(str)
+
+
+def _check_scoring_fits(name: str | None, kind: str, target: np.ndarray) -> None:
+    """Try the scorer now, since its own errors speak of arguments that no option sets."""
+    if name is None:
+        return
+    constant = (DummyRegressor() if kind == "qsvr" else DummyClassifier(random_state=0)).fit(target, target)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            get_scorer(name)(constant, target, target)
+    except (ValueError, AttributeError) as error:
+        variants = [
+            other for other in get_scorer_names() if re.fullmatch(f"{name}_(macro|weighted|ovr)", other)
+        ]
+        others = ["r2", "neg_mean_absolute_error"] if kind == "qsvr" else [*variants, "balanced_accuracy"]
+        raise UsageError(f"--scoring {name} does not suit this target. Try: {', '.join(others)}.") from error
 
 
 def _class_weights(text: str, target: np.ndarray) -> dict[Any, float]:

@@ -67,7 +67,7 @@ def _product_circuit(model: Any) -> Circuit:
             f"These rows of the Pareto front have none: {', '.join(map(str, rows))}. Choose one with "
             "model.select(row) or --select ROW."
             if rows
-            else "No row of the Pareto front is free of them; an AutoQSVC with max_cluster=1 always is."
+            else "Every row of the front has some; the default search with max_cluster=1 makes none."
         )
         raise ValueError(
             f"The NumPy predictor needs a circuit without entangling gates; this one has {count}. {remedy}"
@@ -124,5 +124,5 @@ def _svm(model: Any) -> dict[str, Any]:
 
 def _readout(model: Any) -> dict[str, Any]:
     values = {"readout": np.asarray(model._candidates[model.chosen_]["readout"])}
-    bounds = None if model._fixed is None else model._fixed.bounds
-    return values if bounds is None else values | {"bounds": bounds}
+    scaling = None if model._fixed is None else model._fixed.scaling
+    return values if scaling is None else values | {"scaling": scaling}

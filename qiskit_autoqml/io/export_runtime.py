@@ -60,7 +60,9 @@ def _outputs(X: Any) -> np.ndarray:
         raise ValueError(f"Expected grey images of shape (n, height, width), got shape {rows.shape}.")
     if not len(rows) or not np.isfinite(rows).all():
         raise ValueError("X is empty, or contains NaN or infinity.")
-    step = max(1, _BLOCK_VALUES // max(rows[0].size, len(MODEL.get("readout", MODEL.get("support")))))
+    step = max(
+        1, _BLOCK_VALUES // max(rows[0].size, len(MODEL["readout" if "readout" in MODEL else "support"]))
+    )
     blocks = (_states(_features(rows[start : start + step])) for start in range(0, len(rows), step))
     if "readout" in MODEL:
         return np.concatenate([_outcomes(states) @ MODEL["readout"] for states in blocks])
@@ -118,10 +120,10 @@ def _features(rows: np.ndarray) -> np.ndarray:
         rows = down @ rows.astype(np.float32) @ across.T
         rows = (_autoencoded(rows) if "levels" in MODEL else rows).reshape(len(rows), -1)
     features = ((rows - MODEL["centre"]) @ MODEL["projection"]).clip(-MODEL["limit"], MODEL["limit"])
-    if "bounds" not in MODEL:
+    if "scaling" not in MODEL:
         return features
-    low, high = MODEL["bounds"]
-    return (2 * np.pi * (features - low) / np.where(high > low, high - low, np.inf)).clip(0, 2 * np.pi)
+    low, high, per_unit = MODEL["scaling"]
+    return (features.clip(low, high) - low) * per_unit
 
 
 def _resizer(source: int, target: int) -> np.ndarray:

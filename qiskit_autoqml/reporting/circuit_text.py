@@ -45,9 +45,20 @@ def feature_names(model: Any) -> list[str]:
 
 
 def parameter_legend(model: Any) -> dict[str, str]:
-    """The feature that each parameter of the chosen circuit stands for."""
-    names, parameters = feature_names(model), rounded_circuit(model).parameters
-    return {p.name: names[k] for p, k in zip(parameters, model._read_features(), strict=True)}
+    """The feature that each parameter stands for. A run of numbered ones, such as PCs, is one entry."""
+    names, read = feature_names(model), model._read_features()
+    parameters, legend = [p.name for p in rounded_circuit(model).parameters], {}
+    columns, has_reducer = model.features_.num_columns, model.features_.reducer is not None
+    is_start = read[1:] == columns if has_reducer else read[1:] <= columns
+    starts = np.flatnonzero(is_start | (np.diff(read) > 1)) + 1
+    for run in np.split(np.arange(len(read)), starts):
+        if len(run) > 2:
+            legend[f"{parameters[run[0]]} to {parameters[run[-1]]}"] = " to ".join(
+                names[k] for k in read[run[[0, -1]]]
+            )
+        else:
+            legend |= {parameters[k]: names[read[k]] for k in run}
+    return legend
 
 
 def circuit_text(model: Any) -> str:
@@ -64,7 +75,8 @@ def circuit_text(model: Any) -> str:
     drawing = rounded_circuit(model).draw("text", fold=_WIDTH, idle_wires=True)
     # No line may break inside an entry.
     entries = [f"{name} = {meaning}".replace(" ", "\0") for name, meaning in parameter_legend(model).items()]
-    legend = f"Inputs, after scaling: {', '.join(entries)}" if entries else "The circuit reads no input."
+    key = " (PC: principal component)" * bool((model._read_features() >= model.features_.num_columns).any())
+    legend = f"Inputs, after scaling{key}: {', '.join(entries)}" if entries else "The circuit reads no input."
     legend = textwrap.fill(legend, _WIDTH, break_long_words=False, break_on_hyphens=False).replace("\0", " ")
     return "\n".join([*(line.rstrip() for line in drawing.lines()), legend])
 

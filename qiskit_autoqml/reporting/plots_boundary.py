@@ -99,7 +99,7 @@ def _draw_classes(
         if y is None
         else [colours[codes[label]] if label in codes else "black" for label in y.tolist()]
     )
-    ax.scatter(*points.T, color=fills, s=20, edgecolors="white", linewidths=0.5, zorder=3)
+    ax.scatter(points[:, 0], points[:, 1], color=fills, s=20, edgecolors="white", linewidths=0.5, zorder=3)
     if len(classes) <= _MOST_IN_LEGEND:
         handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
         ax.legend(handles, map(plain, classes), fontsize=8, handletextpad=0.2, framealpha=0.9, loc="best")
@@ -113,5 +113,5 @@ def _draw_values(ax: Axes, ticks: Any, values: np.ndarray, points: Any, y: Any) 
         values, "viridis", scale, extent=extent, origin="lower", aspect="auto", interpolation="bilinear"
     )
     fills = "black" if y is None else image.to_rgba(y.astype(float))
-    ax.scatter(*points.T, color=fills, s=20, edgecolors="white", linewidths=0.5)
+    ax.scatter(points[:, 0], points[:, 1], color=fills, s=20, edgecolors="white", linewidths=0.5)
     add_colourbar(ax, image, "Prediction" if y is None else "Prediction (dots: true value)")

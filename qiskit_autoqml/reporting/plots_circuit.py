@@ -21,8 +21,18 @@ _MOST_NAMED_CLASSES = 12
 
 def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the chosen circuit, with rounded angles. Returns ``ax``, by default new axes of a fitting size."""
-    figure = _draw(rounded_circuit(model), ax)
-    return figure.axes[0] if ax is None else ax
+    circuit = rounded_circuit(model)
+    if ax is None:
+        return _draw(circuit, None).axes[0]
+    room = ax.get_window_extent().frozen()
+    _draw(circuit, ax)
+    # Qiskit sizes text by the width of the axes alone, although a tall circuit does not fill it.
+    shrink = min(1, room.height / np.ptp(ax.get_ylim()) * np.ptp(ax.get_xlim()) / room.width)
+    for text in ax.texts:
+        text.set_fontsize(shrink * text.get_fontproperties().get_size())
+    for line in ax.lines:
+        line.set_linewidth(shrink * line.get_linewidth())
+    return ax
 
 
 def circuit_figure(model: Any) -> Figure:

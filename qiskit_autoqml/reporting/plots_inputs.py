@@ -72,7 +72,9 @@ def _draw_pixels(probe: Probe, X: np.ndarray, values: np.ndarray, ax: Axes) -> A
 
     ax.imshow(pixels.mean(axis=0).reshape(height, width), cmap="gray", interpolation="none")
     # Where use is low, the mean image shows through.
-    image = ax.imshow(use, "inferno", vmin=0, vmax=1, interpolation="none", alpha=0.45 + 0.55 * np.sqrt(use))
+    image = ax.imshow(
+        use, "inferno", vmin=0, vmax=1, interpolation="nearest", alpha=0.45 + 0.55 * np.sqrt(use)
+    )
     add_colourbar(ax, image, "Use, relative to the most used pixel")
     ax.set(xticks=[], yticks=[])
     label_axes(ax, "Pixels that the circuit uses", "Drawn over the mean image").spines[:].set_visible(False)

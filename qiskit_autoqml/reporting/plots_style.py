@@ -47,6 +47,8 @@ def add_colourbar(ax: Axes, drawn: Any, label: str) -> None:
 def class_colours(count: int) -> np.ndarray:
     if count <= len(_CLASS_COLOURS):
         return to_rgba_array(_CLASS_COLOURS[:count])
+    if count <= 10:
+        return colormaps["tab10"](np.arange(count))
     return (
         colormaps["tab20"](np.arange(count)) if count <= 20 else colormaps["turbo"](np.linspace(0, 1, count))
     )

@@ -125,7 +125,7 @@ def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict
 
 
 def _data_url(figure: Figure) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    figure.savefig(buffer := io.BytesIO(), format="svg", dpi=120, metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
@@ -149,6 +149,8 @@ def _run_facts(model: Any) -> dict[str, str]:
     # The search's identity lists the settings that are not at their defaults.
     identity = model._progress.identity
     settings = {key: identity[key] for key in identity if key not in ("estimator", "data", "random_state")}
+    limits = {name: getattr(model, name) for name in ("generations", "patience", "max_time")}
+    settings |= {name: value for name, value in limits.items() if value is not None}
     versions = [f"qiskit-autoqml {__version__}", *(f"{name} {version(name)}" for name in _PACKAGES)]
     return {
         "Seed": str(model._progress.seed),

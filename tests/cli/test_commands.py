@@ -158,8 +158,10 @@ def test_csv_holds_no_formula_and_keeps_numbers(cli, iris):
 
 
 def test_evaluate_report_and_export(cli, iris):
-    done = cli("evaluate iris.csv --generations 1 --splits 3 --scoring f1_macro --json").json["held_out"]
-    assert (done["splits"], done["rows"], done["metric"]) == (3, 150, "f1_macro")
+    done = cli("evaluate iris.csv --model eqc --generations 1 --splits 2 --scoring f1_macro --json").json[
+        "held_out"
+    ]
+    assert (done["splits"], done["rows"], done["metric"]) == (2, 150, "f1_macro")
     score = cli(f"{FIT} --out m.aqml --json").json["held_out"]["score"]
     cli("report m.aqml")
     assert f"Held-out accuracy<b>{score:.3f}" in Path("report.html").read_text("utf-8")
@@ -182,6 +184,8 @@ def test_evaluate_report_and_export(cli, iris):
         ("fit iris.csv --holdout 1", 2, "below 1"),
         ("fit iris.csv --scoring auc", 2, "roc_auc"),
         ("fit iris.csv --model eqc --kernel overlap", 2, "does not apply"),
+        ("fit iris.csv --scoring f1", 2, "f1_macro"),
+        ("predict iris.csv old.aqml", 2, "model comes first"),
         ("fit iris.csv --model qsvr", 1, "needs numbers"),
         ("fit iris.csv --reducer cae", 2, "for images"),
         ("fit iris.csv --class-weight rose=2", 2, "setosa"),
@@ -203,7 +207,7 @@ def test_a_backend_runs_only_the_held_out_rows(cli, iris):
     quoted = cli(f"{FIT} --backend aer --estimate --json").json
     assert (quoted["backend"]["submitted"], "score" in quoted["backend"]) == (False, False)
     done = cli(f"{FIT} --backend aer --json").json
-    assert done["pareto_front"] == cli(f"{FIT} --json").json["pareto_front"]
+    assert done["pareto_front"] == cli(f"{FIT} --design-for aer --json").json["pareto_front"]
     assert done["backend"]["executions"] == quoted["backend"]["executions"] > 0
     assert done["backend"]["score"] == pytest.approx(done["held_out"]["score"], abs=0.1)
     refused = cli(f"{FIT} --backend aer --budget 1 --out m.aqml", 3)
@@ -215,6 +219,13 @@ def test_a_backend_runs_only_the_held_out_rows(cli, iris):
     assert search["executions"] > 10 * done["backend"]["executions"]
 
 
+def test_searching_on_a_backend_is_a_choice_and_has_a_budget(cli, iris):
+    iris[::6].to_csv("iris.csv", index=False)
+    line = "fit iris.csv --paper --qubits 1 --layers 1 --generations 1 --backend aer --search-on-backend"
+    assert cli(f"{line} --budget 5", 3).out == ""
+    assert cli(f"{line} --shots 100 --json --out m.aqml").json["backend"]["jobs"] > 3
+
+
 def test_a_real_device_comes_from_the_saved_account_and_has_a_budget(cli, iris, monkeypatch, tmp_path):
     runtime = pytest.importorskip("qiskit_ibm_runtime")
     from qiskit_ibm_runtime.accounts import AccountNotFoundError
@@ -224,6 +235,8 @@ def test_a_real_device_comes_from_the_saved_account_and_has_a_budget(cli, iris, 
 
     assert find_backend("fake_manila").name == find_backend("FakeManilaV2").name == "fake_manila"
     assert "fake_manila" in cli(f"{FIT} --backend fake_manilla", 2).err
+    cli("fit iris.csv --model eqc --generations 1 --design-for fake_manila --out e.aqml")
+    assert (0, 1) in aq.load_model("e.aqml").coupling_map
     monkeypatch.setattr(runtime, "QiskitRuntimeService", service := mock.Mock())
     service.return_value.backend.return_value = FakeManilaV2()
     # Only the budget takes it for a billed device; it is still a local simulator.
