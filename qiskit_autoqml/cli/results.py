@@ -31,7 +31,14 @@ def search_fields(model: Any) -> dict[str, Any]:
 
 def search_paragraphs(model: Any) -> list[str]:
     front = model.pareto_front_.assign(chosen=np.where(model.pareto_front_["chosen"], "<--", ""))
+    total = len(front)
+    if "complexity" in front:
+        # The paper's size objective grows with the score, which keeps many worse circuits of one size.
+        best = front.groupby("complexity")["search_score"].transform("max")
+        front = front[(front["search_score"] == best) | (front.index == model.chosen_)]
     table = front.to_string(float_format="{:.3f}".format, formatters={"C": "{:.3g}".format})
+    if len(front) < total:
+        table += f"\nThese are the best at each complexity; --json lists all {total} rows."
     name, count = type(model).__name__ + ".paper()" * (model.protocol == "paper"), len(model.history_)
     return [
         f"{name} stopped after {count:,} generation{'s' * (count > 1)}, {_STOPS[model.stop_reason_]}.",

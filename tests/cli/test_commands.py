@@ -59,6 +59,14 @@ def test_fit_then_predict_matches_python(cli, iris):
     assert (again["data"]["score"], again["data"]["rows"]) == (python.score, len(python.predictions))
 
 
+def test_the_papers_front_is_printed_once_for_each_complexity(cli, iris):
+    line = "fit iris.csv --paper --generations 40"
+    front = pd.DataFrame(cli(f"{line} --json").json["pareto_front"])
+    printed = [row.split()[0] for row in cli(line).out.split("\n\n")[1].splitlines() if row[0].isdigit()]
+    assert list(map(int, printed)) == sorted(front.groupby("complexity")["search_score"].idxmax())
+    assert len(printed) < len(front)
+
+
 def test_holdout_zero_trains_on_every_row_and_claims_no_score(cli, iris):
     done = cli(f"{FIT} --holdout 0 --out m.aqml --json").json
     assert (done["held_out"], done["rows"]["trained"]) == (None, 150)
