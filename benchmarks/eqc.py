@@ -1,7 +1,6 @@
 """EQC: the paper's experiments, the default's accuracy, scaling and speed."""
 
 import time
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
-from timing import arguments, best_time, duration, header, ratio, row, timed
+from timing import arguments, best_time, duration, header, ratio, row, timed, traced_peak
 
 from qiskit_autoqml import EQC
 
@@ -213,14 +212,8 @@ def rows(_):
     for count in (1, 100_000, 1_000_000):
         many = np.resize(X, (count, 10))
         seconds = best_time(partial(model.predict, many), 0.2)
-        tracemalloc.start()
-        result = model.predict(many)
-        row(
-            f"{count:,}",
-            duration(seconds),
-            f"{(tracemalloc.get_traced_memory()[1] - result.nbytes) / 2**20:.1f} MiB",
-        )
-        tracemalloc.stop()
+        extra = traced_peak(partial(model.predict, many)) - count * model.classes_.itemsize / 2**20
+        row(f"{count:,}", duration(seconds), f"{extra:.1f} MiB")
 
 
 def speed(_):

@@ -39,6 +39,15 @@ class Genome(NamedTuple):
             levels[qubit] = levels[other] = max(levels[qubit], levels[other]) + count
         return max(levels)
 
+    def low_qubits_first(self) -> np.ndarray:
+        """An order of the rotations that gives the same state, and touches each qubit as late as it can."""
+        needs, ranks = list(range(self.num_qubits)), []
+        for _, qubit, partner in self.wiring.tolist():
+            other = qubit if partner == NONE else partner
+            needs[qubit] = needs[other] = max(needs[qubit], needs[other])
+            ranks.append(needs[qubit])
+        return np.argsort(ranks, kind="stable")
+
     def keep(self, which: np.ndarray) -> "Genome":
         """The rotations that a mask or an index array picks."""
         return Genome(self.wiring[which], self.weights[which], self.stiffness[which], self.readout)

@@ -77,12 +77,12 @@ def _turn(state: np.ndarray, size: int, kind: int, mask: int, cos: Any, sin: Any
 
 
 @inner
-def _slope(state: np.ndarray, size: int, kind: int, mask: int) -> Any:
-    """``Im <adjoint| P |state>``, where the adjoint state follows the state in memory."""
+def _slope(state: np.ndarray, adjoint: np.ndarray, size: int, kind: int, mask: int) -> Any:
+    """``Im <adjoint| P |state>`` over the first ``size`` amplitudes."""
     total = full_like(load(state, 0), 0.0)
     flip = 0 if kind == RZ or kind == RZZ else mask  # noqa: SIM109
     for index in range(size):
-        ar, ai = _get(state, size + index)
+        ar, ai = _get(adjoint, index)
         ur, ui = _get(state, index ^ flip)
         sign = 1.0 - 2.0 * parity(index & mask)
         if kind == RY:
@@ -233,7 +233,15 @@ def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndar
     wiring, turns, reads, columns = objective.wiring, objective.turns, objective.reads, objective.columns
     size, classes, terms = 1 << objective.num_qubits, objective.targets.shape[1], len(turns)
     step, slopes = lanes(columns), objective.slopes
-    state, pulls = np.empty((4 * size, step)), np.empty((classes + 2, step))
+    state, adjoint = np.empty((2 * size, step)), np.empty((2 * size, step))
+    pulls, reach = np.empty((classes + 2, step)), np.empty((len(wiring), 2), np.int64)
+    # Until a gate touches a higher qubit, the amplitudes at which it is 1 are zero and can be skipped.
+    touched = 2
+    for g in range(len(wiring)):
+        mask = _mask(wiring[g, QUBIT], wiring[g, PARTNER])
+        while touched <= mask:
+            touched *= 2
+        reach[g, 0], reach[g, 1] = touched, mask
     halves, sums = np.empty((2 * len(wiring), step)), np.empty((len(point), step))
     readout, norms = np.empty((size, classes)), np.empty((size, 1))
     nothing = full_like(load(state, 0), 0.0)
@@ -260,7 +268,7 @@ def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndar
             _put(state, index, nothing + (index == 0) * 1.0, nothing)
         for g in range(len(wiring)):
             cos, sin = _get(halves, g)
-            _turn(state, size, wiring[g, KIND], _mask(wiring[g, QUBIT], wiring[g, PARTNER]), cos, sin)
+            _turn(state, reach[g, 0], wiring[g, KIND], reach[g, 1], cos, sin)
         _measure(state, 0, readout, objective.probabilities, block * classes)
         loss += _block_loss(objective, block, pulls)
 
@@ -271,17 +279,13 @@ def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndar
                 at = (terms + outcome * classes + k) * step
                 store(sums, at, load(sums, at) + chance * load(pulls, k * step))
                 pull += load(pulls, k * step) * readout[outcome, k]
-            _put(state, size + outcome, pull * ur, pull * ui)
+            _put(adjoint, outcome, pull * ur, pull * ui)
         for g in range(len(wiring) - 1, -1, -1):
-            store(
-                slopes,
-                (first_slope + g) * step,
-                _slope(state, size, wiring[g, KIND], _mask(wiring[g, QUBIT], wiring[g, PARTNER])),
-            )
+            kind, touched, mask = wiring[g, KIND], reach[g, 0], reach[g, 1]
+            store(slopes, (first_slope + g) * step, _slope(state, adjoint, touched, kind, mask))
             cos, sin = _get(halves, g)
-            _turn(
-                state, 2 * size, wiring[g, KIND], _mask(wiring[g, QUBIT], wiring[g, PARTNER]), cos, sin * -1.0
-            )
+            _turn(state, touched, kind, mask, cos, sin * -1.0)
+            _turn(adjoint, touched, kind, mask, cos, sin * -1.0)
         for t in range(terms):
             slope = load(slopes, (first_slope + turns[t]) * step)
             store(

@@ -31,7 +31,7 @@ from qiskit_autoqml.search.eqc_paper import PaperBreeder
 from qiskit_autoqml.support.devices import uses_torch
 from qiskit_autoqml.support.threads import row_blocks, thread_count
 
-_GENERATIONS, _PATIENCE, _PAPER_GENERATIONS = 100, 15, 3000
+_GENERATIONS, _PATIENCE, _PAPER_GENERATIONS = 60, 15, 3000
 _CHILDREN, _SHARPNESS, _MOST_QUBITS = 4, 4, 6
 # Predictions hold at most this much at a time.
 _BLOCK_ROWS, _BLOCK_AMPLITUDES = 8192, 2**18
@@ -46,7 +46,7 @@ class EQC(ClassifierMixin, EvolvedEstimator):
     Parameters
     ----------
     generations : int, optional
-        Run exactly this many. By default the search stops when the validation loss stalls, or after 100.
+        Run exactly this many. By default the search stops when the validation loss stalls, or after 60.
     patience : int, optional
         Stop after this many generations without a gain (15 by default, unless ``generations`` is set).
     max_time : float, optional

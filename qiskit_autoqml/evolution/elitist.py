@@ -36,7 +36,8 @@ class ElitistSearch:
     """Each generation, the best of a parent's ``children`` replaces it if it is fitter.
 
     ``breed`` turns a list of :class:`Birth` into as many individuals. With ``archiving``, ``archive`` keeps
-    the fittest individual of each size that was seen. The history has the means over the lineages.
+    the fittest individual of each size that was seen. The history has the means over the lineages, and
+    ``champions`` are the parents at the last worthwhile fall of their mean loss.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class ElitistSearch:
         self.parents: list[Any] = [None] * lineages
         self.archiving = archiving
         self.archive: dict[int, Individual] = {}
+        self.champions = list(self.parents)
         self.lowest_loss: float | None = None
         self.stalled_for = 0
 
@@ -65,7 +67,7 @@ class ElitistSearch:
         count, self.stalled_for = len(self.parents), self.stalled_for + 1
         mean_loss = sum(loss) / count
         if self.lowest_loss is None or mean_loss < self.lowest_loss * (1 - _WORTHWHILE):
-            self.lowest_loss, self.stalled_for = mean_loss, 0
+            self.champions, self.lowest_loss, self.stalled_for = list(self.parents), mean_loss, 0
         return {
             "search_score": sum(score) / count,
             "search_loss": mean_loss,
@@ -90,6 +92,7 @@ class ElitistSearch:
         return {
             "rng": self.rng.bit_generator.state,
             "parents": [[list(genes), *rest] for genes, *rest in self.parents],
+            "champions": [[list(genes), *rest] for genes, *rest in self.champions],
             "archive": [[list(genes), *rest] for genes, *rest in self.archive.values()],
             "lowest_loss": self.lowest_loss,
             "stalled_for": self.stalled_for,
@@ -98,5 +101,6 @@ class ElitistSearch:
     def restore(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
         self.parents = [Individual(*fields) for fields in state["parents"]]
+        self.champions = [Individual(*fields) for fields in state["champions"]]
         self.archive = {kept.size: kept for kept in map(Individual._make, state["archive"])}
         self.lowest_loss, self.stalled_for = state["lowest_loss"], state["stalled_for"]

@@ -16,13 +16,15 @@ from qiskit_autoqml.search.eqc_pricing import charged_loss, price, settled
 from qiskit_autoqml.search.eqc_tuning import Rows
 
 LINEAGES = 4
-SEARCH_ROWS, FINAL_ROWS = 2000, 20_000
+SEARCH_ROWS, FINAL_ROWS = 1500, 20_000
 _VALIDATION_SHARE = 0.2
 # The most features that a dense rotation starts with.
 _DENSE = 32
 # Pruning always fits the training rows better than it should, so dense rotations often go unpruned.
 _SPARED_SHARE = 0.6
 _FIRST_EVALUATIONS = 100
+# What a lineage found after the validation loss stopped falling counts only if it gains this much fitness.
+_DECISIVE_GAIN = 5.0
 # The multiples of the usual prices at which the best circuit is cut down for the front.
 _MARKUPS = 3.0 ** np.arange(14)
 
@@ -47,14 +49,15 @@ class DefaultBreeder:
             # Half of the lineages start narrow and dense, and half start wider and pruned.
             is_narrow = birth.lineage < LINEAGES // 2
             width = self.widths[0] if is_narrow else self.widths[:2][-1]
-            genome, spared = training.tuned(founder(training, basis, width), _FIRST_EVALUATIONS), is_narrow
+            genome = training.tuned(founder(training, basis, width), _FIRST_EVALUATIONS)
+            spared = np.full(width, is_narrow)
         else:
             # Arrays that came from another process may be read-only, for which numba would compile again.
             parent = Genome(*map(np.array, birth.parent.genes))
             genome = Mutator(parent, training, basis, self.edges, self.widths[-1], rng).mutant()
             spared = genome.weights[:, basis].all(axis=1) & (rng.random(len(genome.wiring)) < _SPARED_SHARE)
         genome = settled(genome, training, spared=spared)
-        fitness = charged_loss(genome, training) + price(genome)
+        fitness = charged_loss(genome, training) + price(genome, len(training.y))
         return Individual(genome, genome.size, fitness, *validation.judge(genome))
 
 
@@ -97,11 +100,15 @@ class DefaultSearch:
     def front(self, search: ElitistSearch) -> tuple[list[Candidate], int]:
         """The survivors retuned on all rows, and ever smaller cuts of the best; and which is fittest."""
         rows = self.all_rows
+        survivors = [
+            last if last.fitness < validated.fitness - _DECISIVE_GAIN else validated
+            for last, validated in zip(search.parents, search.champions, strict=True)
+        ]
         genomes = [
             settled(rows.tuned(Genome(*parent.genes), _FIRST_EVALUATIONS), rows, spared=True)
-            for parent in search.parents
+            for parent in survivors
         ]
-        cut = min(genomes, key=lambda genome: charged_loss(genome, rows) + price(genome))
+        cut = min(genomes, key=lambda genome: charged_loss(genome, rows) + price(genome, len(rows.y)))
         for markup in _MARKUPS:
             if np.count_nonzero(cut.weights[:, 1:]) > 1:
                 genomes.append(cut := settled(cut, rows, markup))
@@ -117,7 +124,7 @@ class DefaultSearch:
             )
             for i in kept
         ]
-        return front, int(np.argmin([losses[i] + price(genomes[i]) for i in kept]))
+        return front, int(np.argmin([losses[i] + price(genomes[i], len(rows.y)) for i in kept]))
 
 
 def _prior_scales(features: FeatureExtractor) -> np.ndarray:

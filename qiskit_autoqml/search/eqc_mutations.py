@@ -75,14 +75,14 @@ class Mutator:
         gains = self._gains(probed)[new]
         best = gains.max(axis=1).argmax()
         probed.weights[new[best], np.argsort(-gains[best])[: self.rng.integers(1, 4)]] = _UNTUNED
-        return probed.keep(probed.weights.any(axis=1))
+        return probed.keep(np.flatnonzero(probed.weights.any(axis=1)))
 
     def _insert_dense(self) -> Genome:
         probed, new = self._probed(_PROBES)
         probed.weights[new[self._gains(probed)[new][:, self.basis].sum(axis=1).argmax()], self.basis] = (
             _UNTUNED
         )
-        return probed.keep(probed.weights.any(axis=1))
+        return probed.keep(np.flatnonzero(probed.weights.any(axis=1)))
 
     def _insert_random(self) -> Genome:
         probed, (new,) = self._probed(1)

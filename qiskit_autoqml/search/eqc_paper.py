@@ -103,7 +103,10 @@ class PaperBreeder:
         seen, front = list(search.archive.values()), []
         for index in non_dominated([one.size for one in seen], [one.fitness for one in seen]):
             genes, _, _, loss, score = seen[index]
-            circuit = Circuit.from_gates(self.num_qubits, (Gate(*gene[:3], offset=gene[3]) for gene in genes))
+            circuit = Circuit.from_gates(
+                self.num_qubits,
+                (Gate(kind, qubit, partner, offset=angle) for kind, qubit, partner, angle in genes),
+            )
             front.append(
                 Candidate(circuit=circuit, readout=self.readout, search_loss=loss, search_score=score)
             )

@@ -1,6 +1,7 @@
 """What a circuit must pay for its size, and removing the gates that do not earn it.
 
-Prices are in the unit of the summed loss, so a gate needs the same evidence whatever the number of rows.
+Prices are in the unit of the summed loss. They rise with the square root of the number of rows, so more
+data buys a larger circuit, but not at any cost.
 """
 
 import math
@@ -14,12 +15,12 @@ from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.search.eqc_tuning import Rows
 
 # A gate costs a little for each other gate, so small circuits grow freely and large ones need good reason.
-_GATE_PAIR, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.004, 1.0, 0.02, 0.5
+_GATE_PAIR, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.005, 1.0, 0.02, 0.5
+_ROWS_AT_LIST_PRICE = 200
 # The weight of the Occam factor, which charges for each angle by how finely the rows have to fix it.
 _OCCAM = 0.3
 # Each rotation's prior is re-estimated from its own weights, as if one more had this square.
 _TYPICAL_SQUARE = 0.1
-_NEGLIGIBLE_ANGLE = 0.05
 _EVALUATIONS = 30
 
 
@@ -39,15 +40,15 @@ def charged_loss(genome: Genome, rows: Rows) -> float:
     return float(near.loss + _OCCAM * occam + _surprise(genome, rows.num_columns))
 
 
-def price(genome: Genome) -> float:
+def price(genome: Genome, num_rows: int) -> float:
     counts = genome.gate_counts
     entangling = _TWO_QUBIT_GATE * counts[genome.wiring[:, PARTNER] != NONE].sum()
-    return float(
-        _GATE_PAIR * counts.sum() ** 2 / 2
-        + entangling
-        + _LAYER * genome.depth
-        + _OUTCOME * len(genome.readout)
-    )
+    gates = _GATE_PAIR * counts.sum() ** 2 / 2 + entangling
+    return float(_inflation(num_rows) * (gates + _LAYER * genome.depth + _OUTCOME * len(genome.readout)))
+
+
+def _inflation(num_rows: int) -> float:
+    return math.sqrt(max(1.0, num_rows / _ROWS_AT_LIST_PRICE))
 
 
 def _surprise(genome: Genome, num_columns: int) -> float:
@@ -80,29 +81,31 @@ def _pruned(genome: Genome, rows: Rows, markup: float, spared: Any) -> Genome:
 
     This is Hassibi and Stork's optimal brain surgeon. One gate that reads a feature always stays.
     """
-    near = rows.curvature(genome)
+    near, markup = rows.curvature(genome), markup * _inflation(len(rows.y))
     inverse, values = np.linalg.inv(near.hessian), genome.weights[near.turns, near.reads]
     prices = markup * (
         _GATE_PAIR * genome.size + _LAYER + _TWO_QUBIT_GATE * (genome.wiring[near.turns, PARTNER] != NONE)
     )
-    is_gate = near.reads > 0
-    prices = np.where(np.broadcast_to(spared, len(genome.wiring))[near.turns], -np.inf, prices)
-    for _ in range(is_gate.sum() - 1):
-        variance = np.where(is_gate, inverse.diagonal(), 1.0)
+    prices[np.broadcast_to(spared, len(genome.wiring))[near.turns]] = -np.inf
+    is_offset, kept = near.reads == 0, np.ones(len(values), bool)
+    while True:
+        # An offset is a gate of its own only once its rotation reads no feature.
+        reading = np.bincount(near.turns, kept & ~is_offset)
+        removable = kept & np.where(is_offset, reading[near.turns] == 0, reading.sum() > 1)
+        variance = np.where(removable, inverse.diagonal(), 1.0)
         worth = 0.5 * (values**2 / variance + _OCCAM * np.log(variance * near.stiffness))
-        shortfall = np.where(is_gate, prices - worth, 0.0)
+        shortfall = np.where(removable, prices - worth, 0.0)
         term = shortfall.argmax()
-        if not shortfall[term] > 0:
+        if not shortfall[term] > 0 or kept.sum() == 1:
             break
         column = inverse[term] / inverse[term, term]
         values -= values[term] * column
         inverse -= column[:, None] * inverse[term]
-        is_gate[term] = False
+        kept[term] = False
 
     weights = np.zeros(genome.weights.shape)
-    weights[near.turns, near.reads] = values * (is_gate | (near.reads == 0))
+    weights[near.turns, near.reads] = values * kept
     # MacKay's update: the weights that the rows determine, over their squared size.
-    determined = np.bincount(near.turns, is_gate * (1 - near.stiffness * inverse.diagonal()), len(weights))
+    determined = np.bincount(near.turns, (kept & ~is_offset) * (1 - near.stiffness * inverse.diagonal()))
     stiffness = (determined + 1) / (np.square(weights[:, 1:]).sum(axis=1) + _TYPICAL_SQUARE)
-    matters = weights[:, 1:].any(axis=1) | (np.abs(weights[:, 0]) > _NEGLIGIBLE_ANGLE)
-    return Genome(genome.wiring, weights, stiffness, genome.readout).keep(matters | ~matters.any())
+    return Genome(genome.wiring, weights, stiffness, genome.readout).keep(kept[is_offset])

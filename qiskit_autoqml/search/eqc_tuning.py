@@ -13,7 +13,8 @@ from qiskit_autoqml.engine.variational_devices import simulator_for
 # Bounds what one mislabelled row can cost, and keeps rows far from the boundary in the fit.
 _FLOOR = 0.2
 _OFFSET_STIFFNESS = 1.0
-_TOLERANCE = 0.01
+# A step that gains less than this for each row counts as idle.
+_TOLERANCE = 1e-4
 # A share of exactly zero has no gradient, and could never come back.
 _LEAST_SHARE = 1e-3
 
@@ -58,10 +59,12 @@ class Rows:
 
     def tuned(self, genome: Genome, evaluations: int) -> Genome:
         """The genome after at most so many steps of descent."""
-        objective, point = self._objective(genome._replace(readout=np.maximum(genome.readout, _LEAST_SHARE)))
-        self.simulator.descend(objective, point, evaluations, _TOLERANCE)
+        order = genome.low_qubits_first()
+        start = genome.keep(order)._replace(readout=np.maximum(genome.readout, _LEAST_SHARE))
+        objective, point = self._objective(start)
+        self.simulator.descend(objective, point, evaluations, _TOLERANCE * len(self.y))
         weights = np.zeros(genome.weights.shape)
-        weights[objective.turns, objective.reads] = point[: len(objective.turns)]
+        weights[order[objective.turns], objective.reads] = point[: len(objective.turns)]
         shares = np.square(point[len(objective.turns) :]).reshape(genome.readout.shape)
         return genome._replace(weights=weights, readout=shares / shares.sum(axis=1, keepdims=True))
 

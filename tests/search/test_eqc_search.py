@@ -76,7 +76,9 @@ def test_a_constant_qubit_is_folded_into_the_readout():
 
 def test_depth_and_two_qubit_gates_cost_more():
     def price(*wiring):
-        return eqc_pricing.price(Genome(np.array(wiring), np.ones((2, 2)), np.ones(2), outcome_groups(2, 2)))
+        return eqc_pricing.price(
+            Genome(np.array(wiring), np.ones((2, 2)), np.ones(2), outcome_groups(2, 2)), 100
+        )
 
     first = [RY, 0, NONE]
     assert price(first, [RZ, 1, NONE]) < price(first, [RZ, 0, NONE]) < price(first, [RZZ, 0, 1])
