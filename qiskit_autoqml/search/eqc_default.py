@@ -98,7 +98,7 @@ class DefaultSearch:
         self.is_heavy = len(y) * classes >= 1000
 
     def front(self, search: ElitistSearch) -> tuple[list[Candidate], int]:
-        """The survivors retuned on all rows, and ever smaller cuts of the best; and which is fittest."""
+        """The front, and the index of its fittest: survivors retuned on all rows, and cuts of the best."""
         rows = self.all_rows
         survivors = [
             last if last.fitness < validated.fitness - _DECISIVE_GAIN else validated

@@ -21,7 +21,7 @@ from sklearn.metrics import log_loss, recall_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from qiskit_autoqml import EQC, load_model, save_model
-from qiskit_autoqml.estimators import eqc
+from qiskit_autoqml.estimators import eqc_search
 from qiskit_autoqml.search.eqc_default import DefaultSearch
 
 X, y = make_blobs(90, 3, centers=3, cluster_std=2.5, random_state=0)
@@ -116,7 +116,7 @@ def test_the_papers_loss_is_the_cross_entropy_and_never_rises():
     weights = np.linspace(1, 3, len(y))
     model = EQC.paper(generations=300, random_state=0).fit(X, y, weights)
     losses = model.history_.search_loss
-    assert losses.is_monotonic_decreasing or np.diff(losses).max() < 1e-8
+    assert np.diff(losses).max() < 1e-8
     assert losses.iloc[-1] == pytest.approx(log_loss(y, model.predict_proba(X), sample_weight=weights))
     assert model.history_.gates.iloc[-1] == model.circuit_.size()
     assert set(model.circuit_.count_ops()) <= {"rx", "ry", "rz", "rxx", "ryy", "rzz"}
@@ -215,7 +215,7 @@ def test_class_weights_move_the_boundary():
 def test_a_group_is_never_on_both_sides_of_a_split(monkeypatch):
     searches = []
     monkeypatch.setattr(
-        eqc, "DefaultSearch", lambda *a, **k: searches.append(DefaultSearch(*a, **k)) or searches[0]
+        eqc_search, "DefaultSearch", lambda *a, **k: searches.append(DefaultSearch(*a, **k)) or searches[0]
     )
     groups = np.arange(90) // 5
     EQC(generations=1, reducer=None).fit(np.c_[groups, X], y, groups=groups)
@@ -318,5 +318,6 @@ def test_impossible_settings_are_refused(model, error, message):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_scikit_learns_checks_pass():
     check_estimator(EQC(generations=1, children=1))
