@@ -1,7 +1,11 @@
 """What the benchmarks share: arguments, timing and Markdown tables."""
 
 import argparse
+import os
+import subprocess
+import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 
@@ -46,3 +50,25 @@ def header(*columns):
 
 def row(*cells):
     print("| " + " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+
+
+def run_process(*command, **options):
+    """Run a command to its end, and return its seconds, its peak memory in MiB and its output."""
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, **options)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0), errors.seek(0)
+        if status:
+            raise RuntimeError(f"{command} failed:\n{errors.read()}")
+        return seconds, usage.ru_maxrss / 1024, output.read()
+
+
+def traced_peak(call):
+    """The most memory, in MiB, that Python, NumPy and numba held for the call."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20

@@ -8,6 +8,8 @@ from qiskit_autoqml.support.compiling import compiled, inner
 
 # Columns of a verdict.
 LOSS, SCORE, SHARPNESS = range(3)
+# Margins below the solver's tolerance are rounding, which an unbounded slope would read as certainty.
+_FLATTEST, _SHARPEST = 1e-3, 100.0
 
 
 @compiled
@@ -58,7 +60,7 @@ def _sharpness(margins: np.ndarray, weights: np.ndarray, count: int, rows: int) 
         slope += gradient / curvature
         if slope <= 0 or gradient / curvature < 0.01 * slope:
             break
-    return slope if slope > 1e-3 else 1e-3
+    return _FLATTEST if slope < _FLATTEST else slope if slope < _SHARPEST else _SHARPEST
 
 
 @compiled

@@ -88,6 +88,9 @@ def _solve(K: np.ndarray, size: int, work: np.ndarray, epsilon: float, tolerance
         work[_BETA, j] = floor if step == legroom else work[_BETA, j] - step
         _mark(work, i, epsilon)
         _mark(work, j, epsilon)
+    # With rows of only one class to train on, the bias is bounded on one side.
+    if top < -0.5 * _FAR or bottom > 0.5 * _FAR:
+        return (top > -0.5 * _FAR) * top + (bottom < 0.5 * _FAR) * bottom
     return 0.5 * (top + bottom)
 
 

@@ -55,6 +55,9 @@ class KernelEstimator(KernelSearchEstimator):
 
         self._check_fitted()
         other = self._choosing(self.chosen_)
+        if not refit:
+            # Kept weights belong to the support vectors' exact states, so only new rows need measuring.
+            options = {"known_rows": self._support.rows, **options}
         kernel = BackendKernel(
             feature_map=self.feature_map_, backend=backend, shots=shots, kind=self._kind, **options
         )

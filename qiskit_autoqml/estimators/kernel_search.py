@@ -83,6 +83,10 @@ class KernelSearchEstimator(EvolvedEstimator):
         trains = np.ones(len(data.y), bool)
         if paper:
             trains = ~hold_out(data.strata, data.links, np.random.default_rng(split_seed))
+            if trains.all() or len(np.unique(data.y[trains])) < len(np.unique(data.y)):
+                raise ValueError(
+                    "These groups leave no split with every class in training. Use finer groups."
+                )
             self.validation_rows_ = np.flatnonzero(~trains)
             self.features_, known = FeatureExtractor.fit(data.rows(trains), data.y[trains], **options)
             pool = np.empty((len(trains), known.shape[1]))

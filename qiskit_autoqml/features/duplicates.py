@@ -15,6 +15,7 @@ _COPY_CORRELATION = 0.99
 # Neighbours are proposed in this many leading directions, where a tree is fast, and then checked.
 _TREE_DIMENSIONS = 12
 _NEIGHBOURS = 8
+_MOST_LEVELS = 10
 
 
 def duplicate_groups(X: np.ndarray) -> np.ndarray:
@@ -72,7 +73,8 @@ def _table_points(X: np.ndarray) -> tuple[np.ndarray, float]:
     points = X - X.mean(axis=0, dtype=np.float64)
     spread = points.std(axis=0)
     points /= np.where(spread > 0, spread, 1)
-    dimensions = max(1, np.count_nonzero(spread))
+    # Rows fill the space of the continuous columns only; flags and categories just partition it.
+    dimensions = max(1, sum(len(pd.unique(column[:1000])) > _MOST_LEVELS for column in points.T))
     return points, 0.02 * np.sqrt(dimensions) * len(X) ** (-1 / dimensions)
 
 

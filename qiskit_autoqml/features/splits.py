@@ -81,10 +81,14 @@ def hold_out(
     """A mask of about ``fraction`` of each stratum. One with two groups or more is on both sides."""
     group, sizes, stratum, order = _shuffled_groups(strata, links, rng)
     held = np.zeros(len(sizes), bool)
-    for members in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
-        taken = np.cumsum(sizes[members])
-        count = np.abs(taken - fraction * taken[-1]).argmin() + 1
-        held[members[: min(count, len(members) - 1)]] = True
+    by_stratum = np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
+    totals = np.bincount(strata)
+    # Rarest first, since its mixed groups bring along rows that count towards the others' shares.
+    for members in sorted(by_stratum, key=lambda members: totals[stratum[members[0]]]):
+        own = np.bincount(group[strata == stratum[members[0]]], minlength=len(sizes))
+        taken = own[held].sum() + np.r_[0, np.cumsum(own[members[:-1]])]
+        misses = np.where(taken > 0, np.abs(taken - fraction * own.sum()), np.inf)
+        held[members[: misses.argmin()]] = True
     return held[group]
 
 

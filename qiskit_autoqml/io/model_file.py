@@ -1,5 +1,6 @@
 """Saving and loading fitted estimators."""
 
+from math import comb
 from numbers import Integral
 from typing import Any
 
@@ -66,6 +67,22 @@ def load_model(path: PathLike) -> Any:
         vars(model).update({key: state[key] for key in model._SAVED if key in state})
         model.metadata_ = from_data(content["metadata"]) if "metadata" in content else {}
         model._build()
+        _check_shapes(model)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a valid model ({type(error).__name__}: {error}).") from error
     return model
+
+
+def _check_shapes(model: Any) -> None:
+    """libsvm trusts its arrays to agree with each other."""
+    if (support := getattr(model, "_support", None)) is None:
+        return
+    rows, classes = len(support.rows), len(getattr(model, "classes_", range(2)))
+    counted = support.counts.sum() == rows or not hasattr(model, "classes_")
+    shapes = support.counts.shape, support.dual_coef.shape, support.intercept.shape
+    if (
+        not counted
+        or support.counts.min() < 0
+        or shapes != ((classes,), (classes - 1, rows), (comb(classes, 2),))
+    ):
+        raise ValueError("the support vectors do not match their coefficients")

@@ -10,7 +10,7 @@ from qiskit import qpy
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import CouplingMap
 
-from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.circuit import CX, GATE_NAMES, NONE, Circuit
 from qiskit_autoqml.estimators.support_vectors import SupportVectors
 from qiskit_autoqml.evolution.checkpoint import Progress
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
@@ -20,6 +20,7 @@ from qiskit_autoqml.features.tables import TableEncoder
 from qiskit_autoqml.search.problem import Finalist
 from qiskit_autoqml.support.archive import check_unpacked_size
 
+_MOST_FEATURES = 1_000_000
 # These names are part of the file format.
 _RECORDS = {
     kind.__name__: kind
@@ -85,7 +86,8 @@ def from_data(node: Any) -> Any:
         case {"dict": pairs}:
             return {from_data(key): from_data(item) for key, item in pairs}
         case {"record": name, "fields": fields}:
-            return _RECORDS[name](**from_data(fields))
+            record = _RECORDS[name](**from_data(fields))
+            return _checked_circuit(record) if isinstance(record, Circuit) else record
         case {"encoder": name, "settings": settings, "state": state}:
             encoder = _ENCODERS[name](**from_data(settings))
             vars(encoder).update(from_data(state))
@@ -97,6 +99,17 @@ def from_data(node: Any) -> Any:
         case dict():
             raise ValueError(f"unknown kind of value {list(node)}")
     return node
+
+
+def _checked_circuit(circuit: Circuit) -> Circuit:
+    """Compiled code trusts a circuit's indices, so a file's must be in range."""
+    kinds, qubits, partners, features = circuit.gates.T
+    in_range = (kinds >= 0) & (kinds < len(GATE_NAMES)) & (qubits >= 0) & (features >= NONE)
+    in_range &= (np.maximum(qubits, partners) < circuit.num_qubits) & (features < _MOST_FEATURES)
+    in_range &= np.where(kinds >= CX, (partners >= 0) & (partners != qubits), partners == NONE)
+    if not in_range.all() or circuit.angles.shape != (len(circuit), 2):
+        raise ValueError("a gate lies outside its circuit")
+    return circuit
 
 
 def _transformer_bytes(value: Any) -> bytes:

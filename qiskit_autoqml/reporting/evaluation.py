@@ -278,4 +278,5 @@ def _verdict(table: pd.DataFrame) -> str:
     lead, p = table.loc[rival, ["lead", "p_value"]]
     if p >= 1 - uncertainty.LEVEL:
         return f"{ours} and the {rival} are not significantly different ({lead:+.3f}, p = {p:.2f})."
-    return f"{ours} is significantly {'better' if lead > 0 else 'worse'} than the {rival} ({lead:+.3f}, p = {p:.2g})."
+    direction = "better" if lead > 0 else "worse"
+    return f"{ours} is significantly {direction} than the {rival} ({lead:+.3f}, p = {p:.2g})."

@@ -15,12 +15,13 @@ from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.search import selection
 from qiskit_autoqml.search.problem import Finalist, Problem
 from qiskit_autoqml.search.seeding import plain_genomes, tailored_genomes, tune
-from qiskit_autoqml.search.selection import EVOLVED, PLAIN
+from qiskit_autoqml.search.selection import EVOLVED, PLAIN, TAILORED
 from qiskit_autoqml.search.validation import Validator
 
 # Circuits evolve on at most the first many rows, and the promising ones move up to the larger counts.
 ROW_LEVELS = (500, 2000, 6000)
 _PROMOTED = 3
+_WITHIN_REACH = 1.3
 _TOLERANCE = 1e-2
 # Cross-validation is repeated until about this many held-out predictions have been made.
 _SEARCH_PREDICTIONS, _FINAL_PREDICTIONS, _MOST_REPEATS = 500, 2000, 8
@@ -63,12 +64,25 @@ class DefaultSearch:
         genomes = tailored_genomes(self.genome, self.sample)
         return tune(self.genome, self.tuner, genomes, from_scratch=True) if len(genomes) else genomes
 
+    @cached_property
+    def row_worth(self) -> float:
+        designs = self.genome.decode(self.plain)
+        best = self.tuner.verdicts(designs)[:, LOSS].argmin()
+        return selection.row_worth(self.tuner.row_losses(designs.take([best]))[0])
+
     def typical_designs(self) -> Designs:
         """Circuits like those that the search will score, for estimating its cost on a device."""
         return self.genome.decode(self.plain[:4])
 
     def first_genomes(self, rng: np.random.Generator) -> np.ndarray:
         seeded = np.concatenate([self.plain, self.tailored])
+        designs, origins = (
+            self.genome.decode(seeded),
+            np.repeat([PLAIN, TAILORED], [len(self.plain), len(self.tailored)]),
+        )
+        best = (self.validator.verdicts(designs)[:, LOSS] * self._guard(designs, origins, self.sample)).min()
+        # Gains among circuits that are far behind the best seed are no reason to go on.
+        self.strategy.record = _WITHIN_REACH * float(best)
         random = self.genome.sample(max(self.population - len(seeded), self.population // 4, 1), rng)
         return np.concatenate([seeded, random])
 
@@ -80,7 +94,7 @@ class DefaultSearch:
     def values(self, genomes: np.ndarray) -> np.ndarray:
         designs = self.genome.decode(genomes)
         verdicts = self.validator.verdicts(designs)
-        guarded = verdicts[:, LOSS] * self._optimism(designs, EVOLVED, self.sample)
+        guarded = verdicts[:, LOSS] * self._guard(designs, EVOLVED, self.sample)
         sizes = designs.sizes(self.entangler_weight)
         return np.array([guarded, sizes, verdicts[:, LOSS], verdicts[:, SCORE], designs.entanglers]).T
 
@@ -109,7 +123,7 @@ class DefaultSearch:
         designs = self.genome.decode(genomes)
         validator = self._validator(rows, _FINAL_PREDICTIONS, rng)
         verdicts, terms = validator.evidence(designs)
-        guarded = verdicts[:, LOSS] * self._optimism(designs, origins, rows)
+        guarded = verdicts[:, LOSS] * self._guard(designs, origins, rows)
         front = selection.non_dominated(designs.sizes(self.entangler_weight), guarded)
         self.debug = designs, verdicts, terms, origins == 0
         finalists = []
@@ -120,15 +134,17 @@ class DefaultSearch:
             finalists.append(Finalist(circuit, float(designs.penalties[index]), sharpness, figures))
         return finalists, selection.smallest_tied(guarded[front], terms[front])
 
-    def _optimism(self, designs: Designs, origins: np.ndarray | int, rows: Problem) -> np.ndarray:
-        return selection.optimism(designs, origins, self.genome.num_columns, rows.independent_rows)
+    def _guard(self, designs: Designs, origins: np.ndarray | int, rows: Problem) -> np.ndarray:
+        evidence = self.row_worth * rows.independent_rows
+        optimism = selection.optimism(designs, origins, self.genome.num_columns, evidence)
+        return optimism * selection.fragility(designs)
 
     def _promote(
         self, genomes: np.ndarray, origins: np.ndarray, rows: Problem, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The front on more rows, with its best plain and other circuits tuned again for them."""
         designs, validator = self.genome.decode(genomes), self._validator(rows, 1, rng)
-        losses = validator.verdicts(designs)[:, LOSS] * self._optimism(designs, origins, rows)
+        losses = validator.verdicts(designs)[:, LOSS] * self._guard(designs, origins, rows)
         order = np.argsort(losses, kind="stable")
         is_plain = origins[order] == PLAIN
         leaders = np.r_[order[is_plain][:_PROMOTED], order[~is_plain][:_PROMOTED]]

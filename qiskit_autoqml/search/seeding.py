@@ -7,6 +7,7 @@ from qiskit_autoqml.circuits.genome_edits import lay_out, with_headers
 from qiskit_autoqml.engine.losses import LOSS
 from qiskit_autoqml.search.problem import Problem
 from qiskit_autoqml.search.relevance import feature_weights
+from qiskit_autoqml.search.selection import fragility
 from qiskit_autoqml.search.validation import Validator
 
 _MOST_COPIES = 6
@@ -14,7 +15,7 @@ _MOST_COPIES = 6
 _PENALTIES = {12: (16, 22, 28), 20: (12, 18, 24), 28: (8, 14, 20), 36: (8, 14, 20), 44: (8, 14), 52: (10,)}
 _GRID = np.array([(bandwidth, penalty) for bandwidth, row in _PENALTIES.items() for penalty in row])
 _NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)])
-_STEPS = ((4, 3), (2, 2))
+_STEPS = ((4, 4), (4, 3), (2, 2))
 
 
 def _bases(genome: Genome) -> list[tuple[np.ndarray, int]]:
@@ -42,6 +43,7 @@ def plain_genomes(genome: Genome) -> np.ndarray:
         for count in counts:
             genomes += _layouts(genome, features[:count], whitening=0)[-1:]
             genomes += _layouts(genome, features[:count], whitening=2)[-1:]
+        genomes += _layouts(genome, features, whitening=3)[-1:]
     return np.array(genomes or [lay_out(genome, np.zeros(1, int))])
 
 
@@ -66,6 +68,7 @@ def tune(genome: Genome, validator: Validator, genomes: np.ndarray, *, from_scra
     rounds = [(_GRID, False)] * from_scratch + [(_NEIGHBOURS * step, True) for step in _STEPS]
     for settings, relative in rounds:
         trials = with_headers(genome, genomes, settings, relative=relative)
-        losses = validator.verdicts(genome.decode(trials))[:, LOSS].reshape(len(genomes), -1)
+        designs = genome.decode(trials)
+        losses = (validator.verdicts(designs)[:, LOSS] * fragility(designs)).reshape(len(genomes), -1)
         genomes = trials[np.arange(len(genomes)) * len(settings) + losses.argmin(axis=1)]
     return genomes

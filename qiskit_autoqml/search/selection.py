@@ -14,16 +14,24 @@ from qiskit_autoqml.circuits.designs import Designs
 # How a circuit came about: laid out without the targets, from feature relevance, or by evolution.
 PLAIN, TAILORED, EVOLVED = range(3)
 # The cost of each feature's weight, of each nat spent on picking the features, and of each evolved gate.
-_WEIGHT_COST, _CHOICE_COST, _GATE_COST = 1.0, 4.0, 2.0
-# Within this many standard errors of the best, a smaller circuit is tied with it.
-_TIE = 0.5
+_WEIGHT_COST, _CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
+# A smaller circuit is tied with the best within this many standard errors, and this share of its loss
+# or of its gain over the smallest. Without the second limit, noisy data would tie almost anything with the best.
+_TIE_ERRORS, _TIE_SHARE = 1.0, 0.02
+_ORDINARY_PENALTY, _PENALTY_POWER = 16.0, 0.02
 
 
 def _log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
-def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows: int) -> np.ndarray:
+def row_worth(row_losses: np.ndarray) -> float:
+    """How much evidence a row gives, about 1 on ordinary data and less where a few rows hold all the loss."""
+    evenness = row_losses.mean() ** 2 / (np.square(row_losses).mean() or 1.0)
+    return 2 * float(np.sqrt(max(evenness, 0.01)))
+
+
+def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows: float) -> np.ndarray:
     """The factor, at least 1, by which each design's loss is expected to be too low."""
     features = designs.gates[..., FEATURE]
     # The last place collects the gates that read no feature.
@@ -36,6 +44,11 @@ def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows
     cost += _CHOICE_COST * (_log_choose(num_columns, columns) + _log_choose(reach, components))
     cost += _GATE_COST * designs.sizes(2.0) * (origins == EVOLVED)
     return np.exp(np.minimum(cost * (origins != PLAIN) / rows, 20))
+
+
+def fragility(designs: Designs) -> np.ndarray:
+    """A slight factor against a large C, which magnifies shot noise and slows the solver."""
+    return np.maximum(designs.penalties / _ORDINARY_PENALTY, 1) ** _PENALTY_POWER
 
 
 def non_dominated(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -51,4 +64,5 @@ def smallest_tied(losses: np.ndarray, terms: np.ndarray) -> int:
     ``terms`` has each design's loss on each row, so that the standard errors are of paired differences.
     """
     errors = (terms - terms[-1]).std(axis=1, ddof=1) / np.sqrt(terms.shape[1])
-    return int(np.argmax(losses <= losses[-1] + _TIE * errors))
+    negligible = _TIE_SHARE * min(losses[-1], losses[0] - losses[-1])
+    return int(np.argmax(losses <= losses[-1] + np.minimum(_TIE_ERRORS * errors, negligible)))

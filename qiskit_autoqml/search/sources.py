@@ -72,4 +72,4 @@ class BackendSource:
         """Refuse, before any job, a search of ``circuits`` like ``typical`` that would exceed the budget."""
         examples = [typical.circuit(index) for index in range(len(typical))]
         costs = [self.kernel(circuit).estimate(pool[:, circuit.features]) for circuit in examples]
-        self.budget.check(sum((costs[index % len(costs)] for index in range(1, circuits)), costs[0]))
+        self.budget.check(sum(costs) * -(-circuits // len(costs)))

@@ -75,6 +75,10 @@ class Validator:
         both = self._spread("batch_evidence", designs)
         return both[:, :3], both[:, 3:]
 
+    def row_losses(self, designs: Designs) -> np.ndarray:
+        """Each design's smooth loss on each row, whatever the scorer."""
+        return self._outcomes(designs, self.threads, keep_decisions=True).row_losses
+
     def batch_verdicts(self, designs: Designs, threads: int = 1) -> np.ndarray:
         return self._outcomes(designs, threads, keep_decisions=self.scorer is not None).verdicts
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR
 
-from qiskit_autoqml.engine.losses import class_scores
+from qiskit_autoqml.engine.losses import LOSS, class_scores, judge
 from qiskit_autoqml.engine.smo import held_out_decisions
 
 
@@ -73,3 +73,10 @@ def test_best_class_score_is_libsvms_vote_even_in_cycles():
     scores = class_scores(np.ascontiguousarray(model.decision_function(X).T), 5)
     assert (scores.max(axis=0) < 0).any()
     assert np.array_equal(scores.argmax(axis=0), model.predict(X))
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-9])
+def test_undecided_margins_are_judged_as_guesses(size):
+    y, folds, verdict = np.repeat([0.0, 1.0], 8), np.zeros((1, 16), np.int32), np.empty(3)
+    judge(size * (1 - 2 * y)[None, None], y, np.ones(16), 2, folds, np.empty(16), verdict)
+    assert verdict[LOSS] == pytest.approx(0.25, abs=1e-6)

@@ -51,7 +51,8 @@ run._SECONDS_BETWEEN_CHECKPOINTS = 0
 def arm(row):
     if row["generation"] == 5:
         os.fsync = lambda _: os.kill(os.getpid(), 9)
-AutoQSVC(generations=9, random_state=0, checkpoint={str(tmp_path / "run")!r}, callback=arm).fit(*load_wine(return_X_y=True))
+model = AutoQSVC(generations=9, random_state=0, checkpoint={str(tmp_path / "run")!r}, callback=arm)
+model.fit(*load_wine(return_X_y=True))
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     seen = []

@@ -60,3 +60,19 @@ def test_splits_are_stratified():
     assert np.bincount(y[hold_out(y, np.arange(242), rng)]).tolist() == [50, 10, 1]
     assert np.bincount(assign_folds(y, np.arange(242), rng)[0][y == 1]).tolist() == [8] * 5
     assert np.bincount(y[stratified_subset(y, 121, rng)]).tolist() == [100, 20, 2]
+
+
+def test_mixed_groups_keep_the_class_shares():
+    rng = np.random.default_rng(0)
+    links = np.r_[rng.integers(0, 30, 300), 30 + np.arange(300)]
+    y = (rng.random(600) < np.where(links < 30, 0.15, 0.5)).astype(int)
+    for _ in range(10):
+        held = hold_out(y, links, rng)
+        np.testing.assert_allclose(np.bincount(y[held]) / np.bincount(y), 0.25, atol=0.02)
+
+
+def test_category_columns_do_not_widen_what_counts_as_a_copy():
+    rng = np.random.default_rng(0)
+    flags = np.zeros((500, 60))
+    flags[np.arange(60), np.arange(60)] = 1
+    assert len(set(duplicate_groups(np.c_[rng.normal(size=(500, 2)), flags]))) > 495
