@@ -189,13 +189,14 @@ def qubits(_):
             runs.append([*changes, evolved.history_.search_loss.iloc[-1], ansatz.curve[-1]])
         results.append(np.mean(runs, axis=0))
         row(width, *(f"{value:.2g}" for value in results[-1]))
-    figure = Figure((7, 2.8), layout="constrained")
+    figure = Figure((8, 2.8), layout="constrained")
     titles = "mean loss change of one move, at the start", f"cross entropy after {evaluations} evaluations"
     for axes, title, values in zip(
         figure.subplots(1, 2), titles, np.hsplit(np.array(results), 2), strict=True
     ):
         axes.plot(widths, values, marker="o", label=["EQC.paper()", "fixed ansatz"])
-        axes.set(title=title, xlabel="qubits", yscale="log")
+        axes.set(title=title, xlabel="qubits")
+    figure.axes[0].set_yscale("log")
     axes.legend()
     save(figure, "eqc_scaling.png")
 

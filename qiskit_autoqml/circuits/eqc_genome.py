@@ -52,6 +52,20 @@ class Genome(NamedTuple):
         """The rotations that a mask or an index array picks."""
         return Genome(self.wiring[which], self.weights[which], self.stiffness[which], self.readout)
 
+    def merged(self) -> "Genome":
+        """The same state, with each run of rotations about one axis as one, so that no feature repeats in it."""
+        wiring, weights, kept = self.wiring.tolist(), self.weights.copy(), []
+        latest = [NONE] * self.num_qubits
+        for index, (_, qubit, partner) in enumerate(wiring):
+            other = qubit if partner == NONE else partner
+            previous = latest[qubit]
+            if previous == latest[other] != NONE and wiring[previous] == wiring[index]:
+                weights[previous] += weights[index]
+            else:
+                latest[qubit] = latest[other] = index
+                kept.append(index)
+        return self._replace(weights=weights).keep(np.array(kept))
+
     def with_rotations(self, places: np.ndarray, wiring: np.ndarray, stiffness: float) -> "Genome":
         """More rotations, by no angle yet, each in front of the present rotation at its place."""
         order = np.argsort(np.concatenate([places, np.arange(len(self.wiring))]), kind="stable")

@@ -47,7 +47,7 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
     coupling_map : CouplingMap or list of pairs, optional
         Evolved two-qubit gates stay on these edges. Qubit ``i`` of the circuit is qubit ``i`` of the map.
     sharpness : int, optional
-        The power, from 1 to 16, to which the default's loss raises the probabilities. 1 makes it the cross
+        The power, from 1 to 16, to which the default's loss raises the probabilities. 1 is a smoothed cross
         entropy; the default, 4, favours accuracy and leaves :meth:`predict_proba` cautious.
     children : int
         How many mutants each parent has in a generation.

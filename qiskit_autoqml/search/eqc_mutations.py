@@ -62,7 +62,7 @@ class Mutator:
             self._shake: 1,
         }
         totals = np.cumsum(list(odds.values()))
-        return list(odds)[np.searchsorted(totals, self.rng.random() * totals[-1])]()
+        return list(odds)[np.searchsorted(totals, self.rng.random() * totals[-1])]().merged()
 
     def _read_more(self) -> Genome:
         weights = self.genome.weights.copy()

@@ -15,7 +15,7 @@ from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.search.eqc_tuning import Rows
 
 # A gate costs a little for each other gate, so small circuits grow freely and large ones need good reason.
-_GATE_PAIR, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.005, 1.0, 0.02, 0.5
+_GATE_PAIR, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.003, 1.0, 0.02, 0.5
 _ROWS_AT_LIST_PRICE = 200
 # The weight of the Occam factor, which charges for each angle by how finely the rows have to fix it.
 _OCCAM = 0.3
@@ -30,7 +30,7 @@ def settled(genome: Genome, rows: Rows, markup: float = 1.0, spared: Any = False
     ``spared`` marks the rotations, or says of all, that pruning leaves alone.
     """
     pruned = _pruned(rows.tuned(genome, _EVALUATIONS), rows, markup, spared)
-    return rows.tuned(_without_constant_qubits(pruned), _EVALUATIONS // 2)
+    return rows.tuned(_without_constant_qubits(pruned.merged()), _EVALUATIONS // 2)
 
 
 def charged_loss(genome: Genome, rows: Rows) -> float:

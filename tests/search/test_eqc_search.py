@@ -74,6 +74,15 @@ def test_a_constant_qubit_is_folded_into_the_readout():
     np.testing.assert_allclose(rows.probabilities(folded), rows.probabilities(genome), atol=1e-12)
 
 
+def test_merging_joins_only_rotations_that_follow_each_other():
+    rng, rows = np.random.default_rng(0), linear_rows(20)
+    y0, y1, zz = [RY, 0, NONE], [RY, 1, NONE], [RZZ, 0, 1]
+    wiring = np.array([y0, y1, y0, zz, zz, y0, zz, y1])
+    genome = Genome(wiring, rng.normal(size=(8, 7)), np.ones(8), rng.dirichlet([1, 1], 4))
+    assert genome.merged().wiring.tolist() == [y0, y1, zz, y0, zz, y1]
+    np.testing.assert_allclose(rows.probabilities(genome.merged()), rows.probabilities(genome), atol=1e-12)
+
+
 def test_depth_and_two_qubit_gates_cost_more():
     def price(*wiring):
         return eqc_pricing.price(
