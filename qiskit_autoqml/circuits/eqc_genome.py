@@ -53,7 +53,7 @@ class Genome(NamedTuple):
         return Genome(self.wiring[which], self.weights[which], self.stiffness[which], self.readout)
 
     def merged(self) -> "Genome":
-        """The same state, with each run of rotations about one axis as one, so that no feature repeats in it."""
+        """The same state, with each run of like rotations as one, which reads each feature once."""
         wiring, weights, kept = self.wiring.tolist(), self.weights.copy(), []
         latest = [NONE] * self.num_qubits
         for index, (_, qubit, partner) in enumerate(wiring):
