@@ -1,4 +1,4 @@
-"""The whole paper() fit, for each individual, against stock Qiskit and plain NumPy on the same individuals."""
+"""The whole paper() fit against stock Qiskit and plain NumPy, on the same individuals."""
 
 from unittest.mock import patch
 

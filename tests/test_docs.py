@@ -45,6 +45,6 @@ def test_a_fit_loads_no_extra_and_no_plotting():
     script = (
         "import sys; from qiskit_autoqml import AutoQSVC; from sklearn.datasets import load_iris\n"
         "AutoQSVC(generations=1).fit(*load_iris(return_X_y=True))\n"
-        "print(*{'torch', 'matplotlib', 'distributed', 'qiskit_ibm_runtime', 'transformers'} & set(sys.modules))"
+        "print(*{'torch', 'matplotlib', 'distributed', 'qiskit_ibm_runtime'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

@@ -11,9 +11,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# Callers do not pass an intrinsic's first argument, which its annotations cannot say.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 REGISTER_BYTES = 32
 TILE = 4

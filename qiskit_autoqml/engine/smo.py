@@ -34,13 +34,13 @@ def _mark(work: np.ndarray, i: int, epsilon: float) -> None:
 
 
 @inner
-def _argmax(best: Any, where: Any) -> tuple[Any, int]:
+def _argmax(best: Any, where: Any) -> tuple[Any, Any]:
     top = largest(best)
     return top, np.int64(largest(if_greater(top, best, -1.0, where)))
 
 
 @inner
-def _solve(K: np.ndarray, size: int, work: np.ndarray, epsilon: float, tolerance: float) -> float:
+def _solve(K: np.ndarray, size: int, work: np.ndarray, epsilon: float, tolerance: float) -> Any:
     """Minimise ``b'Kb / 2 - y'b + epsilon |b|`` with ``sum(b) = 0`` within the bounds; return the bias.
 
     ``K`` has a unit diagonal and ``padded(size)`` columns. The gradient starts as ``y``, beta as 0.

@@ -69,13 +69,13 @@ def cos_sin(angle: Any) -> tuple[Any, Any]:
 
 
 @inner
-def _get(array: np.ndarray, index: int) -> tuple[Any, Any]:
+def load_complex(array: np.ndarray, index: int) -> tuple[Any, Any]:
     at = 2 * lanes(array) * index
     return load(array, at), load(array, at + lanes(array))
 
 
 @inner
-def _put(array: np.ndarray, index: int, real: Any, imag: Any) -> None:
+def store_complex(array: np.ndarray, index: int, real: Any, imag: Any) -> None:
     at = 2 * lanes(array) * index
     store(array, at, real)
     store(array, at + lanes(array), imag)
@@ -92,45 +92,49 @@ def _pair(count: int, flip: int, read: int) -> tuple[int, int]:
 @inner
 def _rotate(pending: np.ndarray, qubit: int, kind: int, cos: Any, sin: Any) -> None:
     """Multiply a rotation onto the qubit's pending gate [[a, -b*], [b, a*]], kept as (a, b)."""
-    ar, ai = _get(pending, 2 * qubit)
-    br, bi = _get(pending, 2 * qubit + 1)
+    ar, ai = load_complex(pending, 2 * qubit)
+    br, bi = load_complex(pending, 2 * qubit + 1)
     if kind == RX:
         ar, ai, br, bi = cos * ar + sin * bi, cos * ai - sin * br, cos * br + sin * ai, cos * bi - sin * ar
     elif kind == RY:
         ar, ai, br, bi = cos * ar - sin * br, cos * ai - sin * bi, cos * br + sin * ar, cos * bi + sin * ai
     else:
         ar, ai, br, bi = cos * ar + sin * ai, cos * ai - sin * ar, cos * br - sin * bi, cos * bi + sin * br
-    _put(pending, 2 * qubit, ar, ai)
-    _put(pending, 2 * qubit + 1, br, bi)
+    store_complex(pending, 2 * qubit, ar, ai)
+    store_complex(pending, 2 * qubit + 1, br, bi)
 
 
 @inner
 def _clear(pending: np.ndarray, qubit: int) -> None:
     nothing = full_like(load(pending, 0), 0.0)
-    _put(pending, 2 * qubit, nothing + 1.0, nothing)
-    _put(pending, 2 * qubit + 1, nothing, nothing)
+    store_complex(pending, 2 * qubit, nothing + 1.0, nothing)
+    store_complex(pending, 2 * qubit + 1, nothing, nothing)
 
 
 @inner
-def _flush(state: np.ndarray, size: int, pending: np.ndarray, frame: np.ndarray, qubit: int) -> int:
+def _flush(state: np.ndarray, size: int, pending: np.ndarray, frame: np.ndarray, qubit: Any) -> Any:
     """Apply the qubit's pending gate to the state of ``size`` amplitudes, and return the new size."""
-    ar, ai = _get(pending, 2 * qubit)
-    br, bi = _get(pending, 2 * qubit + 1)
+    ar, ai = load_complex(pending, 2 * qubit)
+    br, bi = load_complex(pending, 2 * qubit + 1)
     flip, read = frame[qubit, _FLIP], frame[qubit, _READ]
     if flip == 0:
         for index in range(size):
-            ur, ui = _get(state, index)
-            _put(state, index, ar * ur - ai * ui, ar * ui + ai * ur)
-            _put(state, index + size, br * ur - bi * ui, br * ui + bi * ur)
+            ur, ui = load_complex(state, index)
+            store_complex(state, index, ar * ur - ai * ui, ar * ui + ai * ur)
+            store_complex(state, index + size, br * ur - bi * ui, br * ui + bi * ur)
         frame[qubit, _FLIP] = frame[qubit, _READ] = size
         size *= 2
     elif frame[qubit, _PENDING]:
         for count in range(size >> 1):
             low, high = _pair(count, flip, read)
-            ur, ui = _get(state, low)
-            vr, vi = _get(state, high)
-            _put(state, low, ar * ur - ai * ui - br * vr - bi * vi, ar * ui + ai * ur - br * vi + bi * vr)
-            _put(state, high, br * ur - bi * ui + ar * vr + ai * vi, br * ui + bi * ur + ar * vi - ai * vr)
+            ur, ui = load_complex(state, low)
+            vr, vi = load_complex(state, high)
+            store_complex(
+                state, low, ar * ur - ai * ui - br * vr - bi * vi, ar * ui + ai * ur - br * vi + bi * vr
+            )
+            store_complex(
+                state, high, br * ur - bi * ui + ar * vr + ai * vi, br * ui + bi * ur + ar * vi - ai * vr
+            )
     frame[qubit, _PENDING] = 0
     _clear(pending, qubit)
     return size
@@ -141,8 +145,8 @@ def _write_bloch(state: np.ndarray, size: int, flip: int, read: int, out: np.nda
     x = y = z = full_like(load(state, 0), 0.0)
     for count in range(size >> 1):
         low, high = _pair(count, flip, read)
-        ur, ui = _get(state, low)
-        vr, vi = _get(state, high)
+        ur, ui = load_complex(state, low)
+        vr, vi = load_complex(state, high)
         x += ur * vr + ui * vi
         y += ur * vi - ui * vr
         z += ur * ur + ui * ui - vr * vr - vi * vi
@@ -171,23 +175,23 @@ def embed_panels(plan: Plan, columns: np.ndarray, out: np.ndarray) -> np.ndarray
             if feature != NONE or block == 0:
                 x = nothing if feature == NONE else load(columns, (block * columns.shape[1] + feature) * step)
                 cos, sin = cos_sin(x * (0.5 * angles[g, SCALE]) + 0.5 * angles[g, OFFSET])
-                _put(halves, g, cos, sin)
+                store_complex(halves, g, cos, sin)
 
         for cluster in range(len(plan.widths)):
             width, size = plan.widths[cluster], np.int64(1)
-            _put(state, size - 1, nothing + 1.0, nothing)
+            store_complex(state, size - 1, nothing + 1.0, nothing)
             for qubit in range(width):
                 frame[qubit, _FLIP] = frame[qubit, _PENDING] = 0
                 _clear(pending, qubit)
             for g in range(plan.starts[cluster], plan.starts[cluster + 1]):
-                kind, qubit, target = np.int64(gates[g, KIND]), np.int64(gates[g, QUBIT]), gates[g, PARTNER]
+                kind, qubit, target = gates[g, KIND], gates[g, QUBIT], gates[g, PARTNER]
                 if kind == CX:
-                    for wire in (qubit, np.int64(target)):
-                        size = _flush(state, size, pending, frame, wire)
+                    for side in range(2):
+                        size = _flush(state, size, pending, frame, np.int64(gates[g, QUBIT + side]))
                     frame[target, _READ] ^= frame[qubit, _READ]
                     frame[qubit, _FLIP] ^= frame[target, _FLIP]
                 else:
-                    cos, sin = _get(halves, g)
+                    cos, sin = load_complex(halves, g)
                     _rotate(pending, qubit, kind, cos, sin)
                     frame[qubit, _PENDING] = 1
             for qubit in range(width):

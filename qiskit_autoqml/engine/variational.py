@@ -15,7 +15,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import KIND, NONE, PARTNER, QUBIT, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.simd import full_like, if_greater, lanes, load, parity, store
-from qiskit_autoqml.engine.states import _get, _put, cos_sin
+from qiskit_autoqml.engine.states import cos_sin, load_complex, store_complex
 from qiskit_autoqml.support.compiling import compiled, inner
 
 # So many registers of a state stay in the first-level cache.
@@ -53,27 +53,27 @@ def _turn(state: np.ndarray, size: int, kind: int, mask: int, cos: Any, sin: Any
     """Apply ``cos - i sin P`` to the first ``size`` amplitudes."""
     if kind == RZ or kind == RZZ:  # noqa: SIM109
         for index in range(size):
-            ur, ui = _get(state, index)
+            ur, ui = load_complex(state, index)
             signed = sin * (1 - 2 * parity(index & mask))
-            _put(state, index, cos * ur + signed * ui, cos * ui - signed * ur)
+            store_complex(state, index, cos * ur + signed * ui, cos * ui - signed * ur)
         return
     lowest = -(mask & -mask)
     if kind == RY:
         for count in range(size >> 1):
             low = count + (count & lowest)
-            ur, ui = _get(state, low)
-            vr, vi = _get(state, low ^ mask)
-            _put(state, low, cos * ur - sin * vr, cos * ui - sin * vi)
-            _put(state, low ^ mask, cos * vr + sin * ur, cos * vi + sin * ui)
+            ur, ui = load_complex(state, low)
+            vr, vi = load_complex(state, low ^ mask)
+            store_complex(state, low, cos * ur - sin * vr, cos * ui - sin * vi)
+            store_complex(state, low ^ mask, cos * vr + sin * ur, cos * vi + sin * ui)
         return
     if_equal = sin * -1.0 if kind == RYY else sin
     for count in range(size >> 1):
         low = count + (count & lowest)
-        ur, ui = _get(state, low)
-        vr, vi = _get(state, low ^ mask)
+        ur, ui = load_complex(state, low)
+        vr, vi = load_complex(state, low ^ mask)
         signed = sin if low & mask else if_equal
-        _put(state, low, cos * ur + signed * vi, cos * ui - signed * vr)
-        _put(state, low ^ mask, cos * vr + signed * ui, cos * vi - signed * ur)
+        store_complex(state, low, cos * ur + signed * vi, cos * ui - signed * vr)
+        store_complex(state, low ^ mask, cos * vr + signed * ui, cos * vi - signed * ur)
 
 
 @inner
@@ -82,8 +82,8 @@ def _slope(state: np.ndarray, adjoint: np.ndarray, size: int, kind: int, mask: i
     total = full_like(load(state, 0), 0.0)
     flip = 0 if kind == RZ or kind == RZZ else mask  # noqa: SIM109
     for index in range(size):
-        ar, ai = _get(adjoint, index)
-        ur, ui = _get(state, index ^ flip)
+        ar, ai = load_complex(adjoint, index)
+        ur, ui = load_complex(state, index ^ flip)
         sign = 1.0 - 2.0 * parity(index & mask)
         if kind == RY:
             total -= (ar * ur + ai * ui) * sign
@@ -100,7 +100,7 @@ def _measure(state: np.ndarray, first: int, readout: np.ndarray, out: np.ndarray
         second, third = min(k + 1, readout.shape[1] - 1), min(k + 2, readout.shape[1] - 1)
         a = b = c = full_like(load(state, 0), 0.0)
         for outcome in range(len(readout)):
-            ur, ui = _get(state, first + outcome)
+            ur, ui = load_complex(state, first + outcome)
             chance = ur * ur + ui * ui
             a += chance * readout[outcome, k]
             b += chance * readout[outcome, second]
@@ -140,13 +140,13 @@ def _overlaps(state: np.ndarray, first: int, bras: np.ndarray, out: np.ndarray) 
         # Two rows at once, in eight independent sums, to keep the multipliers busy.
         a = b = c = d = e = f = g = h = full_like(load(state, 0), 0.0)
         for index in range(size):
-            ur, ui = _get(state, first + index)
+            ur, ui = load_complex(state, first + index)
             br, bi = bras[panel, 2 * index, lane], bras[panel, 2 * index + 1, lane]
             a, b, c, d = a + ur * br, b + ui * bi, c + ui * br, d + ur * bi
             br, bi = bras[panel, 2 * index, lane + 1], bras[panel, 2 * index + 1, lane + 1]
             e, f, g, h = e + ur * br, f + ui * bi, g + ui * br, h + ur * bi
-        _put(out, row, a + b, c - d)
-        _put(out, row + 1, e + f, g - h)
+        store_complex(out, row, a + b, c - d)
+        store_complex(out, row + 1, e + f, g - h)
 
 
 @compiled
@@ -263,27 +263,27 @@ def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndar
                 angle += load(columns, (first_column + reads[t]) * step) * point[t]
                 t += 1
             cos, sin = cos_sin(angle * 0.5)
-            _put(halves, g, cos, sin)
+            store_complex(halves, g, cos, sin)
         for index in range(size):
-            _put(state, index, nothing + (index == 0) * 1.0, nothing)
+            store_complex(state, index, nothing + (index == 0) * 1.0, nothing)
         for g in range(len(wiring)):
-            cos, sin = _get(halves, g)
+            cos, sin = load_complex(halves, g)
             _turn(state, reach[g, 0], wiring[g, KIND], reach[g, 1], cos, sin)
         _measure(state, 0, readout, objective.probabilities, block * classes)
         loss += _block_loss(objective, block, pulls)
 
         for outcome in range(size):
-            ur, ui = _get(state, outcome)
+            ur, ui = load_complex(state, outcome)
             chance, pull = ur * ur + ui * ui, nothing
             for k in range(classes):
                 at = (terms + outcome * classes + k) * step
                 store(sums, at, load(sums, at) + chance * load(pulls, k * step))
                 pull += load(pulls, k * step) * readout[outcome, k]
-            _put(adjoint, outcome, pull * ur, pull * ui)
+            store_complex(adjoint, outcome, pull * ur, pull * ui)
         for g in range(len(wiring) - 1, -1, -1):
             kind, touched, mask = wiring[g, KIND], reach[g, 0], reach[g, 1]
             store(slopes, (first_slope + g) * step, _slope(state, adjoint, touched, kind, mask))
-            cos, sin = _get(halves, g)
+            cos, sin = load_complex(halves, g)
             _turn(state, touched, kind, mask, cos, sin * -1.0)
             _turn(adjoint, touched, kind, mask, cos, sin * -1.0)
         for t in range(terms):

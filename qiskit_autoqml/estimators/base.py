@@ -121,7 +121,13 @@ class EvolvedEstimator(BaseEstimator):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        memo.update({id(shared): shared for shared in (getattr(self, name) for name in self._CONNECTIONS)})
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -130,7 +136,7 @@ class EvolvedEstimator(BaseEstimator):
 
     def _keep_settings(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments under their own names, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if value is not self})
+        self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
 
     def _search(self, data: TrainingData, seeds: np.random.SeedSequence) -> None:
         raise NotImplementedError

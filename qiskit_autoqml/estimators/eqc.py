@@ -205,7 +205,7 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
 
     def _build(self) -> None:
         self._fixed = FixedEncoding(**self._encoding) if self._encoding else None
-        self._map = self._fixed.feature_map(self.feature_map, self._width) if self._fixed else None
+        self._map = self._fixed.feature_map(self._own_map, self._width) if self._fixed else None
         self._lowered = Lowered(Circuit.from_gates(1, []), ()) if self._map is None else lower(self._map)
         self._use_chosen()
 

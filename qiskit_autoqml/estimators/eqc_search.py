@@ -41,12 +41,14 @@ class EQCSearchEstimator(EvolvedEstimator):
     feature_map: Any
     mutation_rates: dict[str, float] | None
 
-    _SAVED = (*EvolvedEstimator._SAVED, "_candidates", "_encoding", "_width")
+    _SAVED = (*EvolvedEstimator._SAVED, "_candidates", "_encoding", "_own_map", "_width")
     # A class with a single row is trained on, and only left out of validation.
     _LEAST_OF_A_CLASS = 1
     _candidates: list[Candidate]
     # The fields of a FixedEncoding, under the paper's protocol.
     _encoding: dict[str, Any] | None
+    # A copy of the user's feature map, which later changes to the setting cannot reach.
+    _own_map: QuantumCircuit | None
     _width: int
 
     def _check_settings(self) -> None:
@@ -59,6 +61,7 @@ class EQCSearchEstimator(EvolvedEstimator):
 
     def _search(self, data: TrainingData, seeds: np.random.SeedSequence) -> None:
         data = merged_rows(data)
+        self._own_map = self.feature_map.copy() if isinstance(self.feature_map, QuantumCircuit) else None
         if self.num_qubits is not None:
             settings.check_enough_qubits(self.num_qubits, len(self.classes_))
         (self._search_paper if self.protocol == "paper" else self._search_default)(data, *seeds.spawn(2))

@@ -14,6 +14,7 @@ from qiskit_autoqml.estimators.base import EvolvedEstimator
 from qiskit_autoqml.estimators.inputs import TrainingData
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.splits import hold_out
+from qiskit_autoqml.hardware.budget import Budget, is_local
 from qiskit_autoqml.search.default import DefaultSearch
 from qiskit_autoqml.search.paper import PaperSearch
 from qiskit_autoqml.search.problem import Finalist, Problem
@@ -33,13 +34,18 @@ _DEFAULTS = {
     "generations": (100, 2000),
     "patience": (12, None),
 }
+_BACKENDS = ("backend", "design_for")
+
+
+def _is_billed(backend: Any) -> bool:
+    return not isinstance(backend, str) and not is_local(backend)
 
 
 class KernelSearchEstimator(EvolvedEstimator):
     """The searching half of ``AutoQSVC`` and ``AutoQSVR``."""
 
     _SAVED = (*EvolvedEstimator._SAVED, "validation_rows_", "_finalists", "_training", "_kind")
-    _CONNECTIONS = (*EvolvedEstimator._CONNECTIONS, "backend", "design_for")
+    _CONNECTIONS = (*EvolvedEstimator._CONNECTIONS, *_BACKENDS)
 
     kernel: str
     reducer: Any
@@ -56,6 +62,12 @@ class KernelSearchEstimator(EvolvedEstimator):
     # The pool's "features" that any finalist reads, and their "values" with "y" and "weights" by row.
     _training: dict[str, np.ndarray]
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A real backend holds the account's token. Its name stays, so that a refit fails instead of
+        # quietly running on the engine.
+        state = super().__getstate__()
+        return state | {name: str(state[name].name) for name in _BACKENDS if _is_billed(state[name])}
+
     def _setting(self, name: str) -> Any:
         value = getattr(self, name)
         return _DEFAULTS[name][self.protocol == "paper"] if value is None else value
@@ -71,6 +83,12 @@ class KernelSearchEstimator(EvolvedEstimator):
             if getattr(self, name, None) is not None:
                 check_scalar(getattr(self, name), name, Real, min_val=0, max_val=1)
         get_scorer(self.scoring)
+        for name in _BACKENDS:
+            if isinstance(getattr(self, name), str):
+                raise ValueError(
+                    f"{name} is the name {getattr(self, name)!r}; pass the backend itself. "
+                    "Pickling keeps only the name of a real backend, so that no credential is stored."
+                )
         if sum([self.backend is not None, self.design_for is not None, uses_torch(self.device)]) > 1:
             raise ValueError(
                 "backend, design_for and device each say where the search runs. Set one of them."
@@ -153,8 +171,6 @@ class KernelSearchEstimator(EvolvedEstimator):
     def _gram_source(self, code: int, seed: int) -> tuple[Any, float]:
         """What replaces the compiled engine, if anything, and how many local gates a CX counts as."""
         if self.backend is not None:
-            from qiskit_autoqml.hardware.budget import Budget
-
             return BackendSource(
                 code, self.backend, self.shots, Budget.for_backend(self.backend, self.budget), seed
             ), 2.0

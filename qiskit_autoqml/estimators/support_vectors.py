@@ -32,7 +32,8 @@ class SupportVectors:
         Its own ``fit`` would keep, and later measure against, every training row. So it is fitted to a
         token problem, which sets up its internals, and then given this solution.
         """
-        model = (QSVR if classes is None else QSVC)(quantum_kernel="precomputed", **settings)
+        kind: Any = QSVR if classes is None else QSVC
+        model = kind(quantum_kernel="precomputed", **settings)
         model.random_state = 0
         labels = np.arange(2.0) if classes is None else np.repeat(classes, 2)
         model.fit(np.eye(len(labels)), labels)

@@ -92,7 +92,8 @@ class Nsga2:
         self.sorting = NonDominatedSorting()
         self.retired: list[Individual] = []
         self.genomes: np.ndarray | None = None
-        self.record, self.stalled_for = np.finfo(float).max, 0
+        self.values = self.newborn = np.empty(0)
+        self.record, self.stalled_for = float(np.finfo(float).max), 0
 
     def step(self) -> dict[str, float]:
         if self.genomes is None:

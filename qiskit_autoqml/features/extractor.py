@@ -60,13 +60,11 @@ class FeatureExtractor:
         transformer = _transformer(reducer, X.ndim == 3, seed, device)
         shape = None
         if X.ndim == 3:
-            longest = max(X.shape[1:])
-            side = longest if transformer or reducer is None else _PAPER_SIDE if paper else _DEFAULT_SIDE
-            shape = (
-                max(1, round(X.shape[1] * min(1, side / longest))),
-                max(1, round(X.shape[2] * min(1, side / longest))),
-            )
-        self = cls(paper, table, shape, transformer, *[np.empty(0)] * 2, 0, *[np.empty(0)] * 2)
+            side = _PAPER_SIDE if paper else _DEFAULT_SIDE
+            shrink = min(1, side / max(X.shape[1:])) if transformer is None and reducer is not None else 1
+            shape = max(1, round(X.shape[1] * shrink)), max(1, round(X.shape[2] * shrink))
+        unset = np.empty(0)
+        self = cls(paper, table, shape, transformer, unset, unset, 0, unset, unset)
         numbers = self._numbers(X)
         if transformer is not None:
             numbers = _dense(transformer.fit_transform(numbers, y))

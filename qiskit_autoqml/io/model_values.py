@@ -90,7 +90,7 @@ def from_data(node: Any) -> Any:
             return _checked_circuit(record) if isinstance(record, Circuit) else record
         case {"encoder": name, "settings": settings, "state": state}:
             encoder = _ENCODERS[name](**from_data(settings))
-            vars(encoder).update(from_data(state))
+            encoder.__dict__.update(from_data(state))
             return encoder
         case {"qpy": content}:
             return qpy.load(io.BytesIO(content.tobytes()))[0]

@@ -1,30 +1,26 @@
 """How well a model does on rows that its search never saw, beside classical baselines."""
 
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils import check_consistent_length
 from tqdm import tqdm
 
 from qiskit_autoqml.estimators.base import EvolvedEstimator
 from qiskit_autoqml.estimators.inputs import TrainingData, checked_features, checked_target
 from qiskit_autoqml.estimators.kernel_model import KernelEstimator
 from qiskit_autoqml.features.splits import (
-    assign_folds,
-    check_splittable,
-    hold_out,
     linked_rows,
     target_strata,
 )
-from qiskit_autoqml.reporting import uncertainty
+from qiskit_autoqml.hardware.budget import Budget
 from qiskit_autoqml.reporting.diagnostics import kernel_diagnostics
-from qiskit_autoqml.reporting.outer_folds import OuterFolds, input_of_last_step, last_step
-from qiskit_autoqml.search.scoring import score_outputs
+from qiskit_autoqml.reporting.outer_folds import OuterFolds, assign_outer_folds, input_of_last_step, last_step
+from qiskit_autoqml.reporting.score_tables import score_tables, verdict
 from qiskit_autoqml.search.workers import Workers
 from qiskit_autoqml.support.threads import single_threaded_blas
 
@@ -131,19 +127,18 @@ def evaluate(
             # A lone split would busy one worker, so its search gets them instead.
             final.set_params(warm_start=False, executor=executor)
             executor = None
-        if getattr(final, "backend", None) is not None:
-            from qiskit_autoqml.hardware.budget import Budget
-
+        if (backend := getattr(final, "backend", None)) is not None:
+            # All splits draw on one budget, in this process.
             executor = None
-            final.set_params(budget=Budget.for_backend(final.backend, final.budget))  # type: ignore[attr-defined]
+            final.set_params(budget=Budget.for_backend(backend, final.get_params()["budget"]))
 
     with single_threaded_blas():
         data = _checked_data(model, X, y, groups)
-        folds, notes = _outer_folds(data, splits, test, rng)
+        folds, notes = assign_outer_folds(data, splits, test, rng)
         work = OuterFolds(model, data, folds, scoring, seed, groups is not None)
         models, outputs = zip(*_run(work, executor), strict=True)
         diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
-    split_scores, table = _tables(scorer, metric == "accuracy", work, outputs, rng)
+    split_scores, table = score_tables(scorer, metric == "accuracy", work, outputs, rng)
     tested = [np.flatnonzero(folds == fold) for fold in range(len(models))]
     rows, name = np.concatenate(tested), table.index[0]
     predicted = np.concatenate([output[name]["predict"] for output in outputs])
@@ -151,7 +146,7 @@ def evaluate(
     score, low, high = table.iloc[0, :3].tolist()
     described = metric if isinstance(metric, str) else "score"
     frames = (table, split_scores, predictions.sort_index(), pd.DataFrame(diagnostics))
-    return Evaluation(described, score, (low, high), _verdict(table), *frames, list(models), notes)
+    return Evaluation(described, score, (low, high), verdict(table), *frames, list(models), notes)
 
 
 def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
@@ -164,40 +159,6 @@ def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
     check_consistent_length(X, y)
     links = linked_rows(pd.DataFrame(X) if has_gaps else X, groups)
     return TrainingData(X, y, classes, np.ones(len(y)), links, target_strata(y) if classes is None else y)
-
-
-def _outer_folds(
-    data: TrainingData, splits: int, test: Any, rng: np.random.Generator
-) -> tuple[np.ndarray, list[str]]:
-    independent = len(np.unique(data.links))
-    notes = []
-    if independent < len(data.links):
-        notes.append(
-            f"The {len(data.links)} rows count as {independent}: copies and groups were kept together."
-        )
-    if test is not None and np.ndim(test):
-        test = np.asarray(test)
-        if test.dtype != bool or test.shape != data.y.shape:
-            raise ValueError(f"test must be a share, or {len(data.y)} booleans that mark the test rows.")
-        leaked = test & np.isin(data.links, data.links[~test])
-        if leaked.any():
-            notes.append(
-                f"{leaked.sum()} test rows were not scored: a copy or group mate is in the training rows."
-            )
-        folds = np.where(leaked, -2, np.where(test, 0, -1))
-    else:
-        if data.classes is not None:
-            check_splittable(data.y, data.classes, data.links, least=3)
-        if test is None:
-            check_scalar(splits, "splits", Integral, min_val=2, max_val=independent)
-            return assign_folds(data.strata, data.links, rng, splits)[0], notes
-        check_scalar(test, "test", float, min_val=0, max_val=1, include_boundaries="neither")
-        folds = np.where(hold_out(data.strata, data.links, rng, test), 0, -1)
-    if len(np.unique(data.links[folds == 0])) < 2 or not (folds == -1).any():
-        raise ValueError(
-            "The split leaves too few independent rows to train on or to test. Hold out another share."
-        )
-    return folds, notes
 
 
 def _run(work: OuterFolds, executor: Any) -> list[Any]:
@@ -224,59 +185,3 @@ def _diagnose(model: Any, work: OuterFolds, fold: int) -> dict[str, float]:
             final, input_of_last_step(model, work.data.rows(test)), work.truth[test]
         )
     return figures
-
-
-def _tables(
-    scorer: Any, is_accuracy: bool, work: OuterFolds, outputs: Any, rng: np.random.Generator
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each split's scores, and their means with intervals and paired tests."""
-    tested = [np.flatnonzero(work.folds == fold) for fold in range(len(outputs))]
-    truth, classes = work.truth[np.concatenate(tested)], work.data.classes
-    groups, group = np.unique(work.data.links[np.concatenate(tested)], return_inverse=True)
-    blocks = min(uncertainty.MOST_BLOCKS, len(groups))
-    block, split = rng.permutation(len(groups))[group] % blocks, work.folds[np.concatenate(tested)]
-
-    split_scores, left_out = {}, {}
-    for name, methods in outputs[0].items():
-        pooled = {method: np.concatenate([output[name][method] for output in outputs]) for method in methods}
-        if is_accuracy:
-            right = pooled["predict"] == truth
-        scores = []
-        try:
-            for rows in [split == k for k in range(len(outputs))] + [block != k for k in range(blocks)]:
-                part = {method: values[rows] for method, values in pooled.items()}
-                scores.append(
-                    right[rows].mean() if is_accuracy else score_outputs(scorer, part, classes, truth[rows])
-                )
-        except AttributeError:
-            if not split_scores:
-                raise
-            # The scorer needs an output, such as probabilities, that this baseline does not have.
-            continue
-        split_scores[name], left_out[name] = scores[: len(outputs)], np.array(scores[len(outputs) :])
-
-    table, means = {}, pd.DataFrame(split_scores).mean()
-    ours = means.index[0]
-    for name, score in means.items():
-        error = uncertainty.jackknife_error(left_out[name], len(outputs))
-        low, high = uncertainty.score_interval(score, error, blocks)
-        if is_accuracy:
-            trials = len(groups) / uncertainty.variance_inflation(len(outputs))
-            low, high = uncertainty.accuracy_interval(score, error, trials)
-        table[name] = {"score": score, "low": low, "high": high}
-        if name != ours:
-            lead, paired = (
-                means[ours] - score,
-                uncertainty.jackknife_error(left_out[ours] - left_out[name], len(outputs)),
-            )
-            table[name] |= {"lead": lead, "p_value": uncertainty.p_value(lead, paired, blocks)}
-    return pd.DataFrame(split_scores), pd.DataFrame.from_dict(table, orient="index")
-
-
-def _verdict(table: pd.DataFrame) -> str:
-    ours, rival = table.index[:2]
-    lead, p = table.loc[rival, ["lead", "p_value"]]
-    if p >= 1 - uncertainty.LEVEL:
-        return f"{ours} and the {rival} are not significantly different ({lead:+.3f}, p = {p:.2f})."
-    direction = "better" if lead > 0 else "worse"
-    return f"{ours} is significantly {direction} than the {rival} ({lead:+.3f}, p = {p:.2g})."

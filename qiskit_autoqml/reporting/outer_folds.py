@@ -1,15 +1,18 @@
 """Fitting a model and its baselines on one outer split."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import check_scalar
 
 from qiskit_autoqml.estimators.base import EvolvedEstimator
 from qiskit_autoqml.estimators.inputs import TrainingData, checked_features
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.splits import assign_folds, check_splittable, hold_out
 from qiskit_autoqml.reporting.baselines import fit_baselines
 
 
@@ -21,6 +24,41 @@ def input_of_last_step(model: Any, X: Any) -> Any:
     if not isinstance(model, Pipeline):
         return X
     return input_of_last_step(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+
+
+def assign_outer_folds(
+    data: TrainingData, splits: int, test: Any, rng: np.random.Generator
+) -> tuple[np.ndarray, list[str]]:
+    """The ``folds`` of :class:`OuterFolds`, and notes on what was kept together or left out."""
+    independent = len(np.unique(data.links))
+    notes = []
+    if independent < len(data.links):
+        notes.append(
+            f"The {len(data.links)} rows count as {independent}: copies and groups were kept together."
+        )
+    if test is not None and np.ndim(test):
+        test = np.asarray(test)
+        if test.dtype != bool or test.shape != data.y.shape:
+            raise ValueError(f"test must be a share, or {len(data.y)} booleans that mark the test rows.")
+        leaked = test & np.isin(data.links, data.links[~test])
+        if leaked.any():
+            notes.append(
+                f"{leaked.sum()} test rows were not scored: a copy or group mate is in the training rows."
+            )
+        folds = np.where(leaked, -2, np.where(test, 0, -1))
+    else:
+        if data.classes is not None:
+            check_splittable(data.y, data.classes, data.links, least=3)
+        if test is None:
+            check_scalar(splits, "splits", Integral, min_val=2, max_val=independent)
+            return assign_folds(data.strata, data.links, rng, splits)[0], notes
+        check_scalar(test, "test", float, min_val=0, max_val=1, include_boundaries="neither")
+        folds = np.where(hold_out(data.strata, data.links, rng, test), 0, -1)
+    if len(np.unique(data.links[folds == 0])) < 2 or not (folds == -1).any():
+        raise ValueError(
+            "The split leaves too few independent rows to train on or to test. Hold out another share."
+        )
+    return folds, notes
 
 
 @dataclass

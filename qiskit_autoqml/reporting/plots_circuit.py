@@ -2,53 +2,67 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.text import Text
+from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 from qiskit.circuit import QuantumCircuit, QuantumRegister
 
 from qiskit_autoqml.estimators.kernel_model import KernelEstimator
-from qiskit_autoqml.reporting.circuit_text import rounded_circuit
+from qiskit_autoqml.reporting.circuit_text import parameter_legend, rounded_circuit, wrapped_list
 from qiskit_autoqml.reporting.plots_probe import Probe, sampled_rows
 from qiskit_autoqml.reporting.plots_style import ACCENT, add_colourbar, axes_for, label_axes, plain
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
 _FOLD, _SHORT_COLUMN, _INCHES_PER_WIRE = 22, 6, 0.66
-_MOST_NAMED_CLASSES = 12
+_MOST_ZOOM, _LETTERS_PER_INCH = 1.3, 14
+# In inches, across and down; the margins hold the title and the caption.
+_LEAST_ROOM, _MARGINS = (3.5, 1.0), (0.1, 0.7)
+_MOST_NAMED_CLASSES, _MOST_EXPLAINED = 12, 8
 
 
 def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the chosen circuit, with rounded angles. Returns ``ax``, by default new axes of a fitting size."""
-    circuit = rounded_circuit(model)
-    if ax is None:
-        return _draw(circuit, None).axes[0]
-    room = ax.get_window_extent().frozen()
-    _draw(circuit, ax)
-    # Qiskit sizes text by the width of the axes alone, although a tall circuit does not fill it.
-    shrink = min(1, room.height / np.ptp(ax.get_ylim()) * np.ptp(ax.get_xlim()) / room.width)
-    for text in ax.texts:
-        text.set_fontsize(shrink * text.get_fontproperties().get_size())
-    for line in ax.lines:
-        line.set_linewidth(shrink * line.get_linewidth())
-    return ax
+    """Draw the chosen circuit, with rounded angles, above what each parameter stands for.
+
+    Returns ``ax``, by default new axes of a fitting size.
+    """
+    circuit, is_new = rounded_circuit(model), ax is None
+    # Qiskit closes a figure of its own making, which a notebook would then not show.
+    size = _draw(circuit, ax := axes_for(ax))
+    if is_new:
+        room = np.maximum(size, _LEAST_ROOM)
+        cast(Figure, ax.figure).set_size_inches(*(room + _MARGINS))
+    else:
+        room = ax.bbox.size / ax.figure.dpi
+    zoom = min(*(room / size), 1 if is_new else _MOST_ZOOM)
+    _scale_ink([*ax.texts, *ax.lines, *ax.patches], zoom)
+    across, down = (room / zoom - size) / _INCHES_PER_WIRE / 2
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    ax.set(xlim=(left - across, right + across), ylim=(bottom - down, top + down), anchor="N")
+    ax.set(xticks=[], yticks=[], frame_on=False)
+    ax.set_axis_on()
+    return label_axes(ax, "Circuit", _caption(model, int(_LETTERS_PER_INCH * room[0])))
 
 
 def circuit_figure(model: Any) -> Figure:
     """The circuit at its natural size, a tall one in columns, on a figure that pyplot does not keep."""
-    parts, figure, sizes = _columns(rounded_circuit(model)), Figure(), []
-    # Qiskit scales its text to the axes, so a first drawing finds the size that they need.
-    for part in parts:
-        _draw(part, ax := figure.add_subplot())
-        sizes.append([np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())])
-        figure.clear()
-    widths, heights = _INCHES_PER_WIRE * np.array(sizes).T
-    figure.set_size_inches(widths.sum(), heights.max())
-    widths, heights = widths / widths.sum(), heights / heights.max()
-    for part, right, width, height in zip(parts, widths.cumsum(), widths, heights, strict=True):
-        _draw(part, figure.add_axes((right - width, 1 - height, width, height)))
+    figure = Figure()
+    figure.set_size_inches(*_draw(rounded_circuit(model), figure.add_axes((0, 0, 1, 1))))
     return figure
+
+
+def _caption(model: Any, letters: int) -> str:
+    legend = parameter_legend(model)
+    entries = [f"{name} = {plain(meaning)}" for name, meaning in legend.items()][:_MOST_EXPLAINED]
+    if len(legend) > len(entries):
+        entries.append(f"and {len(legend) - len(entries)} more")
+    return wrapped_list("Scaled inputs", entries, letters)
 
 
 def _columns(circuit: QuantumCircuit) -> list[QuantumCircuit]:
@@ -71,8 +85,32 @@ def _columns(circuit: QuantumCircuit) -> list[QuantumCircuit]:
     return parts
 
 
-def _draw(circuit: QuantumCircuit, ax: Axes | None) -> Any:
-    return circuit.draw("mpl", fold=_FOLD, idle_wires=True, ax=ax, style={"name": "iqp", "subfontsize": 9})
+def _draw(circuit: QuantumCircuit, ax: Axes) -> np.ndarray:
+    """Draw the circuit's columns side by side. Returns the size, in inches, that its text is made for."""
+    width = height = 0.0
+    for part in _columns(circuit):
+        earlier, inches = set(ax.get_children()), ax.bbox.width / ax.figure.dpi
+        part.draw("mpl", fold=_FOLD, idle_wires=True, ax=ax, style={"name": "iqp", "subfontsize": 9})
+        (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+        drawn = [artist for artist in ax.get_children() if artist not in earlier]
+        # Qiskit sizes text as if each part were to fill the width of the axes.
+        _scale_ink(drawn, _INCHES_PER_WIRE * (right - left) / inches)
+        shift = Affine2D().translate(width - left, -top) + ax.transData
+        # The clip keeps Qiskit's wide white mask off the column before.
+        clip = TransformedBbox(Bbox([[left, bottom], [right, top]]), shift)
+        for artist in drawn:
+            artist.set(transform=shift, clip_box=clip)
+        width, height = width + right - left, max(height, top - bottom)
+    ax.set(xlim=(0, width), ylim=(-height, 0))
+    return _INCHES_PER_WIRE * np.array([width, height])
+
+
+def _scale_ink(artists: list[Artist], factor: float) -> None:
+    for artist in artists:
+        if isinstance(artist, Text):
+            artist.set_fontsize(factor * artist.get_fontproperties().get_size())
+        elif isinstance(artist, Line2D | Patch):
+            artist.set_linewidth(factor * artist.get_linewidth())
 
 
 def export_picture(model: Any, path: PathLike, *, overwrite: bool = False) -> None:

@@ -67,7 +67,7 @@ class DefaultSearch:
     @cached_property
     def row_worth(self) -> float:
         designs = self.genome.decode(self.plain)
-        best = self.tuner.verdicts(designs)[:, LOSS].argmin()
+        best = int(self.tuner.verdicts(designs)[:, LOSS].argmin())
         return selection.row_worth(self.tuner.row_losses(designs.take([best]))[0])
 
     def typical_designs(self) -> Designs:
@@ -125,7 +125,6 @@ class DefaultSearch:
         verdicts, terms = validator.evidence(designs)
         guarded = verdicts[:, LOSS] * self._guard(designs, origins, rows)
         front = selection.non_dominated(designs.sizes(self.entangler_weight), guarded)
-        self.debug = designs, verdicts, terms, origins == 0
         finalists = []
         for index in front:
             loss, score, sharpness = verdicts[index, [LOSS, SCORE, SHARPNESS]].tolist()
@@ -136,7 +135,7 @@ class DefaultSearch:
 
     def _guard(self, designs: Designs, origins: np.ndarray | int, rows: Problem) -> np.ndarray:
         evidence = self.row_worth * rows.independent_rows
-        optimism = selection.optimism(designs, origins, self.genome.num_columns, evidence)
+        optimism = selection.optimism(designs, origins, self.genome, evidence)
         return optimism * selection.fragility(designs)
 
     def _promote(

@@ -10,13 +10,15 @@ from scipy.special import gammaln
 
 from qiskit_autoqml.circuits.circuit import FEATURE
 from qiskit_autoqml.circuits.designs import Designs
+from qiskit_autoqml.circuits.genome import Genome
 
 # How a circuit came about: laid out without the targets, from feature relevance, or by evolution.
 PLAIN, TAILORED, EVOLVED = range(3)
 # The cost of each feature's weight, of each nat spent on picking the features, and of each evolved gate.
 _WEIGHT_COST, _CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
-# A smaller circuit is tied with the best within this many standard errors, and this share of its loss
-# or of its gain over the smallest. Without the second limit, noisy data would tie almost anything with the best.
+_CUT_COST = 16.0
+# A smaller circuit is tied with the best within this many standard errors, and within this share of the
+# best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
 _TIE_ERRORS, _TIE_SHARE = 1.0, 0.02
 _ORDINARY_PENALTY, _PENALTY_POWER = 16.0, 0.02
 
@@ -31,19 +33,21 @@ def row_worth(row_losses: np.ndarray) -> float:
     return 2 * float(np.sqrt(max(evenness, 0.01)))
 
 
-def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows: float) -> np.ndarray:
+def optimism(designs: Designs, origins: np.ndarray | int, genome: Genome, rows: float) -> np.ndarray:
     """The factor, at least 1, by which each design's loss is expected to be too low."""
-    features = designs.gates[..., FEATURE]
+    features, num_columns = designs.gates[..., FEATURE], genome.num_columns
     # The last place collects the gates that read no feature.
     used = np.zeros((len(designs), max(num_columns, features.max() + 1) + 1), bool)
     used[np.arange(len(designs))[:, None], features] = True
     columns, components = used[:, :num_columns].sum(axis=1), used[:, num_columns:-1].sum(axis=1)
-    # Components come in order, so a leading run of them is no choice at all.
+    # Components come in order, so only the gaps in a leading run of them count as picking.
     reach = np.maximum(features.max(axis=1) + 1 - num_columns, 0)
     cost = _WEIGHT_COST * (columns + components)
     cost += _CHOICE_COST * (_log_choose(num_columns, columns) + _log_choose(reach, components))
     cost += _GATE_COST * designs.sizes(2.0) * (origins == EVOLVED)
-    return np.exp(np.minimum(cost * (origins != PLAIN) / rows, 20))
+    # The one choice in a plain circuit is where to cut its components short.
+    is_cut = (components > 0) & (components < min(len(genome.spreads) - num_columns, 2 * genome.num_qubits))
+    return np.exp(np.minimum(np.where(origins == PLAIN, _CUT_COST * is_cut, cost) / rows, 20))
 
 
 def fragility(designs: Designs) -> np.ndarray:

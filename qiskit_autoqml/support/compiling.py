@@ -7,7 +7,7 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -17,7 +17,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only compiled code calls, which spares building its Python entry."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    return njit(**options)(function)
 
 
 class _FirstCompilationNotice(event.Listener):

@@ -1,8 +1,12 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_machine_learning.kernels import FidelityQuantumKernel
+from sklearn.base import clone
 from sklearn.datasets import make_moons
 
 from qiskit_autoqml import AutoQSVC, ExactKernel
@@ -62,3 +66,15 @@ def test_designing_for_few_shots_prefers_kernels_that_stand_out_from_the_noise()
     )
     assert robust.qsvc_.C < ideal.qsvc_.C
     assert robust.score(data, labels) > 0.9
+
+
+class AccountBackend:
+    name, token = "some_device", "secret-token"
+
+
+def test_a_real_backend_is_shared_by_copies_and_never_pickled():
+    model = AutoQSVC(backend=AccountBackend())
+    assert clone(model).backend is copy.deepcopy(model).backend is model.backend
+    assert b"secret-token" not in pickle.dumps(model)
+    with pytest.raises(ValueError, match="'some_device'; pass the backend itself"):
+        pickle.loads(pickle.dumps(model)).fit(X, y)

@@ -78,7 +78,7 @@ def test_predictions_are_identical_in_a_new_process(saved):
         assert np.array_equal(answer, outputs(model, data))
 
 
-@pytest.mark.parametrize("name", ["qsvc", "paper", "qsvr", "eqc", "eqc-paper", "pipeline"])
+@pytest.mark.parametrize("name", [name for name in CASES if name != "supervised"])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_format_1_models_still_open(name):
     model, expected = (
@@ -156,3 +156,13 @@ def test_nothing_is_overwritten_unasked_or_by_a_failed_save(saved, tmp_path):
     with pytest.raises(ValueError, match="holds only data"):
         save_model(with_code, path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["precious"]
+
+
+def test_settings_changed_after_fit_do_not_change_the_saved_model(tmp_path):
+    for model, change in (
+        (EQC.paper(zz_feature_map(4), **QUICK), {"feature_map": "rx"}),
+        (AutoQSVC(**QUICK), {"kernel": "projected", "reducer": "pca"}),
+    ):
+        expected = model.fit(X, y).predict_proba(X)
+        save_model(model.set_params(**change), tmp_path / "model", overwrite=True)
+        assert np.array_equal(load_model(tmp_path / "model").predict_proba(X), expected)
