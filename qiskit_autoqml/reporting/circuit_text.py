@@ -73,12 +73,20 @@ def circuit_text(model: Any) -> str:
     True
     """
     drawing = rounded_circuit(model).draw("text", fold=_WIDTH, idle_wires=True)
-    # No line may break inside an entry.
-    entries = [f"{name} = {meaning}".replace(" ", "\0") for name, meaning in parameter_legend(model).items()]
+    entries = [f"{name} = {meaning}" for name, meaning in parameter_legend(model).items()]
     key = " (PC: principal component)" * bool((model._read_features() >= model.features_.num_columns).any())
-    legend = f"Inputs, after scaling{key}: {', '.join(entries)}" if entries else "The circuit reads no input."
-    legend = textwrap.fill(legend, _WIDTH, break_long_words=False, break_on_hyphens=False).replace("\0", " ")
+    legend = wrapped_list(f"Inputs, after scaling{key}", entries, _WIDTH)
     return "\n".join([*(line.rstrip() for line in drawing.lines()), legend])
+
+
+def wrapped_list(heading: str, inputs: list[str], width: int) -> str:
+    """A circuit's inputs after ``heading``, in lines that never break inside one."""
+    if not inputs:
+        return "The circuit reads no input."
+    text = f"{heading}: " + ", ".join(entry.replace(" ", "\0") for entry in inputs)
+    return textwrap.fill(text, max(width, 1), break_long_words=False, break_on_hyphens=False).replace(
+        "\0", " "
+    )
 
 
 def _rounded(angle: float) -> float:

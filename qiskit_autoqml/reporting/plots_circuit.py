@@ -21,10 +21,10 @@ from qiskit_autoqml.reporting.plots_style import ACCENT, add_colourbar, axes_for
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
 _FOLD, _SHORT_COLUMN, _INCHES_PER_WIRE = 22, 6, 0.66
-_MOST_ZOOM, _LETTERS_PER_INCH = 1.3, 14
-# In inches, across and down; the margins hold the title and the caption.
-_LEAST_ROOM, _MARGINS = (3.5, 1.0), (0.1, 0.7)
-_MOST_NAMED_CLASSES, _MOST_EXPLAINED = 12, 8
+_MOST_ZOOM, _LETTERS_PER_INCH, _INCHES_PER_LINE = 1.3, 14.5, 0.19
+# In inches, across and down.
+_LEAST_ROOM = 3.5, 1.0
+_MOST_NAMED_CLASSES = 12
 
 
 def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -35,11 +35,12 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
     circuit, is_new = rounded_circuit(model), ax is None
     # Qiskit closes a figure of its own making, which a notebook would then not show.
     size = _draw(circuit, ax := axes_for(ax))
+    room = np.maximum(size, _LEAST_ROOM) if is_new else np.divide(ax.bbox.size, ax.figure.dpi)
+    # A long caption would squeeze the caller's axes after the text is sized for them.
+    caption = _caption(model, int(_LETTERS_PER_INCH * room[0]), 6 if is_new else 2)
     if is_new:
-        room = np.maximum(size, _LEAST_ROOM)
-        cast(Figure, ax.figure).set_size_inches(*(room + _MARGINS))
-    else:
-        room = ax.bbox.size / ax.figure.dpi
+        lines = 2 + len(caption.splitlines())
+        cast(Figure, ax.figure).set_size_inches(room[0] + 0.1, room[1] + _INCHES_PER_LINE * lines)
     zoom = min(*(room / size), 1 if is_new else _MOST_ZOOM)
     _scale_ink([*ax.texts, *ax.lines, *ax.patches], zoom)
     across, down = (room / zoom - size) / _INCHES_PER_WIRE / 2
@@ -47,7 +48,7 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(left - across, right + across), ylim=(bottom - down, top + down), anchor="N")
     ax.set(xticks=[], yticks=[], frame_on=False)
     ax.set_axis_on()
-    return label_axes(ax, "Circuit", _caption(model, int(_LETTERS_PER_INCH * room[0])))
+    return label_axes(ax, "Circuit", caption)
 
 
 def circuit_figure(model: Any) -> Figure:
@@ -57,12 +58,13 @@ def circuit_figure(model: Any) -> Figure:
     return figure
 
 
-def _caption(model: Any, letters: int) -> str:
-    legend = parameter_legend(model)
-    entries = [f"{name} = {plain(meaning)}" for name, meaning in legend.items()][:_MOST_EXPLAINED]
-    if len(legend) > len(entries):
-        entries.append(f"and {len(legend) - len(entries)} more")
-    return wrapped_list("Scaled inputs", entries, letters)
+def _caption(model: Any, letters: int, lines: int) -> str:
+    """Where the parameters come from, for as many of them as fit."""
+    entries = [f"{name} from {plain(meaning)}" for name, meaning in parameter_legend(model).items()]
+    caption, shown = wrapped_list("Inputs", entries, letters), len(entries)
+    while caption.count("\n") >= lines and (shown := shown - 1) > 0:
+        caption = wrapped_list("Inputs", [*entries[:shown], f"and {len(entries) - shown} more"], letters)
+    return caption
 
 
 def _columns(circuit: QuantumCircuit) -> list[QuantumCircuit]:

@@ -32,9 +32,8 @@ def plot_pareto_front(model: Any, *, column: str = "search_score", ax: Axes | No
         # A number is left out where it would land on another point.
         across, up = (places.drop(row) - places.loc[row]).to_numpy().T
         if row in chosen.index or not ((abs(across) < 0.04) & (up > -0.01) & (up < 0.11)).any():
-            ax.annotate(
-                str(row), points.loc[row], (0, 9), textcoords="offset points", ha="center", fontsize=8
-            )
+            above = 0, 11 if row in chosen.index else 7
+            ax.annotate(str(row), points.loc[row], above, textcoords="offset points", ha="center", fontsize=8)
     ax.margins(0.07, 0.12)
     if size == "gates":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -55,7 +54,9 @@ def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None =
     ax.step(history["generation"], values, where="post", color=ACCENT, linewidth=1.8)
     last = len(history), values.iloc[-1]
     ax.plot(*last, "o", color=ACCENT, markersize=5)
-    ax.annotate(f"{last[1]:.3g}", last, (0, 7), textcoords="offset points", ha="center", fontsize=9)
+    # The number goes on the side that the line does not come from.
+    offset = 0, -14 if last[1] < values.iloc[0] else 7
+    ax.annotate(f"{last[1]:.3g}", last, offset, textcoords="offset points", ha="center", fontsize=9)
     ax.margins(0.06, 0.12)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.ticklabel_format(axis="y", useOffset=False)
