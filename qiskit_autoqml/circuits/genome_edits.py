@@ -36,6 +36,8 @@ _MOVES = {
     "random gate": 6,
 }
 _MOVE_NAMES, _MOVE_SHARES = list(_MOVES), np.cumsum(list(_MOVES.values())) / sum(_MOVES.values())
+# A feature gets a gate for each sixteenth of the variance that it holds.
+_GATES_PER_VARIANCE = 16
 _TOP_ANGLE = 2**ANGLE_BITS - 1
 
 
@@ -67,13 +69,23 @@ def lay_out(
     Features that do not fit are dropped from the end.
     """
     width, features = genome.num_qubits, features[: capacity(genome)]
+    room = max(len(features), min(2, genome.num_layers) * width)
     octaves = (
         np.zeros(len(features)) if weights is None else np.log2(weights[: len(features)] / weights.max())
     )
+    counts = np.full(len(features), copies)
+    if copies == 1 and len(features) >= width:
+        # With no qubits to spare, only the features that dominate are spread over several gates.
+        energy = (2**octaves * genome.spreads[features] ** (1 - whitening / 3)) ** 2
+        counts = np.maximum(1, np.ceil(_GATES_PER_VARIANCE * energy / (energy.sum() or 1))).astype(int)
+    owners = np.repeat(np.arange(len(features)), counts)
+    ranks = np.concatenate([np.arange(count) for count in counts])
     # Copies get different weights, so that their periods do not coincide.
-    stagger = np.linspace(0.5, -0.5, copies) if copies > 1 else np.zeros(1)
-    angles = UNIT_WEIGHT + STEPS_PER_OCTAVE * (stagger[:, None] + octaves).ravel()
-    reads = np.tile(features, copies)
+    stagger = np.where(counts[owners] > 1, 0.5 - ranks / np.maximum(1, counts[owners] - 1), 0)
+    order = np.argsort(ranks, kind="stable") if copies > 1 else np.arange(min(len(owners), room))
+    shares = np.log2(counts[owners] / copies) / 2
+    angles = (UNIT_WEIGHT + STEPS_PER_OCTAVE * (octaves[owners] + stagger - shares))[order]
+    reads = features[owners[order]]
 
     # The strongest features, which come first, share a qubit last and with the weakest.
     slots = [(0, q, DATA_RY) for q in range(width)] + [(1, q, DATA_RX) for q in reversed(range(width))]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import CX, FEATURE, KIND, NONE, PARTNER, QUBIT, RZ, Circuit
+from qiskit_autoqml.circuits.circuit import CX, FEATURE, KIND, NONE, PARTNER, QUBIT, RZ, Circuit, Gate
 from qiskit_autoqml.support.compiling import compiled
 
 KERNELS = ("fidelity", "overlap", "projected")
@@ -76,6 +76,22 @@ def live_gates(gates: np.ndarray, num_qubits: int, code: int) -> np.ndarray:
 def without_dead_gates(circuit: Circuit, code: int) -> Circuit:
     """A circuit on the same qubits with the same kernel, less the gates that cannot affect it."""
     return circuit.keep(live_gates(circuit.gates, circuit.num_qubits, code) == 1)
+
+
+def merged_rotations(circuit: Circuit) -> Circuit:
+    """The same circuit with one gate wherever a qubit turns twice running about one axis by one feature."""
+    gates: list[Gate] = []
+    latest: dict[int, int] = {}
+    for gate in circuit:
+        before = gates[latest[gate.qubit]] if gate.qubit in latest else None
+        if before is not None and gate.partner == NONE and before[:4] == gate[:4]:
+            gates[latest[gate.qubit]] = gate._replace(
+                scale=before.scale + gate.scale, offset=before.offset + gate.offset
+            )
+        else:
+            latest[gate.qubit] = latest[gate.partner] = len(gates)
+            gates.append(gate)
+    return Circuit.from_gates(circuit.num_qubits, gates)
 
 
 def clusters(circuit: Circuit) -> list[np.ndarray]:

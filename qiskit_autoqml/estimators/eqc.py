@@ -170,7 +170,7 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
         other._use_chosen()
         return other
 
-    def on_backend(self, backend: Any, shots: int = 1024, **options: Any) -> Self:
+    def on_backend(self, backend: Any = None, shots: int = 1024, **options: Any) -> Self:
         """A fitted copy whose predictions are measured on ``backend``.
 
         The options, such as ``seed``, ``budget`` and ``mitigation``, are those of :class:`BackendKernel`.

@@ -38,7 +38,9 @@ class KernelEstimator(KernelSearchEstimator):
         other._build()
         return other
 
-    def on_backend(self, backend: Any, shots: int = 1024, *, refit: bool = False, **options: Any) -> Self:
+    def on_backend(
+        self, backend: Any = None, shots: int = 1024, *, refit: bool = False, **options: Any
+    ) -> Self:
         """A fitted copy that measures its kernel on ``backend``.
 
         Parameters
@@ -147,11 +149,14 @@ class KernelEstimator(KernelSearchEstimator):
         if self._measured_kernel is not None or len(X) <= size:
             return answer(self.features_.transform(X, features))
         threads = 1 if uses_torch(self.device) else thread_count(self.n_jobs)
-        answers: list[np.ndarray] = []
+        out = None
         with single_threaded_blas():
             for part in row_blocks(len(X), 16 * size):
                 rows = self.features_.transform(X[part], features)
-                answers += map_threads(
-                    answer, [rows[block] for block in row_blocks(len(rows), size)], threads
-                )
-        return np.concatenate(answers)
+                blocks = [rows[block] for block in row_blocks(len(rows), size)]
+                answers = np.concatenate(map_threads(answer, blocks, threads))
+                if out is None:
+                    out = np.empty((len(X), *answers.shape[1:]), answers.dtype)
+                out[part] = answers
+        assert out is not None
+        return out

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from qiskit_autoqml.features.image_stacks import ImageEncoder, pixel_range, unit_images
 from qiskit_autoqml.support.devices import torch_device

@@ -8,7 +8,11 @@ from matplotlib.ticker import MaxNLocator
 from qiskit_autoqml.reporting.circuit_text import check_model
 from qiskit_autoqml.reporting.plots_style import ACCENT, HIGHLIGHT, MUTED, axes_for, label_axes
 
-_LABELS = {"search_score": "Search score (not a test score)", "search_loss": "Search loss (not a test loss)"}
+_LABELS = {
+    "search_score": "Search score (not a test score)",
+    "search_loss": "Search loss (not a test loss)",
+    "guarded_loss": "Guarded search loss (not a test loss)",
+}
 
 
 def plot_pareto_front(model: Any, *, column: str = "search_score", ax: Axes | None = None) -> Axes:
@@ -49,7 +53,9 @@ def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None =
     """
     check_model(model)
     history = model.history_
-    column = column or ("search_loss" if "search_loss" in history else "search_score")
+    column = column or next(
+        name for name in ("guarded_loss", "search_loss", "search_score") if name in history
+    )
     values, ax = _with_column(history, column, "history_")[column], axes_for(ax)
     ax.step(history["generation"], values, where="post", color=ACCENT, linewidth=1.8)
     last = len(history), values.iloc[-1]

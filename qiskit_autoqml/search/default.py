@@ -8,6 +8,7 @@ import numpy as np
 from qiskit_autoqml.circuits.designs import Designs
 from qiskit_autoqml.circuits.genome import Genome
 from qiskit_autoqml.circuits.genome_edits import mutate
+from qiskit_autoqml.circuits.simplify import merged_rotations
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
 from qiskit_autoqml.evolution.nsga2 import Nsga2
 from qiskit_autoqml.evolution.variation import two_point_crossover
@@ -15,12 +16,13 @@ from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.search import selection
 from qiskit_autoqml.search.problem import Finalist, Problem
 from qiskit_autoqml.search.seeding import plain_genomes, tailored_genomes, tune
-from qiskit_autoqml.search.selection import EVOLVED, PLAIN, TAILORED
+from qiskit_autoqml.search.selection import EVOLVED, TAILORED
 from qiskit_autoqml.search.validation import Validator
 
 # Circuits evolve on at most the first many rows, and the promising ones move up to the larger counts.
 ROW_LEVELS = (500, 2000, 6000)
-_PROMOTED = 3
+# How many standard, plain and other circuits are tuned again on more rows.
+_PROMOTED = (1, 2, 3)
 _WITHIN_REACH = 1.3
 _TOLERANCE = 1e-2
 # Cross-validation is repeated until about this many held-out predictions have been made.
@@ -56,30 +58,27 @@ class DefaultSearch:
         )
 
     @cached_property
-    def plain(self) -> np.ndarray:
-        return tune(self.genome, self.tuner, plain_genomes(self.genome), from_scratch=True)
-
-    @cached_property
-    def tailored(self) -> np.ndarray:
-        genomes = tailored_genomes(self.genome, self.sample)
-        return tune(self.genome, self.tuner, genomes, from_scratch=True) if len(genomes) else genomes
+    def seeds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The strong simple circuits, tuned, and the origin of each."""
+        plain, origins = plain_genomes(self.genome)
+        tailored = tailored_genomes(self.genome, self.sample)
+        genomes = tune(self.genome, self.tuner, np.concatenate([plain, tailored]), from_scratch=True)
+        return genomes, np.r_[origins, np.full(len(tailored), TAILORED)]
 
     @cached_property
     def row_worth(self) -> float:
-        designs = self.genome.decode(self.plain)
+        genomes, origins = self.seeds
+        designs = self.genome.decode(genomes[origins < TAILORED])
         best = int(self.tuner.verdicts(designs)[:, LOSS].argmin())
         return selection.row_worth(self.tuner.row_losses(designs.take([best]))[0])
 
     def typical_designs(self) -> Designs:
         """Circuits like those that the search will score, for estimating its cost on a device."""
-        return self.genome.decode(self.plain[:4])
+        return self.genome.decode(self.seeds[0][:4])
 
     def first_genomes(self, rng: np.random.Generator) -> np.ndarray:
-        seeded = np.concatenate([self.plain, self.tailored])
-        designs, origins = (
-            self.genome.decode(seeded),
-            np.repeat([PLAIN, TAILORED], [len(self.plain), len(self.tailored)]),
-        )
+        seeded, origins = self.seeds
+        designs = self.genome.decode(seeded)
         best = (self.validator.verdicts(designs)[:, LOSS] * self._guard(designs, origins, self.sample)).min()
         # Gains among circuits that are far behind the best seed are no reason to go on.
         self.strategy.record = _WITHIN_REACH * float(best)
@@ -111,8 +110,8 @@ class DefaultSearch:
         """The front on fresh folds, from small to large, and the index of the circuit to use."""
         assert self.strategy.genomes is not None
         rng = np.random.default_rng(self.final_seed)
-        by_origin = (self.plain, self.tailored, self.strategy.genomes[self.strategy.front])
-        genomes, origins = np.concatenate(by_origin), np.repeat(range(3), list(map(len, by_origin)))
+        (seeded, origins), evolved = self.seeds, self.strategy.genomes[self.strategy.front]
+        genomes, origins = np.concatenate([seeded, evolved]), np.r_[origins, np.full(len(evolved), EVOLVED)]
         rows = self.sample
         for level in ROW_LEVELS[1:]:
             # The last level is dear, so it waits for data that it is a small part of.
@@ -124,29 +123,30 @@ class DefaultSearch:
         validator = self._validator(rows, _FINAL_PREDICTIONS, rng)
         verdicts, terms = validator.evidence(designs)
         guarded = verdicts[:, LOSS] * self._guard(designs, origins, rows)
+        guarded += selection.burden_of_proof(guarded, terms, origins)
         front = selection.non_dominated(designs.sizes(self.entangler_weight), guarded)
         finalists = []
         for index in front:
             loss, score, sharpness = verdicts[index, [LOSS, SCORE, SHARPNESS]].tolist()
             figures = {"search_score": score, "search_loss": loss, "guarded_loss": float(guarded[index])}
-            circuit = designs.circuit(index).without_idle_qubits()
+            circuit = merged_rotations(designs.circuit(index)).without_idle_qubits()
             finalists.append(Finalist(circuit, float(designs.penalties[index]), sharpness, figures))
         return finalists, selection.smallest_tied(guarded[front], terms[front])
 
     def _guard(self, designs: Designs, origins: np.ndarray | int, rows: Problem) -> np.ndarray:
         evidence = self.row_worth * rows.independent_rows
-        optimism = selection.optimism(designs, origins, self.genome, evidence)
+        optimism = selection.optimism(designs, origins, self.genome.num_columns, evidence)
         return optimism * selection.fragility(designs)
 
     def _promote(
         self, genomes: np.ndarray, origins: np.ndarray, rows: Problem, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The front on more rows, with its best plain and other circuits tuned again for them."""
+        """The front on more rows, with its best circuits of each origin tuned again for them."""
         designs, validator = self.genome.decode(genomes), self._validator(rows, 1, rng)
         losses = validator.verdicts(designs)[:, LOSS] * self._guard(designs, origins, rows)
         order = np.argsort(losses, kind="stable")
-        is_plain = origins[order] == PLAIN
-        leaders = np.r_[order[is_plain][:_PROMOTED], order[~is_plain][:_PROMOTED]]
+        kinds = np.minimum(origins[order], TAILORED)
+        leaders = np.concatenate([order[kinds == kind][:most] for kind, most in enumerate(_PROMOTED)])
         front = selection.non_dominated(designs.sizes(self.entangler_weight), losses)
         tuned = tune(self.genome, validator, genomes[leaders], from_scratch=False)
         return np.concatenate([tuned, genomes[front]]), origins[np.r_[leaders, front]]

@@ -7,7 +7,7 @@ from qiskit_autoqml.circuits.genome_edits import lay_out, with_headers
 from qiskit_autoqml.engine.losses import LOSS
 from qiskit_autoqml.search.problem import Problem
 from qiskit_autoqml.search.relevance import feature_weights
-from qiskit_autoqml.search.selection import fragility
+from qiskit_autoqml.search.selection import PLAIN, STANDARD, fragility
 from qiskit_autoqml.search.validation import Validator
 
 _MOST_COPIES = 6
@@ -25,26 +25,35 @@ def _bases(genome: Genome) -> list[tuple[np.ndarray, int]]:
     return [(features, whitening) for features, whitening in ((columns, 3), (components, 0)) if len(features)]
 
 
-def _layouts(genome: Genome, features: np.ndarray, **options: np.ndarray | int) -> list[np.ndarray]:
-    copies = min(_MOST_COPIES, genome.num_qubits // len(features))
-    return [lay_out(genome, features, copies=count, **options) for count in sorted({1, max(1, copies)})]  # type: ignore[arg-type]
+def _layouts(
+    genome: Genome, features: np.ndarray, whitening: int = 3, weights: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """The layout with one gate a feature and, if there is room, the one with most copies."""
+    most = max(1, min(_MOST_COPIES, genome.num_qubits // len(features)))
+    return [
+        lay_out(genome, features, copies=n, weights=weights, whitening=whitening) for n in sorted({1, most})
+    ]
 
 
-def plain_genomes(genome: Genome) -> np.ndarray:
-    """Circuits laid out without looking at the targets, so that selecting among them barely overfits."""
-    genomes = []
+def plain_genomes(genome: Genome) -> tuple[np.ndarray, np.ndarray]:
+    """Circuits laid out without looking at the targets, and whether each is ``STANDARD`` or ``PLAIN``."""
+    standard: list[np.ndarray] = []
+    others: list[np.ndarray] = []
     for features, whitening in _bases(genome):
         if whitening:
             features = features[np.argsort(-genome.spreads[features], kind="stable")]
-            genomes += _layouts(genome, features, whitening=3)
-            genomes += _layouts(genome, features, whitening=0)[-1:]
+            standard += _layouts(genome, features, 3)
+            others += _layouts(genome, features, 0)[-1:]
             continue
-        counts = [count for count in (2, 3, 5, 10, 20, 40) if count < len(features)] + [len(features)]
-        for count in counts:
-            genomes += _layouts(genome, features[:count], whitening=0)[-1:]
-            genomes += _layouts(genome, features[:count], whitening=2)[-1:]
-        genomes += _layouts(genome, features, whitening=3)[-1:]
-    return np.array(genomes or [lay_out(genome, np.zeros(1, int))])
+        whole, has_columns = min(len(features), 2 * genome.num_qubits), bool(standard)
+        for count in sorted({min(count, len(features)) for count in (2, 3, 5, 10, 20, whole, len(features))}):
+            (others if has_columns or count < whole else standard).append(
+                _layouts(genome, features[:count], 0)[-1]
+            )
+            others += _layouts(genome, features[:count], 2)[-1:]
+        others += _layouts(genome, features, 3)[-1:]
+    standard = standard or [lay_out(genome, np.zeros(1, int))]
+    return np.array(standard + others), np.repeat([STANDARD, PLAIN], [len(standard), len(others)])
 
 
 def tailored_genomes(genome: Genome, problem: Problem) -> np.ndarray:

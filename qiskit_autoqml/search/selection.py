@@ -10,16 +10,15 @@ from scipy.special import gammaln
 
 from qiskit_autoqml.circuits.circuit import FEATURE
 from qiskit_autoqml.circuits.designs import Designs
-from qiskit_autoqml.circuits.genome import Genome
 
-# How a circuit came about: laid out without the targets, from feature relevance, or by evolution.
-PLAIN, TAILORED, EVOLVED = range(3)
+# How a circuit came about: all features as they are; another layout made without the targets; a layout
+# from feature relevance; or evolution.
+STANDARD, PLAIN, TAILORED, EVOLVED = range(4)
 # The cost of each feature's weight, of each nat spent on picking the features, and of each evolved gate.
 _WEIGHT_COST, _CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
-_CUT_COST = 16.0
-# A smaller circuit is tied with the best within this many standard errors, and within this share of the
+# A smaller circuit is tied with the best within a standard error, and within this share of the
 # best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
-_TIE_ERRORS, _TIE_SHARE = 1.0, 0.02
+_TIE_SHARE = 0.02
 _ORDINARY_PENALTY, _PENALTY_POWER = 16.0, 0.02
 
 
@@ -33,9 +32,9 @@ def row_worth(row_losses: np.ndarray) -> float:
     return 2 * float(np.sqrt(max(evenness, 0.01)))
 
 
-def optimism(designs: Designs, origins: np.ndarray | int, genome: Genome, rows: float) -> np.ndarray:
+def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows: float) -> np.ndarray:
     """The factor, at least 1, by which each design's loss is expected to be too low."""
-    features, num_columns = designs.gates[..., FEATURE], genome.num_columns
+    features = designs.gates[..., FEATURE]
     # The last place collects the gates that read no feature.
     used = np.zeros((len(designs), max(num_columns, features.max() + 1) + 1), bool)
     used[np.arange(len(designs))[:, None], features] = True
@@ -45,14 +44,23 @@ def optimism(designs: Designs, origins: np.ndarray | int, genome: Genome, rows: 
     cost = _WEIGHT_COST * (columns + components)
     cost += _CHOICE_COST * (_log_choose(num_columns, columns) + _log_choose(reach, components))
     cost += _GATE_COST * designs.sizes(2.0) * (origins == EVOLVED)
-    # The one choice in a plain circuit is where to cut its components short.
-    is_cut = (components > 0) & (components < min(len(genome.spreads) - num_columns, 2 * genome.num_qubits))
-    return np.exp(np.minimum(np.where(origins == PLAIN, _CUT_COST * is_cut, cost) / rows, 20))
+    return np.exp(np.minimum(cost * (origins >= TAILORED) / rows, 20))
 
 
 def fragility(designs: Designs) -> np.ndarray:
     """A slight factor against a large C, which magnifies shot noise and slows the solver."""
     return np.maximum(designs.penalties / _ORDINARY_PENALTY, 1) ** _PENALTY_POWER
+
+
+def _paired_errors(terms: np.ndarray, against: int) -> np.ndarray:
+    """The standard error of each design's loss less that of design ``against``, from each row's loss."""
+    return (terms - terms[against]).std(axis=1, ddof=1) / np.sqrt(terms.shape[1])
+
+
+def burden_of_proof(losses: np.ndarray, terms: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """What to add to each loss so that a circuit must beat the standard one by a standard error."""
+    is_standard = origins == STANDARD
+    return ~is_standard * _paired_errors(terms, int(np.where(is_standard, losses, np.inf).argmin()))
 
 
 def non_dominated(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -63,10 +71,7 @@ def non_dominated(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
 
 
 def smallest_tied(losses: np.ndarray, terms: np.ndarray) -> int:
-    """On a front from small to large, the first design that is statistically tied with the last.
-
-    ``terms`` has each design's loss on each row, so that the standard errors are of paired differences.
-    """
-    errors = (terms - terms[-1]).std(axis=1, ddof=1) / np.sqrt(terms.shape[1])
+    """On a front from small to large, the first design that is statistically tied with the last."""
+    errors = _paired_errors(terms, len(terms) - 1)
     negligible = _TIE_SHARE * min(losses[-1], losses[0] - losses[-1])
-    return int(np.argmax(losses <= losses[-1] + np.minimum(_TIE_ERRORS * errors, negligible)))
+    return int(np.argmax(losses <= losses[-1] + np.minimum(errors, negligible)))

@@ -7,7 +7,7 @@ from qiskit_autoqml import ExactKernel, decode_genome
 from qiskit_autoqml.circuits.genome import DATA_RY, ENTANGLE, READS, SIGN, TYPE, Genome
 from qiskit_autoqml.circuits.genome_edits import capacity, lay_out, mutate, with_headers
 from qiskit_autoqml.circuits.paper_genome import PaperGenome
-from qiskit_autoqml.circuits.simplify import FIDELITY, KERNELS, clusters, without_dead_gates
+from qiskit_autoqml.circuits.simplify import FIDELITY, KERNELS, clusters, merged_rotations, without_dead_gates
 
 
 def test_each_gate_type_of_the_paper():
@@ -55,7 +55,7 @@ def test_dropping_dead_gates_keeps_the_kernel(code, qiskit_kernel):
     rng, genome, dropped = np.random.default_rng(code), PaperGenome(3, 12, 4), 0
     designs, X = genome.decode(genome.sample(25, rng)), rng.normal(size=(3, 4))
     for whole in map(designs.circuit, range(25)):
-        lean = without_dead_gates(whole, code).without_idle_qubits()
+        lean = merged_rotations(without_dead_gates(whole, code)).without_idle_qubits()
         a, b = (
             qiskit_kernel(c.to_qiskit(), X[:, c.features], X[:, c.features], KERNELS[code])
             for c in (whole, lean)
