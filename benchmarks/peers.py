@@ -85,4 +85,4 @@ def numpy_states(circuit, X):
         else:
             pair = (cos - 1j * sin) * low, (cos + 1j * sin) * high
         state = np.stack(pair, axis=2).reshape(len(X), -1)
-    return state
+    return np.ascontiguousarray(state)

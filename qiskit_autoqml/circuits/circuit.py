@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class Circuit:
         for wiring, angle in zip(self.gates.tolist(), self.angles.tolist(), strict=True):
             yield Gate(*wiring, *angle)
 
-    @property
+    @cached_property
     def features(self) -> np.ndarray:
         """The features that are read, ascending: the order of ``to_qiskit().parameters``."""
         read = self.gates[:, FEATURE]

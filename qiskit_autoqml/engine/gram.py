@@ -55,6 +55,9 @@ def gram_matrix(
 def _embed(plan: Plan, X: np.ndarray, threads: int) -> np.ndarray:
     columns = to_panels(X)
     out = np.empty((len(columns), plan.offsets[-1], _LANES))
+    if threads == 1 or len(columns) == 1:
+        embed_panels(plan, columns, out)
+        return out
     work = len(X) * len(plan.gates) * (20 + 2 ** int(plan.widths.max(initial=0)))
     threads = min(threads, 1 + work // _WORK_PER_THREAD)
     parts = row_blocks(len(columns), -(-len(columns) // threads))

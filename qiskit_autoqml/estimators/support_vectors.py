@@ -94,7 +94,7 @@ def solve_low_rank(
         own, other = np.arange(starts[a], starts[a + 1]), np.arange(starts[b], starts[b + 1])
         positive = y[rows] == (b if len(members) == 2 else a)
         # Log loss needs margins about twice as wide as hinge loss does.
-        logistic = LogisticRegression(C=4 * penalty, solver="newton-cholesky", tol=1e-5)
+        logistic = LogisticRegression(C=4 * penalty, solver="newton-cholesky", tol=1e-5, warm_start=True)
         pair = centres[np.r_[own, other]]
         coefficients, bias = _nystroem(kernel, X[rows], positive, weights[rows], pair, logistic, rng)
         dual_coef[b - 1, own], dual_coef[a, other] = np.split(coefficients, [len(own)])
@@ -119,5 +119,9 @@ def _nystroem(
     features = np.empty((len(rows), basis.shape[1]))
     for block in row_blocks(len(rows), 4096):
         np.matmul(kernel.evaluate(X[rows[block]], landmarks), basis, out=features[block])
+    few = slice(len(rows) // 8)
+    if getattr(linear, "warm_start", False) and len(np.unique(y[rows[few]])) == 2:
+        # Most of Newton's steps can be taken on a fraction of the rows.
+        linear.fit(features[few], y[rows[few]], sample_weight=weights[rows[few]])
     linear.fit(features, y[rows], sample_weight=weights[rows])
     return basis @ linear.coef_.ravel(), float(np.ravel(linear.intercept_)[0])

@@ -44,7 +44,13 @@ def principal_components(
     else:
         basis = np.random.default_rng(0).standard_normal((columns, 2 * count)).astype(dtype)
         for _ in range(_POWER_ITERATIONS):
-            basis = np.linalg.qr(sum(block.T @ (block @ basis) for block in by_rows()))[0]
+            product = np.asarray(sum(block.T @ (block @ basis) for block in by_rows()), np.float64)
+            # Orthonormal again through the small product matrix, which is far quicker than QR.
+            lengths, turn = np.linalg.eigh(product.T @ product)
+            kept = lengths > 1e-14 * lengths.max(initial=0)
+            basis = (product @ (turn[:, kept] / np.sqrt(lengths[kept]))).astype(dtype)
+        if not basis.size:
+            return basis.T, np.empty(0)
         variances, turn = _leading(_summed_products((block @ basis).T for block in by_rows()), count, dtype)
         axes = turn @ basis.T
     # An axis and its opposite are equally right, so fix the sign.

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow
+import pyarrow.parquet
 from charset_normalizer import from_bytes
 
 from qiskit_autoqml.io.notes import listed
@@ -181,10 +183,6 @@ def _as_text(row: Sequence[Any]) -> list[str]:
 
 def read_parquet(path: Path) -> pd.DataFrame:
     """A Parquet file's columns, with their types."""
-    # Imported here for the same reason as openpyxl.
-    import pyarrow
-    import pyarrow.parquet
-
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             rows, columns = file.metadata.num_rows, file.metadata.num_columns

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -269,11 +269,11 @@ def _find_end(rows: list[list[str]], start: int) -> int:
     while stop - start > 2:
         filled = _filled(rows[stop - 1])
         position = [cell.strip() for cell in rows[stop - 1]].index(filled[0])
-        above = {row[position].strip() for row in rows[start : stop - 1] if len(row) > position}
+        above = (row[position].strip() for row in islice(rows, start, stop - 1) if len(row) > position)
         lone = (
             len(filled) == 1 and position == 0 and len(_filled(rows[start])) > 1 and not is_value(filled[0])
         )
-        if filled[0] in above or has_image_suffix(filled[0]) or not (lone or _TOTAL.fullmatch(filled[0])):
+        if not (lone or _TOTAL.fullmatch(filled[0])) or has_image_suffix(filled[0]) or filled[0] in above:
             break
         stop -= 1
     return stop
@@ -284,6 +284,8 @@ def _check_widths(path: Path, body: list[list[str]], lines: np.ndarray, names: l
     usual = Counter(map(len, body)).most_common(1)[0][0]
     named = max((index + 1 for index, name in enumerate(names) if name), default=usual)
     for row, line in zip(body, lines, strict=True):
+        if len(row) == usual:
+            continue
         if len(row) < min(usual, named) or (
             len(row) > max(usual, named) and _filled(row[max(usual, named) :])
         ):

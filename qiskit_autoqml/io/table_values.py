@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT"}
@@ -23,6 +24,8 @@ _NUMBER = {
     )
     for mark, thousands in (".,", ",.")
 }
+# Most cells look like this, and with that many decimals the point cannot be marking thousands.
+_PLAIN_FRACTION = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
 _ACCOUNTING = re.compile(r"^\(([\d.,]+)\)$|^([\d.,]+)-$")
 _WITH_UNIT = re.compile(r"([-+]?\d[\d.,]*) ?((?:[^\W\d_]|[°/]){1,8})")
@@ -48,6 +51,8 @@ def is_gap(cell: str) -> bool:
 @lru_cache(maxsize=4096)
 def read_number(cell: str, decimal: str) -> float | None:
     """The number in ``cell`` with this decimal mark, or ``None`` if it holds something else."""
+    if _PLAIN_FRACTION.fullmatch(cell):
+        return float(cell) if decimal == "." else None
     cell = _CURRENCY.sub(r"\1", unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-"))
     cell = _ACCOUNTING.sub(r"-\1\2", cell)
     digits = cell.removesuffix("%").rstrip()
@@ -102,10 +107,10 @@ def read_numbers(cells: np.ndarray, decimal: str, missing: frozenset[str]) -> tu
     """The cells as floats, and a mask of those that hold something else."""
     if cells.dtype.kind in "iuf":
         return cells.astype(float), np.zeros(len(cells), dtype=bool)
-    # float() is by far the quickest reader, but it takes 1_2 for 12.
-    if decimal == "." and missing is MISSING and "_" not in "".join(cells):
+    # Arrow is by far the quickest reader, but knows only the plainest spelling.
+    if decimal == "." and missing is MISSING:
         with suppress(ValueError):
-            return np.where(cells == "", "nan", cells).astype(float), np.zeros(len(cells), dtype=bool)
+            return _floats(cells), np.zeros(len(cells), dtype=bool)
     codes, distinct = pd.factorize(cells)
     texts = [clean(cell) for cell in distinct]
     readings = []
@@ -118,6 +123,10 @@ def read_numbers(cells: np.ndarray, decimal: str, missing: frozenset[str]) -> tu
             break
     numbers = min(readings, key=lambda reading: reading.count(None))
     return np.array(numbers, dtype=float)[codes], np.array([number is None for number in numbers])[codes]
+
+
+def _floats(cells: np.ndarray) -> np.ndarray:
+    return pyarrow.array(cells, mask=cells == "").cast("float64").to_numpy(False, writable=True)
 
 
 def date_order(texts: Iterable[str]) -> str | None:

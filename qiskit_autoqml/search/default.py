@@ -15,7 +15,7 @@ from qiskit_autoqml.evolution.variation import two_point_crossover
 from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.search import selection
 from qiskit_autoqml.search.problem import Finalist, Problem
-from qiskit_autoqml.search.seeding import plain_genomes, tailored_genomes, tune
+from qiskit_autoqml.search.seeding import seed_genomes, tune
 from qiskit_autoqml.search.selection import EVOLVED, TAILORED
 from qiskit_autoqml.search.validation import Validator
 
@@ -60,10 +60,7 @@ class DefaultSearch:
     @cached_property
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:
         """The strong simple circuits, tuned, and the origin of each."""
-        plain, origins = plain_genomes(self.genome)
-        tailored = tailored_genomes(self.genome, self.sample)
-        genomes = tune(self.genome, self.tuner, np.concatenate([plain, tailored]), from_scratch=True)
-        return genomes, np.r_[origins, np.full(len(tailored), TAILORED)]
+        return seed_genomes(self.genome, self.sample, self.tuner)
 
     @cached_property
     def row_worth(self) -> float:
@@ -148,7 +145,9 @@ class DefaultSearch:
         kinds = np.minimum(origins[order], TAILORED)
         leaders = np.concatenate([order[kinds == kind][:most] for kind, most in enumerate(_PROMOTED)])
         front = selection.non_dominated(designs.sizes(self.entangler_weight), losses)
-        tuned = tune(self.genome, validator, genomes[leaders], from_scratch=False)
+        tuned = tune(
+            self.genome, validator, genomes[leaders], skip=1 if len(rows.y) < 2 * ROW_LEVELS[1] else 3
+        )
         return np.concatenate([tuned, genomes[front]]), origins[np.r_[leaders, front]]
 
     def _sample(self, size: int, rng: np.random.Generator) -> Problem:

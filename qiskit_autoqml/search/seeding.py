@@ -1,5 +1,8 @@
 """Strong simple circuits for the first population."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from qiskit_autoqml.circuits.genome import Genome
@@ -7,8 +10,9 @@ from qiskit_autoqml.circuits.genome_edits import lay_out, with_headers
 from qiskit_autoqml.engine.losses import LOSS
 from qiskit_autoqml.search.problem import Problem
 from qiskit_autoqml.search.relevance import feature_weights
-from qiskit_autoqml.search.selection import PLAIN, STANDARD, fragility
+from qiskit_autoqml.search.selection import PLAIN, STANDARD, TAILORED, fragility
 from qiskit_autoqml.search.validation import Validator
+from qiskit_autoqml.support.threads import map_threads
 
 _MOST_COPIES = 6
 # (bandwidth, penalty) genes. A flat kernel needs a large C to do anything, and a narrow one does not.
@@ -35,7 +39,7 @@ def _layouts(
     ]
 
 
-def plain_genomes(genome: Genome) -> tuple[np.ndarray, np.ndarray]:
+def _plain_genomes(genome: Genome) -> tuple[np.ndarray, np.ndarray]:
     """Circuits laid out without looking at the targets, and whether each is ``STANDARD`` or ``PLAIN``."""
     standard: list[np.ndarray] = []
     others: list[np.ndarray] = []
@@ -56,25 +60,39 @@ def plain_genomes(genome: Genome) -> tuple[np.ndarray, np.ndarray]:
     return np.array(standard + others), np.repeat([STANDARD, PLAIN], [len(standard), len(others)])
 
 
-def tailored_genomes(genome: Genome, problem: Problem) -> np.ndarray:
-    """Circuits over the features that seem to matter most."""
+def _tailored_genomes(genome: Genome, problem: Problem, features: np.ndarray, whitening: int) -> np.ndarray:
+    """Circuits over those of ``features`` that seem to matter most."""
     targets = problem.y[:, None] if problem.classes is None else np.eye(len(problem.classes))[problem.y]
+    start = genome.spreads[features] ** (1 - whitening / 3)
+    weights = feature_weights(problem.pool[:, features], targets, start)
+    order = np.argsort(-weights, kind="stable")
+    features, weights = features[order], weights[order]
     genomes = []
-    for features, whitening in _bases(genome):
-        start = genome.spreads[features] ** (1 - whitening / 3)
-        weights = feature_weights(problem.pool[:, features], targets, start)
-        order = np.argsort(-weights, kind="stable")
-        features, weights = features[order], weights[order]
-        for count in sorted({int(np.sum(weights >= share * weights[0])) for share in (0.6, 0.35, 0.2, 0.1)}):
-            genomes += _layouts(genome, features[:count], weights=weights[:count])[-1:]
-        strong = int(np.sum(weights >= 0.25 * weights[0]))
-        genomes += _layouts(genome, features[:strong], weights=np.sqrt(weights[:strong]))
-    return np.array(genomes, bool).reshape(-1, genome.boundaries[-1])
+    for count in sorted({int(np.sum(weights >= share * weights[0])) for share in (0.6, 0.35, 0.2, 0.1)}):
+        genomes += _layouts(genome, features[:count], weights=weights[:count])[-1:]
+    strong = int(np.sum(weights >= 0.25 * weights[0]))
+    return np.array(genomes + _layouts(genome, features[:strong], weights=np.sqrt(weights[:strong])))
 
 
-def tune(genome: Genome, validator: Validator, genomes: np.ndarray, *, from_scratch: bool) -> np.ndarray:
-    """Each genome with the bandwidth and C that score best, on a grid and then near its best point."""
-    rounds = [(_GRID, False)] * from_scratch + [(_NEIGHBOURS * step, True) for step in _STEPS]
+def seed_genomes(genome: Genome, problem: Problem, validator: Validator) -> tuple[np.ndarray, np.ndarray]:
+    """The plain and the tailored circuits, tuned, and the origin of each."""
+    plain, origins = _plain_genomes(genome)
+    # Relevance is worked out on one thread, so the other threads tune circuits meanwhile.
+    makers: list[Callable[[], np.ndarray]] = [
+        partial(_tailored_genomes, genome, problem, *basis) for basis in _bases(genome)
+    ]
+    *tailored, plain = map_threads(
+        lambda make: tune(genome, validator, make()), [*makers, plain.copy], problem.threads
+    )
+    return np.concatenate([plain, *tailored]), np.r_[origins, np.full(sum(map(len, tailored)), TAILORED)]
+
+
+def tune(genome: Genome, validator: Validator, genomes: np.ndarray, skip: int = 0) -> np.ndarray:
+    """Each genome with the bandwidth and C that score best: on a grid, then in three shrinking steps.
+
+    Genomes that are nearly tuned can ``skip`` the first of those rounds.
+    """
+    rounds = [(_GRID, False), *((_NEIGHBOURS * step, True) for step in _STEPS)][skip:]
     for settings, relative in rounds:
         trials = with_headers(genome, genomes, settings, relative=relative)
         designs = genome.decode(trials)

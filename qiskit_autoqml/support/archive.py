@@ -1,7 +1,7 @@
 """The container of model files and checkpoints: a zip of one JSON document and the arrays it names."""
 
+import io
 import json
-import math
 import zipfile
 import zlib
 from typing import Any
@@ -90,11 +90,9 @@ def _check_header(manifest: dict[str, Any], path: PathLike, kind: str, newest_ve
 def _with_array(archive: zipfile.ZipFile, node: dict[str, Any]) -> Any:
     if "$array" not in node:
         return node
-    with archive.open(node["$array"]) as member:
-        # NumPy allocates what the header claims before it reads a byte.
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        if math.prod(shape) * dtype.itemsize > archive.getinfo(node["$array"]).file_size:
-            raise ValueError(f"{node['$array']} is shorter than its header says")
-        member.seek(0)
-        return np.lib.format.read_array(member, allow_pickle=False)
+    # Not np.load, which would allocate whatever size a damaged header claims.
+    member = io.BytesIO(archive.read(node["$array"]))
+    np.lib.format.read_magic(member)
+    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(member)
+    values = np.frombuffer(member.getbuffer()[member.tell() :], dtype)
+    return values.reshape(shape, order="F" if by_columns else "C").copy(order="K")
