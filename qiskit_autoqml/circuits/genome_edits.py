@@ -36,8 +36,8 @@ _MOVES = {
     "random gate": 6,
 }
 _MOVE_NAMES, _MOVE_SHARES = list(_MOVES), np.cumsum(list(_MOVES.values())) / sum(_MOVES.values())
-# A feature gets a gate for each sixteenth of the variance that it holds.
-_GATES_PER_VARIANCE = 16
+# A feature that held all the variance would be spread over this share of the qubits.
+_SPREAD = 0.8
 _TOP_ANGLE = 2**ANGLE_BITS - 1
 
 
@@ -77,7 +77,7 @@ def lay_out(
     if copies == 1 and len(features) >= width:
         # With no qubits to spare, only the features that dominate are spread over several gates.
         energy = (2**octaves * genome.spreads[features] ** (1 - whitening / 3)) ** 2
-        counts = np.maximum(1, np.ceil(_GATES_PER_VARIANCE * energy / (energy.sum() or 1))).astype(int)
+        counts = np.maximum(1, np.ceil(_SPREAD * width * energy / (energy.sum() or 1))).astype(int)
     owners = np.repeat(np.arange(len(features)), counts)
     ranks = np.concatenate([np.arange(count) for count in counts])
     # Copies get different weights, so that their periods do not coincide.

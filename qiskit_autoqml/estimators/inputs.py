@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, validate_data
@@ -69,6 +69,8 @@ def checked_target(y: Any, classify: bool, name: str) -> tuple[np.ndarray, np.nd
         raise ValueError(f"Input y contains NaN: row {np.argmax(pd.isna(y))} has no label. Drop such rows.")
     if not classify:
         return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), None
+    if y.dtype.kind == "f":
+        assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     return codes, classes

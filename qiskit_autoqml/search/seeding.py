@@ -1,6 +1,5 @@
 """Strong simple circuits for the first population."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -77,14 +76,14 @@ def _tailored_genomes(genome: Genome, problem: Problem, features: np.ndarray, wh
 def seed_genomes(genome: Genome, problem: Problem, validator: Validator) -> tuple[np.ndarray, np.ndarray]:
     """The plain and the tailored circuits, tuned, and the origin of each."""
     plain, origins = _plain_genomes(genome)
-    # Relevance is worked out on one thread, so the other threads tune circuits meanwhile.
-    makers: list[Callable[[], np.ndarray]] = [
-        partial(_tailored_genomes, genome, problem, *basis) for basis in _bases(genome)
-    ]
-    *tailored, plain = map_threads(
-        lambda make: tune(genome, validator, make()), [*makers, plain.copy], problem.threads
+    # Relevance is worked out on one thread, so the plain circuits are tuned meanwhile.
+    jobs = [partial(_tailored_genomes, genome, problem, *basis) for basis in _bases(genome)]
+    *tailored, tuned = map_threads(
+        lambda job: job(), [*jobs, partial(tune, genome, validator, plain)], problem.threads
     )
-    return np.concatenate([plain, *tailored]), np.r_[origins, np.full(sum(map(len, tailored)), TAILORED)]
+    if tailored:
+        tuned = np.concatenate([tuned, tune(genome, validator, np.concatenate(tailored))])
+    return tuned, np.r_[origins, np.full(len(tuned) - len(plain), TAILORED)]
 
 
 def tune(genome: Genome, validator: Validator, genomes: np.ndarray, skip: int = 0) -> np.ndarray:

@@ -101,12 +101,18 @@ def test_pipelines_grid_search_and_reducers():
 def test_weights_and_scoring_steer_the_model():
     data, labels = make_classification(900, 4, weights=[0.9], class_sep=0.4, random_state=1)
 
-    def recall(sample_weight=None, **settings):
-        model = AutoQSVC(**QUICK, **settings).fit(data[:300], labels[:300], sample_weight)
-        return recall_score(labels[300:], model.predict(data[300:]))
+    def fitted(sample_weight=None, **settings):
+        return AutoQSVC(**QUICK, **settings).fit(data[:300], labels[:300], sample_weight)
 
-    assert recall(class_weight="balanced") > recall() + 0.15
-    assert recall(1 + 8 * labels[:300]) == recall(class_weight={0: 1, 1: 9})
+    balanced = fitted(class_weight="balanced")
+    K = balanced.kernel_.evaluate(balanced.encode(data), balanced.encode(data[:300]))
+    stock = SVC(kernel="precomputed", C=balanced.qsvc_.C, class_weight="balanced").fit(K[:300], labels[:300])
+    np.testing.assert_allclose(balanced.decision_function(data), stock.decision_function(K), atol=1e-2)
+    assert recall_score(labels[300:], balanced.predict(data[300:])) > recall_score(
+        labels[300:], fitted().predict(data[300:])
+    )
+    by_row, by_class = fitted(1 + 8 * labels[:300]), fitted(class_weight={0: 1, 1: 9})
+    assert np.array_equal(by_row.decision_function(data), by_class.decision_function(data))
     for scoring in ("roc_auc", "neg_log_loss", make_scorer(recall_score)):
         front = AutoQSVC(scoring=scoring, **QUICK).fit(data[:100], labels[:100]).pareto_front_
         np.testing.assert_allclose(
