@@ -96,7 +96,7 @@ def _days(column: pd.Series) -> np.ndarray:
 
 def _texts(column: pd.Series) -> np.ndarray:
     """Each cell as text; a missing one is empty."""
-    codes, distinct = pd.factorize(column.array)
+    codes, distinct = pd.factorize(column)
     return np.array([*map(_text, distinct), ""], dtype=object)[codes]
 
 
