@@ -5,19 +5,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pandas as pd
-from sklearn.datasets import make_classification
 from timing import arguments, duration, header, row, run_process
 
 COMMAND = Path(sys.executable).with_name("qiskit-autoqml")
+# In a process of its own, because a child's peak memory starts from its parent's.
+WRITE_TABLES = """
+import pandas as pd
+from sklearn.datasets import make_classification
+X, y = make_classification(100_000, 12, n_informative=8, random_state=11)
+for rows in (1, 250, 2500, 100_000):
+    pd.DataFrame(X).add_prefix("x").assign(label=y)[:rows].to_csv(f"{rows}.csv", index=False)
+"""
 
 
 def main(data):
     with tempfile.TemporaryDirectory() as folder:
-        X, y = make_classification(100_000, 12, n_informative=8, random_state=11)
-        frame = pd.DataFrame(X).add_prefix("x").assign(label=y)
-        for rows in (1, 250, 2500, 100_000):
-            frame[:rows].to_csv(Path(folder, f"{rows}.csv"), index=False)
+        run_process(sys.executable, "-c", WRITE_TABLES, cwd=folder)
 
         def measure(*words, cold=False):
             shown = " ".join(word.name if isinstance(word, Path) else word for word in words)

@@ -11,7 +11,7 @@ import peers
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.decomposition import PCA
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
@@ -21,6 +21,7 @@ import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.simplify import clusters
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.resize import resize_images
+from qiskit_autoqml.reporting.baselines import PENALTIES, WIDTHS
 
 QUIET = {"random_state": 0, "verbose": False}
 rng = np.random.default_rng(11)
@@ -138,11 +139,13 @@ def fits():
     X, y = table(250)
     compare("EQC.fit, 250 rows", lambda: aq.EQC(**QUIET).fit(X, y))
     model = aq.AutoQSVC(**QUIET)
+    grid = GridSearchCV(SVC(), {"C": PENALTIES, "gamma": np.array(WIDTHS) / X.shape[1]})
+    rivals = [model, make_pipeline(StandardScaler(), grid), aq.paper_mlp(X.shape[1], 0.01)]
     compare(
         "evaluate, 250 rows",
         lambda: aq.evaluate(model, X, y),
-        "cross_val_score, without baselines",
-        lambda: cross_val_score(model, X, y),
+        "cross_val_score on the same three models",
+        lambda: [cross_val_score(rival, X, y) for rival in rivals],
     )
 
 

@@ -3,12 +3,14 @@
 import json
 import resource
 import sys
+from functools import partial
 
 import numpy as np
+from qiskit.circuit.library import efficient_su2
 from sklearn.datasets import make_classification
 from timing import arguments, duration, header, ratio, row, run_process, timed, traced_peak
 
-from qiskit_autoqml import EQC, AutoQSVC
+from qiskit_autoqml import EQC, AutoQSVC, ExactKernel
 from qiskit_autoqml.reporting.baselines import tuned_svm
 
 QUIET = {"random_state": 0, "verbose": False}
@@ -67,6 +69,17 @@ def classes_and_qubits():
             f"{classes} classes, up to {qubits or 20} qubits",
             duration(timed(lambda m=model, X=X, y=y: m.fit(X, y))[0]),
         )
+
+    header("ExactKernel", "Time", "Peak memory")
+    pairs = [[qubit, qubit + 1] for qubit in range(0, 156, 2)]
+    for name, circuit, rows in (
+        ("156 qubits in pairs", efficient_su2(156, reps=1, entanglement=pairs), 2000),
+        ("20 entangled qubits", efficient_su2(20, reps=1), 64),
+    ):
+        call = partial(
+            ExactKernel(feature_map=circuit).evaluate, rng.normal(size=(rows, circuit.num_parameters)) / 20
+        )
+        row(f"{name}, {rows} rows", duration(timed(call)[0]), f"{traced_peak(call):,.0f} MiB")
 
 
 def parallel():

@@ -39,7 +39,7 @@ def duration(seconds):
 
 def ratio(slower, faster):
     value = slower / faster
-    return f"{value:,.0f}x" if value >= 20 else f"{value:.1f}x"
+    return f"{value:,.0f}x" if value >= 20 else f"{value:.1f}x" if value >= 1 else f"{value:.2g}x"
 
 
 def header(*columns):

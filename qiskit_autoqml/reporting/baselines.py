@@ -1,20 +1,23 @@
 """The classical models that a quantum one has to be compared with."""
 
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.metrics import check_scoring, euclidean_distances
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
 
 from qiskit_autoqml.features.splits import assign_folds, stratified_subset
+from qiskit_autoqml.support.threads import map_threads
 
 PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 # Multiples of scikit-learn's gamma="scale".
@@ -32,20 +35,40 @@ def tuned_svm(
     classify: bool = True,
     scoring: Any = None,
     class_weight: Any = None,
+    threads: int = 1,
 ) -> Any:
     """A fitted RBF SVM whose C and gamma won a five-fold grid search that keeps linked rows together."""
-    model = SVC(class_weight=class_weight) if classify else SVR(epsilon=0.05 * y.std())
-    # Unseeded, libsvm's wrapper would draw from NumPy's global generator.
-    model.random_state = 0
     unit = 1.0 if classify else y.std() or 1.0
-    grid = {"C": unit * np.array(PENALTIES), "gamma": np.array(WIDTHS) / (X.var(axis=0).sum() or 1.0)}
+    penalties, gammas = unit * np.array(PENALTIES), np.array(WIDTHS) / (X.var(axis=0).sum() or 1.0)
+
+    def svm(**settings: Any) -> Any:
+        model = (
+            SVC(class_weight=class_weight, **settings) if classify else SVR(epsilon=0.05 * unit, **settings)
+        )
+        # Unseeded, libsvm's wrapper would draw from NumPy's global generator.
+        model.random_state = 0
+        return model
+
     rows = stratified_subset(strata, _MOST_TUNING_ROWS, rng)
-    folds = PredefinedSplit(assign_folds(strata[rows], links[rows], rng)[0])
-    best = (
-        GridSearchCV(model, grid, scoring=scoring, cv=folds, refit=False).fit(X[rows], y[rows]).best_params_
-    )
+    folds, truth = assign_folds(strata[rows], links[rows], rng)[0], y[rows]
+    distances, scorer = euclidean_distances(X[rows], squared=True), check_scoring(svm(), scoring)
+
+    def scores(job: tuple[float, int]) -> list[float]:
+        """GridSearchCV's scores, but with one kernel matrix for all values of C."""
+        test = folds == job[1]
+        K = np.exp(-job[0] * distances[:, ~test])
+        known, unseen = K[~test], K[test]
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            fitted = (svm(kernel="precomputed", C=C).fit(known, truth[~test]) for C in penalties)
+            return [scorer(model, unseen, truth[test]) for model in fitted]
+
+    usable = [fold for fold in np.unique(folds) if len(np.unique(truth[folds != fold])) > classify]
+    jobs = list(product(gammas, usable))
+    table = np.reshape(map_threads(scores, jobs, threads), (len(gammas), len(usable), len(penalties)))
+    # A score such as AUC is undefined on a fold that lacks a class.
+    penalty, gamma = divmod(int(np.nan_to_num(table).mean(axis=1).T.argmax()), len(gammas))
     rows = stratified_subset(strata, _MOST_TRAINING_ROWS, rng)
-    return model.set_params(**best).fit(X[rows], y[rows])
+    return svm(C=penalties[penalty], gamma=gammas[gamma]).fit(X[rows], y[rows])
 
 
 class _HundredEpochs:
@@ -80,10 +103,11 @@ def fit_baselines(
     classify: bool,
     scoring: Any,
     class_weight: Any,
+    threads: int,
 ) -> dict[str, Any]:
     """The tuned SVM, the paper's network and a constant prediction, by name."""
     options = {"classify": classify, "scoring": scoring, "class_weight": class_weight}
-    svm = tuned_svm(X, y, strata, links, np.random.default_rng(seed), **options)
+    svm = tuned_svm(X, y, strata, links, np.random.default_rng(seed), threads=threads, **options)
     # Past a few thousand rows, small batches only add time.
     network = _small_network(
         SmallClassifier if classify else SmallRegressor, 0.01, seed, max(32, len(y) // 64)

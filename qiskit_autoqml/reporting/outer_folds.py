@@ -14,6 +14,7 @@ from qiskit_autoqml.estimators.inputs import TrainingData, checked_features
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.splits import assign_folds, check_splittable, hold_out
 from qiskit_autoqml.reporting.baselines import fit_baselines
+from qiskit_autoqml.support.threads import thread_count
 
 
 def last_step(model: Any) -> Any:
@@ -91,6 +92,7 @@ class OuterFolds:
         )
         known, unseen = (features.classical(features.transform(rows)) for rows in (known, unseen))
         options = {"scoring": self.scoring, "class_weight": getattr(final, "class_weight", None)}
+        options["threads"] = thread_count(getattr(final, "n_jobs", None))
         rows = (known, y, data.strata[train], data.links[train])
         baselines = fit_baselines(*rows, self.seed, classify=data.classes is not None, **options)
         outputs = {type(final).__name__: self._outputs(model, data.rows(test))}

@@ -5,11 +5,15 @@ from sklearn.datasets import load_diabetes, load_iris, make_circles
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, evaluate, kernel_diagnostics
+from qiskit_autoqml.features.splits import assign_folds
 from qiskit_autoqml.reporting import uncertainty
+from qiskit_autoqml.reporting.baselines import PENALTIES, WIDTHS, tuned_svm
 
 X, y = load_iris(return_X_y=True)
 
@@ -88,3 +92,16 @@ def test_diagnostics_tell_a_smooth_kernel_from_a_scrambled_one():
     H, ideal = np.eye(150) - 1 / 150, (y[:, None] == y) * 1.0
     expected = np.corrcoef((H @ K @ H).ravel(), (H @ ideal @ H).ravel())[0, 1]
     assert scrambled["alignment"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_baseline_is_what_grid_search_finds(seed):
+    data, labels = make_circles(80, noise=0.15, random_state=seed)
+    rows = np.arange(80)
+    ours = tuned_svm(data, labels, labels, rows, np.random.default_rng(seed), threads=2)
+    folds = PredefinedSplit(assign_folds(labels, rows, np.random.default_rng(seed))[0])
+    grid = {"C": PENALTIES, "gamma": np.array(WIDTHS) / data.var(axis=0).sum()}
+    assert GridSearchCV(SVC(), grid, cv=folds).fit(data, labels).best_params_ == {
+        "C": ours.C,
+        "gamma": ours.gamma,
+    }
