@@ -49,6 +49,9 @@ def gram_matrix(
                 out[rows, columns] = block
             if Y is None and not symmetric:
                 out[columns, rows] = block.T
+            # Freed before the next block is prepared, as the memory check assumes.
+            del right
+        del left
     return out
 
 
