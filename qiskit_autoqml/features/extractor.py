@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -14,6 +13,7 @@ from sklearn.utils import get_tags
 from qiskit_autoqml.features.pca import block_rows, principal_components
 from qiskit_autoqml.features.resize import resize_images
 from qiskit_autoqml.features.tables import TableEncoder
+from qiskit_autoqml.support.seeds import seeded_clone
 from qiskit_autoqml.support.threads import row_blocks
 
 MAX_COMPONENTS = 64
@@ -173,9 +173,7 @@ def _transformer(reducer: Any, for_images: bool, seed: int, device: Any) -> Any:
         raise ValueError(
             f"reducer must be 'auto', 'pca', 'cae', None or a scikit-learn transformer, got {reducer!r}."
         )
-    transformer = clone(reducer)
-    unseeded = [k for k, v in transformer.get_params().items() if k.endswith("random_state") and v is None]
-    return transformer.set_params(**dict.fromkeys(unseeded, seed))
+    return seeded_clone(reducer, seed)
 
 
 def _dense(reduced: Any) -> np.ndarray:

@@ -26,7 +26,7 @@ from qiskit_autoqml.kernels.backend_methods import (
     fits_rows,
     widen_rows,
 )
-from qiskit_autoqml.kernels.base import checked_pair, checked_rows
+from qiskit_autoqml.kernels.base import check_gamma, checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.memory import require_memory
 
@@ -120,8 +120,7 @@ class BackendKernel(FidelityQuantumKernel):
         abandon_jobs: Collection[str] = (),
     ) -> None:
         self._code = code = kernel_code(kind)
-        if not 0 < gamma < np.inf:
-            raise ValueError(f"gamma must be a positive number, got {gamma!r}.")
+        check_gamma(gamma)
         if method not in _METHODS:
             raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}.")
         if method == "pairs" and code == PROJECTED:

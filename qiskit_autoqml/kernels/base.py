@@ -5,6 +5,12 @@ from typing import Any
 import numpy as np
 
 
+def check_gamma(gamma: float) -> None:
+    """Refuse a rate at which the projected kernel is not one."""
+    if not 0 < gamma < np.inf:
+        raise ValueError(f"gamma must be a positive number, got {gamma!r}.")
+
+
 def checked_rows(values: Any, num_parameters: int, name: str = "x_vec") -> np.ndarray:
     """``values`` as a finite float64 matrix with one column for each parameter of the feature map."""
     rows = np.asarray(values)

@@ -11,7 +11,7 @@ from qiskit_autoqml.circuits.simplify import OVERLAP, kernel_code
 from qiskit_autoqml.engine.gram import gram_matrix
 from qiskit_autoqml.engine.plan import plan_circuit
 from qiskit_autoqml.engine.torch_gram import torch_gram_matrix
-from qiskit_autoqml.kernels.base import checked_pair
+from qiskit_autoqml.kernels.base import check_gamma, checked_pair
 from qiskit_autoqml.support.devices import torch_device, uses_torch
 from qiskit_autoqml.support.threads import thread_count
 
@@ -57,8 +57,7 @@ class ExactKernel(BaseKernel):
         auto_clear_cache: bool = True,
     ) -> None:
         code = kernel_code(kind)
-        if not 0 < gamma < np.inf:
-            raise ValueError(f"gamma must be a positive number, got {gamma!r}.")
+        check_gamma(gamma)
         if uses_torch(device):
             torch_device(device)
         self._lowered = lower(feature_map, keep_phase=code == OVERLAP)

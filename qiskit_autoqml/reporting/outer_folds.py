@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
@@ -14,6 +13,7 @@ from qiskit_autoqml.estimators.inputs import TrainingData, checked_features
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.splits import assign_folds, check_splittable, hold_out
 from qiskit_autoqml.reporting.baselines import fit_baselines
+from qiskit_autoqml.support.seeds import seeded_clone
 from qiskit_autoqml.support.threads import thread_count
 
 
@@ -80,9 +80,7 @@ class OuterFolds:
     def run(self, fold: int) -> tuple[Any, dict[str, dict[str, np.ndarray]]]:
         """The fitted model, and its and each baseline's outputs on the split's test rows."""
         data, test, train = self.data, self.folds == fold, (self.folds != fold) & (self.folds != -2)
-        X, y, model = data.rows(train), self.truth[train], clone(self.model)
-        unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
-        model.set_params(**dict.fromkeys(unseeded, self.seed))
+        X, y, model = data.rows(train), self.truth[train], seeded_clone(self.model, self.seed)
         final = last_step(model)
         model.fit(X, y, **self._groups_argument(model, data.links[train]))
 

@@ -10,10 +10,11 @@ from qiskit_autoqml.circuits.eqc_readout import rounded
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.splits import hold_out, stratified_subset
-from qiskit_autoqml.search.eqc_front import Candidate, non_dominated
+from qiskit_autoqml.search.eqc_front import Candidate
 from qiskit_autoqml.search.eqc_mutations import Mutator, founder
 from qiskit_autoqml.search.eqc_pricing import charged_loss, price, settled
 from qiskit_autoqml.search.eqc_tuning import Rows
+from qiskit_autoqml.search.selection import non_dominated
 
 LINEAGES = 4
 SEARCH_ROWS, FINAL_ROWS = 1500, 20_000

@@ -1,6 +1,5 @@
 """The circuits that an EQC search leaves to choose from."""
 
-from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -18,12 +17,3 @@ class Candidate(TypedDict):
     readout: np.ndarray
     search_loss: float
     search_score: float
-
-
-def non_dominated(sizes: Sequence[int], losses: Sequence[float]) -> list[int]:
-    """From small to large, the indices of those that have a lower loss than all smaller ones."""
-    kept: list[int] = []
-    for index in np.lexsort((losses, sizes)).tolist():
-        if not kept or losses[index] < losses[kept[-1]]:
-            kept.append(index)
-    return kept

@@ -13,7 +13,8 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import NONE, RX, RXX, RY, RYY, RZ, RZZ, Circuit, Gate
 from qiskit_autoqml.engine.variational_devices import simulator_for
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
-from qiskit_autoqml.search.eqc_front import Candidate, non_dominated
+from qiskit_autoqml.search.eqc_front import Candidate
+from qiskit_autoqml.search.selection import non_dominated
 
 MUTATIONS = ("insert", "delete", "replace", "modify")
 _INSERT, _DELETE, _REPLACE, _MODIFY = range(4)

@@ -5,6 +5,8 @@ that, because they hold the same rows. So its loss is multiplied by ``exp(cost /
 final prediction error, where the cost counts the choices that went into it.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -63,11 +65,13 @@ def burden_of_proof(losses: np.ndarray, terms: np.ndarray, origins: np.ndarray) 
     return ~is_standard * _paired_errors(terms, int(np.where(is_standard, losses, np.inf).argmin()))
 
 
-def non_dominated(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    """The indices of the Pareto front, from small to large."""
-    order = np.lexsort((losses, sizes))
-    best_before = np.r_[np.inf, np.minimum.accumulate(losses[order])[:-1]]
-    return order[losses[order] < best_before]
+def non_dominated(sizes: Sequence[float] | np.ndarray, losses: Sequence[float] | np.ndarray) -> list[int]:
+    """The Pareto front: from small to large, the indices with a lower loss than all smaller ones."""
+    kept: list[int] = []
+    for index in np.lexsort(np.array([losses, sizes])).tolist():
+        if not kept or losses[index] < losses[kept[-1]]:
+            kept.append(index)
+    return kept
 
 
 def smallest_tied(losses: np.ndarray, terms: np.ndarray) -> int:
