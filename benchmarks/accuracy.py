@@ -7,8 +7,8 @@ from sklearn.datasets import make_classification
 from timing import arguments, header, row, timed
 
 from qiskit_autoqml import AutoQSVC, PretrainedEncoder
+from qiskit_autoqml.evaluation.baselines import tuned_svm
 from qiskit_autoqml.features.splits import hold_out, linked_rows
-from qiskit_autoqml.reporting.baselines import tuned_svm
 from qiskit_autoqml.support.threads import map_threads, thread_count
 
 SPLITS = 10

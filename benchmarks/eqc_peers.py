@@ -13,10 +13,10 @@ from qiskit_machine_learning.algorithms import VQC
 from qiskit_machine_learning.optimizers import COBYLA, SLSQP
 
 from qiskit_autoqml.circuits.circuit import NONE, RX, RXX, RY, RYY, RZ, RZZ
-from qiskit_autoqml.circuits.eqc_readout import outcome_groups
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.engine.states import from_panels, statevectors, to_panels
-from qiskit_autoqml.engine.variational import turned
+from qiskit_autoqml.engine.variational.rotations import turned
+from qiskit_autoqml.eqc.readout import outcome_groups
 
 
 class BatchedVQC:

@@ -19,9 +19,9 @@ from timing import arguments, best_time, duration, header, ratio, row, timed, tr
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.simplify import clusters
+from qiskit_autoqml.evaluation.baselines import PENALTIES, WIDTHS
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.resize import resize_images
-from qiskit_autoqml.reporting.baselines import PENALTIES, WIDTHS
 
 QUIET = {"random_state": 0, "verbose": False}
 rng = np.random.default_rng(11)

@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 from timing import arguments, best_time, duration, header, ratio, row
 
-from qiskit_autoqml.io.images import load_images
+from qiskit_autoqml.readers.images.load import load_images
 
 SIDE = 250
 PEAK_MEMORY = """
 import sys, threading, psutil
-from qiskit_autoqml.io.images import load_images
+from qiskit_autoqml.readers.images.load import load_images
 process, done = psutil.Process(), threading.Event()
 before = peak = process.memory_info().rss
 def watch():

@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 from timing import arguments, duration, header, ratio, row, run_process, timed, traced_peak
 
 from qiskit_autoqml import EQC, AutoQSVC, ExactKernel
-from qiskit_autoqml.reporting.baselines import tuned_svm
+from qiskit_autoqml.evaluation.baselines import tuned_svm
 
 QUIET = {"random_state": 0, "verbose": False}
 

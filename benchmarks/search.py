@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from timing import arguments, duration, header, ratio, row, timed
 
 from qiskit_autoqml import AutoQSVC
-from qiskit_autoqml.search.paper import PaperSearch
+from qiskit_autoqml.kernel_search.paper import PaperSearch
 
 
 def recorded_fit(X, y):

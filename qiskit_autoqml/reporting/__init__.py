@@ -1,1 +1,1 @@
-"""Held-out evaluation, plots and the HTML report."""
+"""Plots and the HTML report."""

@@ -8,8 +8,8 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.estimators.base import EvolvedEstimator
-from qiskit_autoqml.estimators.kernel_model import KernelEstimator
+from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.model.estimator import EvolvedEstimator
 
 _WIDTH = 100
 

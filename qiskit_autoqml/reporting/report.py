@@ -16,12 +16,16 @@ from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml import __version__
-from qiskit_autoqml.estimators.kernel_model import KernelEstimator
-from qiskit_autoqml.reporting import plots_boundary, plots_circuit, plots_inputs, plots_scores, plots_search
+from qiskit_autoqml.evaluation.held_out import Evaluation
+from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
 from qiskit_autoqml.reporting.circuit_text import check_model, parameter_legend, rounded_circuit
-from qiskit_autoqml.reporting.evaluation import Evaluation
-from qiskit_autoqml.reporting.plots_probe import sampled_rows
-from qiskit_autoqml.reporting.plots_style import FIGURE_SIZE
+from qiskit_autoqml.reporting.plots import boundary as plots_boundary
+from qiskit_autoqml.reporting.plots import circuit as plots_circuit
+from qiskit_autoqml.reporting.plots import inputs as plots_inputs
+from qiskit_autoqml.reporting.plots import scores as plots_scores
+from qiskit_autoqml.reporting.plots import search as plots_search
+from qiskit_autoqml.reporting.plots.probe import sampled_rows
+from qiskit_autoqml.reporting.plots.style import FIGURE_SIZE
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
 _PACKAGES = ("qiskit", "qiskit-machine-learning", "qiskit-aer", "scikit-learn", "pymoo", "numba", "numpy")

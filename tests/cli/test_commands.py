@@ -206,7 +206,7 @@ def test_evaluate_report_and_export(cli, iris):
 )
 def test_mistakes_get_a_message_before_any_search(cli, iris, line, code, words):
     Path("old.aqml").write_text("precious")
-    with mock.patch("qiskit_autoqml.estimators.base.run_search", side_effect=AssertionError):
+    with mock.patch("qiskit_autoqml.model.estimator.run_search", side_effect=AssertionError):
         done = cli(line, code)
     assert (words in done.err, done.out, Path("old.aqml").read_text()) == (True, "", "precious")
 

@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 
 from qiskit_autoqml.circuits.circuit import NONE, RX, RXX, RY, RYY, RZ, RZZ, Circuit, Gate
 from qiskit_autoqml.engine.states import from_panels
-from qiskit_autoqml.engine.variational import Objective
-from qiskit_autoqml.engine.variational_devices import simulator_for
+from qiskit_autoqml.engine.variational.rotations import Objective
+from qiskit_autoqml.engine.variational.simulators import simulator_for
 
 
 @pytest.fixture(params=["compiled", "torch"])

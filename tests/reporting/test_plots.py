@@ -18,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.circuit import RX, RY, Circuit, Gate
-from qiskit_autoqml.reporting.plots_probe import Probe
+from qiskit_autoqml.reporting.plots.probe import Probe
 
 X, Y = load_iris(return_X_y=True)
 QUICK = {"generations": 2, "random_state": 0}

@@ -1,0 +1,1 @@
+"""Circuits of Pauli rotations that end in a measurement, with exact gradients."""

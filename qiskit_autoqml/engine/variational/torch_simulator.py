@@ -1,0 +1,110 @@
+"""The variational routines run through torch, for GPUs."""
+
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import NONE, RY, RYY, RZ, RZZ, Circuit
+from qiskit_autoqml.engine.plan import elementary
+from qiskit_autoqml.engine.states import to_panels
+from qiskit_autoqml.engine.torch_states import cluster_state, rotation_matrices
+from qiskit_autoqml.engine.variational.descent import descend
+from qiskit_autoqml.engine.variational.rotations import Objective
+from qiskit_autoqml.support.devices import torch_device
+from qiskit_autoqml.support.extras import import_extra
+from qiskit_autoqml.support.threads import row_blocks
+
+torch = import_extra("torch", "torch")
+
+# Autograd keeps the states after every gate, so rows go through in blocks of this many amplitudes.
+_BLOCK_AMPLITUDES = 2**24
+
+
+class TorchSimulator:
+    """What :class:`CompiledSimulator` does, with states and tables as tensors of one row for each sample."""
+
+    def __init__(self, device: Any) -> None:
+        self.device = torch_device(device)
+        self.paulis: dict[tuple[int, ...], tuple[Any, Any]] = {}
+
+    def table(self, rows: np.ndarray) -> Any:
+        return torch.tensor(rows, device=self.device)
+
+    def basis(self, size: int) -> Any:
+        return torch.eye(size, dtype=torch.complex128, device=self.device)
+
+    def prepare(self, circuit: Circuit, X: np.ndarray) -> Any:
+        circuit = elementary(circuit)
+        matrices = rotation_matrices(torch, circuit, self.table(X if X.shape[1] else np.zeros((len(X), 1))))
+        return cluster_state(torch, circuit.gates.tolist(), matrices, circuit.num_qubits)
+
+    def outcomes(self, circuit: Circuit, X: np.ndarray) -> np.ndarray:
+        return _chances(self.prepare(circuit, X)).cpu().numpy()
+
+    def turned(self, states: Any, gates: np.ndarray) -> Any:
+        return self._turned(states, gates[:, :-1].astype(int), self.table(gates[:, -1]))
+
+    def cross_entropy(
+        self, states: Any, gates: np.ndarray, bras: Any, readout: np.ndarray, targets: Any, floor: float
+    ) -> tuple[float, float]:
+        states = self.turned(states, gates)
+        probabilities = _chances(states @ bras.mH if len(bras) else states) @ self.table(readout)
+        correct = targets.gather(1, probabilities.argmax(1, keepdim=True)).sum()
+        return float(-(targets * (probabilities + floor).log()).sum()), float(correct)
+
+    def loss_and_gradient(self, objective: Objective, point: np.ndarray, gradient: np.ndarray) -> float:
+        size, terms, rotations = 1 << objective.num_qubits, len(objective.turns), len(objective.wiring)
+        places = self.table(objective.turns), self.table(objective.reads)
+        leaf = self.table(point).requires_grad_()
+        losses, probabilities, slopes = [], [], []
+        with torch.enable_grad():
+            for block in row_blocks(len(objective.columns), max(1, _BLOCK_AMPLITUDES // (size * rotations))):
+                weights = leaf.new_zeros(rotations, objective.columns.shape[1]).index_put(
+                    places, leaf[:terms]
+                )
+                angles = weights @ objective.columns[block].T
+                angles.retain_grad()
+                zeros = torch.zeros((angles.shape[1], size), dtype=torch.complex128, device=self.device)
+                zeros[:, 0] = 1
+                shares = leaf[terms:].view(size, -1).square()
+                measured = _chances(self._turned(zeros, objective.wiring, angles[..., None]))
+                measured = measured @ (shares / shares.sum(1, keepdim=True))
+                beliefs = (objective.sharpness * (measured + objective.floor).log()).log_softmax(1)
+                loss = -(objective.targets[block] * beliefs).sum()
+                loss.backward()
+                losses.append(loss.item())
+                probabilities.append(measured.detach())
+                slopes.append(angles.grad.T)
+        objective.probabilities[...] = to_panels(torch.cat(probabilities).cpu().numpy())
+        objective.slopes[...] = to_panels(torch.cat(slopes).cpu().numpy())
+        gradient[:] = leaf.grad.cpu().numpy()
+        gradient[:terms] += objective.stiffness * point[:terms]
+        return sum(losses) + 0.5 * float(objective.stiffness @ np.square(point[:terms]))
+
+    def descend(self, objective: Objective, point: np.ndarray, evaluations: int, tolerance: float) -> float:
+        return descend.py_func(
+            lambda *at: self.loss_and_gradient(objective, *at), point, evaluations, tolerance
+        )
+
+    def _turned(self, states: Any, wiring: np.ndarray, angles: Any) -> Any:
+        """``angles`` has one value for each rotation, or one column of them."""
+        for gate, cos, sin in zip(wiring.tolist(), (angles / 2).cos(), (angles / 2).sin(), strict=True):
+            source, phase = self._pauli(states.shape[1], *gate)
+            states = cos * states + sin * phase * states[:, source]
+        return states
+
+    def _pauli(self, size: int, kind: int, qubit: int, partner: int) -> tuple[Any, Any]:
+        """``-i P`` as the amplitude that each one takes, and the phase that it takes it with."""
+        key = (size, kind, qubit, partner)
+        if key not in self.paulis:
+            index, mask = np.arange(size), 1 << qubit | (0 if partner == NONE else 1 << partner)
+            sign = 1.0 - 2.0 * (np.bitwise_count(index & mask) & 1)
+            phase = {RZ: -1j * sign, RZZ: -1j * sign, RY: -sign + 0j, RYY: 1j * sign}.get(
+                kind, np.full(size, -1j)
+            )
+            self.paulis[key] = self.table(index if kind in (RZ, RZZ) else index ^ mask), self.table(phase)
+        return self.paulis[key]
+
+
+def _chances(states: Any) -> Any:
+    return states.real.square() + states.imag.square()

@@ -1,0 +1,1 @@
+"""EQC: genomes, mutations, tuning, both protocols and the estimator."""

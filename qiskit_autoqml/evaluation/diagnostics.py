@@ -1,0 +1,74 @@
+"""Figures that say what an evolved kernel does, and whether a classical one could do the same."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.spatial.distance import pdist, squareform
+
+from qiskit_autoqml.circuits.circuit import FEATURE, NONE, SCALE
+from qiskit_autoqml.evaluation.baselines import WIDTHS
+from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+
+_MOST_ROWS = 400
+_RIDGE = 1e-2
+
+
+def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
+    """Describe a fitted ``AutoQSVC`` or ``AutoQSVR``'s exact kernel on up to 400 of the rows.
+
+    Returns
+    -------
+    dict
+        ``alignment``: the centred correlation of the kernel with the targets, from -1 to 1.
+        ``kernel_mean`` and ``concentration``: the mean and variance of the off-diagonal entries; as the
+        variance nears 0, ever more shots are needed to tell rows apart.
+        ``geometric_difference``: Huang et al.'s g from the closest RBF kernel on the same parameter
+        values. Near 1, that RBF kernel can learn whatever this one can.
+        ``features_used``, ``entanglers_used``, ``qubits`` and ``gates``.
+    """
+    if not isinstance(model, KernelEstimator):
+        raise TypeError(f"Kernel diagnostics need an AutoQSVC or AutoQSVR, got {type(model).__name__}.")
+    rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
+    encoded = model.encode(X.iloc[rows] if hasattr(X, "iloc") else np.asarray(X)[rows])
+    K, y, circuit = (
+        model._exact_kernel(model.feature_map_).evaluate(encoded),
+        np.asarray(y)[rows],
+        model._circuit,
+    )
+    ideal = y[:, None] == y if hasattr(model, "classes_") else np.outer(y, y)
+    centred, ideal = _centred(K), _centred(ideal.astype(float))
+    off_diagonal = K[np.triu_indices(len(K), 1)]
+    reads = circuit.with_dense_features()
+    data_gates = reads.gates[:, FEATURE] != NONE
+    # How fast the circuit turns with each parameter, which a fair RBF kernel must be told too.
+    rates = np.sqrt(np.bincount(reads.gates[data_gates, FEATURE], reads.angles[data_gates, SCALE] ** 2))
+    return {
+        "alignment": float(
+            np.vdot(centred, ideal) / (np.linalg.norm(centred) * np.linalg.norm(ideal) or 1.0)
+        ),
+        "kernel_mean": float(off_diagonal.mean()),
+        "concentration": float(off_diagonal.var()),
+        "geometric_difference": _geometric_difference(K, encoded * rates),
+        "features_used": len(circuit.features),
+        "entanglers_used": circuit.num_entanglers,
+        "qubits": circuit.num_qubits,
+        "gates": len(circuit),
+    }
+
+
+def _centred(K: np.ndarray) -> np.ndarray:
+    return K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
+
+
+def _geometric_difference(K: np.ndarray, points: np.ndarray) -> float:
+    """The least, over RBF widths, of ``sqrt(|| sqrt(K + r) (K_rbf + r)^-1 sqrt(K + r) ||)``."""
+    distances = squareform(pdist(points, "sqeuclidean")) if points.shape[1] else np.zeros_like(K)
+    ridge, top = _RIDGE * np.eye(len(K)), [len(K) - 1] * 2
+    # At small angles the fidelity kernel is the RBF kernel with gamma = 1/4.
+    gammas = [0.25, 0.5, *(np.array(WIDTHS) / (distances.mean() / 2 or 1.0))]
+    ratios = [
+        eigh(K + ridge, np.exp(-gamma * distances) + ridge, eigvals_only=True, subset_by_index=top)[0]
+        for gamma in gammas
+    ]
+    return float(np.sqrt(min(ratios)))

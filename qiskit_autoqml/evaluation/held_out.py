@@ -1,0 +1,192 @@
+"""How well a model does on rows that its search never saw, beside classical baselines."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.utils import check_consistent_length
+from tqdm import tqdm
+
+from qiskit_autoqml.evaluation.diagnostics import kernel_diagnostics
+from qiskit_autoqml.evaluation.outer_folds import (
+    OuterFolds,
+    assign_outer_folds,
+    input_of_last_step,
+    last_step,
+)
+from qiskit_autoqml.evaluation.score_tables import score_tables, verdict
+from qiskit_autoqml.evolution.workers import Workers
+from qiskit_autoqml.features.splits import (
+    linked_rows,
+    target_strata,
+)
+from qiskit_autoqml.hardware.budget import Budget
+from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.model.estimator import EvolvedEstimator
+from qiskit_autoqml.model.inputs import TrainingData, checked_features, checked_target
+from qiskit_autoqml.support.threads import single_threaded_blas
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The result of :func:`evaluate`. Every score but ``search_score`` is on unseen rows.
+
+    Attributes
+    ----------
+    score : float
+        The model's mean over the splits.
+    interval : tuple of float
+        Its 95% interval.
+    verdict : str
+        Whether it differs significantly from the tuned SVM.
+    table : DataFrame
+        For the model and each baseline: ``score``, ``low``, ``high``, the model's ``lead`` over it, and
+        the ``p_value`` of that lead.
+    split_scores : DataFrame
+        A row for each split and a column for each model.
+    predictions : DataFrame
+        ``split``, ``true`` and ``predicted``, indexed by the position of each tested row.
+    diagnostics : DataFrame
+        For each split, ``search_score`` and what :func:`kernel_diagnostics` returns, where they apply.
+    models : list
+        The fitted model of each split.
+    notes : list of str
+    """
+
+    metric: str
+    score: float
+    interval: tuple[float, float]
+    verdict: str
+    table: pd.DataFrame
+    split_scores: pd.DataFrame
+    predictions: pd.DataFrame
+    diagnostics: pd.DataFrame
+    models: list[Any]
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        splits = len(self.split_scores)
+        heading = (
+            f"Held-out {self.metric} on {len(self.predictions)} rows in {splits} split{'s' * (splits > 1)}"
+        )
+        table = self.table.to_string(float_format="{:.3f}".format, na_rep="")
+        return "\n".join([f"{heading}, with 95% intervals:", table, self.verdict, *self.notes])
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    random_state: int | None = 0,
+    *,
+    splits: int = 5,
+    test: Any = None,
+    scoring: Any = None,
+    executor: Any = None,
+) -> Evaluation:
+    """Fit ``model`` afresh on each split, search included, and score it on the rows left out.
+
+    A tuned RBF SVM, the paper's MLP and a constant prediction get the same features and splits. Copies
+    of a row, and rows with the same ``groups`` value, are never on both sides of a split.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        It is cloned, and not changed.
+    X, y, groups
+        As for ``fit``.
+    random_state : int, optional
+        Seeds the splits, the baselines, and the model unless it has its own seed.
+    splits : int
+        The number of stratified folds.
+    test : float or boolean array, optional
+        Use one split instead: this share of the rows, or these rows. The model's ``checkpoint`` then applies.
+    scoring : str or scorer, optional
+        By default the model's ``scoring``, or else accuracy or R^2.
+    executor : concurrent.futures.Executor, optional
+        Run the splits on its workers. By default the model's own.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from qiskit_autoqml import AutoQSVC
+    >>> result = evaluate(AutoQSVC(generations=2), *load_iris(return_X_y=True), splits=2)
+    >>> result.score > 0.9
+    True
+    """
+    model, seed = clone(model), int(np.random.default_rng(random_state).integers(2**31))
+    final, rng = last_step(model), np.random.default_rng(seed)
+    scoring = getattr(final, "scoring", None) if scoring is None else scoring
+    metric = scoring or ("accuracy" if is_classifier(model) else "r2")
+    scorer = get_scorer(metric)
+    if isinstance(final, EvolvedEstimator):
+        executor = executor or final.executor
+        if test is None:
+            # Each split is another search, so none may resume from another's file.
+            final.set_params(checkpoint=None, warm_start=False, executor=None)
+        else:
+            # A lone split would busy one worker, so its search gets them instead.
+            final.set_params(warm_start=False, executor=executor)
+            executor = None
+        if (backend := getattr(final, "backend", None)) is not None:
+            # All splits draw on one budget, in this process.
+            executor = None
+            final.set_params(budget=Budget.for_backend(backend, final.get_params()["budget"]))
+
+    with single_threaded_blas():
+        data = _checked_data(model, X, y, groups)
+        folds, notes = assign_outer_folds(data, splits, test, rng)
+        work = OuterFolds(model, data, folds, scoring, seed, groups is not None)
+        models, outputs = zip(*_run(work, executor), strict=True)
+        diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
+    split_scores, table = score_tables(scorer, metric == "accuracy", work, outputs, rng)
+    tested = [np.flatnonzero(folds == fold) for fold in range(len(models))]
+    rows, name = np.concatenate(tested), table.index[0]
+    predicted = np.concatenate([output[name]["predict"] for output in outputs])
+    predictions = pd.DataFrame({"split": folds[rows], "true": work.truth[rows], "predicted": predicted}, rows)
+    score, low, high = table.iloc[0, :3].tolist()
+    described = metric if isinstance(metric, str) else "score"
+    frames = (table, split_scores, predictions.sort_index(), pd.DataFrame(diagnostics))
+    return Evaluation(described, score, (low, high), verdict(table), *frames, list(models), notes)
+
+
+def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
+    # A pipeline may begin with an imputer.
+    has_gaps = (
+        model is not last_step(model) and isinstance(X, np.ndarray) and X.ndim == 2 and pd.isna(X).any()
+    )
+    X = X if has_gaps else checked_features(X)
+    y, classes = checked_target(y, is_classifier(model), "evaluate")
+    check_consistent_length(X, y)
+    links = linked_rows(pd.DataFrame(X) if has_gaps else X, groups)
+    return TrainingData(X, y, classes, np.ones(len(y)), links, target_strata(y) if classes is None else y)
+
+
+def _run(work: OuterFolds, executor: Any) -> list[Any]:
+    folds = range(work.folds.max() + 1)
+    if executor is not None:
+        return Workers(executor, work).map("run", folds)
+    verbose, results = getattr(last_step(work.model), "verbose", False), []
+    silent = len(folds) == 1 or (None if verbose is None else not verbose)
+    for fold in tqdm(folds, unit="split", disable=silent):
+        results.append(work.run(fold))
+        # Ctrl-C ends a lone search early and keeps its best; here it must end them all.
+        if len(folds) > 1 and getattr(last_step(results[-1][0]), "stop_reason_", None) == "interrupted":
+            raise KeyboardInterrupt
+    return results
+
+
+def _diagnose(model: Any, work: OuterFolds, fold: int) -> dict[str, float]:
+    final, test = last_step(model), work.folds == fold
+    if not isinstance(final, EvolvedEstimator):
+        return {}
+    figures = {"search_score": final.pareto_front_["search_score"].iloc[final.chosen_]}
+    if isinstance(final, KernelEstimator) and test.sum() > 1:
+        figures |= kernel_diagnostics(
+            final, input_of_last_step(model, work.data.rows(test)), work.truth[test]
+        )
+    return figures

@@ -1,1 +1,0 @@
-"""Images, tables and model files."""

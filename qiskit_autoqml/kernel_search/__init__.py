@@ -1,0 +1,1 @@
+"""AutoQSVC and AutoQSVR: genomes, first circuits, fitness, selection and the estimators."""

@@ -1,0 +1,164 @@
+"""A classifier that evolves its own quantum feature map."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.pipeline import Pipeline
+
+from qiskit_autoqml.engine.losses import class_scores
+from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.model.scoring import decision_values, probabilities
+
+
+class AutoQSVC(ClassifierMixin, KernelEstimator):
+    """A ``QSVC`` whose feature map is evolved by NSGA-II, trading accuracy against circuit size.
+
+    The defaults need no tuning. :meth:`paper` gives the protocol of Altares-López, García-Ripoll and
+    Ribeiro, "AutoQML: Automatic generation and training of robust quantum-inspired classifiers by using
+    genetic algorithms on grayscale images" (arXiv:2208.13246).
+
+    Parameters
+    ----------
+    generations : int, optional
+        Run exactly this many. By default the search stops when it stagnates, or after 100.
+    patience : int, optional
+        Stop after this many generations without a gain (12 unless ``generations`` is set).
+    max_time : float, optional
+        Start no new generation after this many seconds.
+    num_qubits : int, optional
+        The most qubits a circuit may use, up to 156. By default 6 for each feature, and at most 20.
+    num_layers : int, optional
+        The most gates on one qubit; 6 by default.
+    max_cluster : int
+        The most qubits that may be entangled with each other. Not used by the paper's protocol.
+    kernel : {"fidelity", "overlap", "projected"}
+    reducer : {"auto", "pca", "cae"}, None or a transformer
+        "auto" offers circuits the principal components of images, and both the columns and the
+        components of tables. ``None`` offers only the columns or pixels. A transformer is cloned.
+    scoring : str or scorer, optional
+        What the search maximises. By default it minimises a smooth loss and reports accuracy.
+    class_weight : dict or "balanced", optional
+    population, children : int, optional
+        NSGA-II's mu and lambda; 40 and 32 by default.
+    crossover : float, optional
+        The share of children made by two-point crossover, 0.15 by default; the rest are mutants.
+    flip : float
+        The chance that a mutation flips each bit, under the paper's protocol.
+    protocol : {"default", "paper"}
+    backend : BackendV2, optional
+        Measure every kernel of the search, and of the fitted model, there.
+    design_for : BackendV2, optional
+        Search on the engine, but with this device's CX cost and the noise of ``shots`` in the fitness.
+    shots : int
+    budget : float, optional
+        The seconds of device time that a search on ``backend`` may use. A real service has a default.
+    checkpoint : path, optional
+        Save progress there about once a second. The same call resumes from it.
+    warm_start : bool
+        Continue the previous ``fit``'s search, up to ``generations`` in all.
+    callback : callable, optional
+        Gets each generation's row of ``history_`` as a dict, and stops the search by returning True.
+    n_jobs : int, optional
+        Threads; every core by default. The result does not depend on it.
+    executor : concurrent.futures.Executor, optional
+        Score circuits on its workers. The result does not depend on it.
+    device : str
+        "cpu", or "cuda" to compute kernels and the autoencoder on a GPU.
+    verbose : bool, optional
+        Show a progress bar. By default it shows on a terminal.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    feature_map_ : QuantumCircuit
+        The chosen circuit. :meth:`encode` gives its parameter values.
+    qsvc_ : QSVC
+        The model that predicts, from encoded rows.
+    pareto_front_ : DataFrame
+        A row for each circuit, from small to large. ``search_score`` is what the search selected on, and
+        so is optimistic; :func:`evaluate` gives a test score.
+    history_ : DataFrame
+    stop_reason_ : str
+    notes_ : list of str
+    validation_rows_ : ndarray
+        Under the paper's protocol, the rows that scored circuits and were not trained on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(200, noise=0.1, random_state=0)
+    >>> model = AutoQSVC(generations=5, random_state=0).fit(X[:150], y[:150])
+    >>> model.score(X[150:], y[150:]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        generations: int | None = None,
+        patience: int | None = None,
+        max_time: float | None = None,
+        num_qubits: int | None = None,
+        num_layers: int | None = None,
+        max_cluster: int = 4,
+        kernel: str = "fidelity",
+        reducer: Any = "auto",
+        scoring: Any = None,
+        class_weight: Any = None,
+        population: int | None = None,
+        children: int | None = None,
+        crossover: float | None = None,
+        flip: float = 0.4,
+        protocol: str = "default",
+        backend: Any = None,
+        design_for: Any = None,
+        shots: int = 1024,
+        budget: Any = None,
+        checkpoint: Any = None,
+        warm_start: bool = False,
+        callback: Any = None,
+        n_jobs: int | None = None,
+        executor: Any = None,
+        device: Any = "cpu",
+        verbose: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    @classmethod
+    def paper(cls, **settings: Any) -> Self:
+        """The image paper's protocol, with any setting overridden.
+
+        It evolves 6 qubits by 11 layers for 2000 generations of 50 + 20, with the overlap kernel and
+        C = 1, trains on 75% of the rows and selects on the accuracy of the rest. The probabilities are
+        those of the paper's brain run; its COVID run has ``crossover=0.6, flip=0.3``.
+        """
+        published = {"generations": 2000, "num_qubits": 6, "num_layers": 11, "kernel": "overlap"}
+        return cls(**{"protocol": "paper", **published, **settings})
+
+    @property
+    def qsvc_(self) -> Any:
+        self._check_fitted()
+        return self._svm
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row."""
+        return self._in_blocks(X, self.qsvc_.predict)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The margin for ``classes_[1]``; with more classes, each one's worst margin against another."""
+        return self._in_blocks(X, lambda rows: decision_values(self._class_scores(rows)))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, calibrated on the search's held-out rows. The likeliest is the prediction."""
+        return self._in_blocks(X, lambda rows: probabilities(self._class_scores(rows), self._sharpness))
+
+    def to_qsvc(self) -> Pipeline:
+        """A fitted pipeline of :meth:`encode` and a stock ``QSVC``, which predicts as this model does."""
+        return self._pipeline("qsvc")
+
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        decisions = self._svm.decision_function(rows)
+        by_pair = -decisions[None] if decisions.ndim == 1 else np.ascontiguousarray(decisions.T)
+        return class_scores(by_pair, len(self.classes_)).T

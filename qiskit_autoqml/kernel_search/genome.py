@@ -1,0 +1,143 @@
+"""The default search's bit string: four header genes, then a gate gene for each qubit and layer."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import CX, KIND, NONE, RX, RY, RZ
+from qiskit_autoqml.circuits.simplify import live_gates
+from qiskit_autoqml.kernel_search.designs import Designs
+
+# Header genes, and how many bits each has.
+BANDWIDTH, PENALTY, COMPONENTS, WHITENING = range(4)
+HEADER_BITS = (6, 5, 6, 2)
+HEADER_TOP = np.array([2**bits - 1 for bits in HEADER_BITS])
+# Fields of a gate gene.
+TYPE, READS, ANGLE, SIGN = range(4)
+ANGLE_BITS = 6
+# Values of TYPE.
+EMPTY, DATA_RX, DATA_RY, DATA_RZ, ENTANGLE = range(5)
+_KINDS = np.array([NONE, RX, RY, RZ, CX, RX, RY, RZ])
+# The ANGLE of a data gate with weight 1. Each step of ANGLE or BANDWIDTH is an eighth of an octave.
+UNIT_WEIGHT, STEPS_PER_OCTAVE = 40, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Genome:
+    """How bit strings decode, for a pool of ``num_columns`` columns followed by principal components.
+
+    A data gate's angle is its weight, times its feature's spread to the power ``1 - WHITENING / 3``, times
+    the feature. All are then scaled so that their squares sum to the square of the bandwidth: adding or
+    dropping a gate then leaves the kernel's width alone. CX gates join neighbours within runs of
+    ``max_cluster`` qubits. Dead gates, and those that read a component past the count, decode to nothing.
+    """
+
+    num_qubits: int
+    num_layers: int
+    max_cluster: int
+    num_columns: int
+    spreads: np.ndarray
+    code: int
+
+    @property
+    def num_genes(self) -> int:
+        return self.num_qubits * self.num_layers
+
+    @cached_property
+    def gene_bits(self) -> tuple[int, ...]:
+        return 3, max(1, (len(self.spreads) - 1).bit_length()), ANGLE_BITS, 1
+
+    @cached_property
+    def boundaries(self) -> np.ndarray:
+        """The bit positions at which a gene ends."""
+        return np.cumsum([*HEADER_BITS, *[sum(self.gene_bits)] * self.num_genes], dtype=np.int32)
+
+    def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Headers (genomes, 4) and gate genes (genomes, genes, 4) as integers."""
+        head, rest = bits[:, : sum(HEADER_BITS)], bits[:, sum(HEADER_BITS) :]
+        genes = _integers(rest.reshape(-1, sum(self.gene_bits)), self.gene_bits).reshape(len(bits), -1, 4)
+        genes[..., READS] %= len(self.spreads)
+        return _integers(head, HEADER_BITS), genes
+
+    def pack(self, headers: np.ndarray, genes: np.ndarray) -> np.ndarray:
+        return np.hstack([_bits(headers, HEADER_BITS), _bits(genes, self.gene_bits).reshape(len(genes), -1)])
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Random genomes, from nearly empty to half full."""
+        headers, genes = self.unpack(rng.random((count, self.boundaries[-1])) < 0.5)
+        genes[rng.random(genes.shape[:2]) > rng.uniform(0.05, 0.5, (count, 1)), TYPE] = EMPTY
+        headers[:, PENALTY] //= 2
+        return self.pack(headers, genes)
+
+    def decode(self, bits: np.ndarray) -> Designs:
+        headers, genes = self.unpack(bits)
+        types, features = genes[..., TYPE], genes[..., READS]
+        components = np.minimum(headers[:, COMPONENTS] + 1, len(self.spreads) - self.num_columns)
+        reads = (types >= DATA_RX) & (types <= DATA_RZ)
+        unusable = (features >= self.num_columns + components[:, None]) | (self.spreads[features] == 0)
+        qubits = np.arange(self.num_genes) % self.num_qubits
+        partners = self._neighbours[genes[..., SIGN], qubits]
+        kinds = np.where(
+            (reads & unusable) | ((types == ENTANGLE) & (partners == qubits)), NONE, _KINDS[types]
+        )
+
+        wiring = np.stack(
+            np.broadcast_arrays(
+                kinds, qubits, np.where(kinds == CX, partners, NONE), np.where(reads, features, NONE)
+            ),
+            axis=2,
+            dtype=np.int32,
+        )
+        live = np.array([live_gates(gates, self.num_qubits, self.code) for gates in wiring], bool)
+        reads &= live
+        sizes = self.spreads ** (1 - np.arange(4)[:, None] / 3)
+        weights = reads * self._weights[genes[..., ANGLE]] * sizes[headers[:, WHITENING, None], features]
+        norms = np.sqrt(np.square(weights).sum(axis=1, keepdims=True))
+        bandwidths = 2.0 ** (headers[:, BANDWIDTH, None] / STEPS_PER_OCTAVE - 3.5)
+        fixed = (live & (types > ENTANGLE)) * (genes[..., ANGLE] + 1) * (np.pi / 2**ANGLE_BITS)
+        angles = (weights * bandwidths / np.where(norms > 0, norms, 1) + fixed) * (1 - 2 * genes[..., SIGN])
+        return Designs.from_fields(
+            self.num_qubits,
+            kinds=np.where(live, wiring[..., KIND], NONE),
+            qubits=qubits,
+            partners=np.where(live & (kinds == CX), partners, NONE),
+            features=np.where(reads, features, NONE),
+            # Adding zero turns -0.0 into 0.0, so that equal circuits are equal byte for byte.
+            angles=angles + 0.0,
+            penalties=2.0 ** (headers[:, PENALTY] / 2 - 4),
+            components=components,
+        )
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return 2.0 ** ((np.arange(2**ANGLE_BITS) - UNIT_WEIGHT) / STEPS_PER_OCTAVE)
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        """CX targets, (2, qubits): by SIGN the next qubit or the previous, turning at a run's end."""
+        qubits = np.arange(self.num_qubits)
+        first = qubits - qubits % self.max_cluster
+        last = np.minimum(first + self.max_cluster, self.num_qubits) - 1
+        targets = (
+            np.where(qubits < last, qubits + 1, qubits - 1),
+            np.where(qubits > first, qubits - 1, qubits + 1),
+        )
+        return np.clip(targets, first, last)
+
+
+@cache
+def _layout(widths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """For each bit, its field and its place in it, most significant first."""
+    return np.repeat(range(len(widths)), widths), np.concatenate([np.arange(width)[::-1] for width in widths])
+
+
+def _integers(bits: np.ndarray, widths: tuple[int, ...]) -> np.ndarray:
+    fields, places = _layout(widths)
+    values = (fields[:, None] == np.arange(len(widths))) << places[:, None]
+    return (bits.astype(np.float32) @ values.astype(np.float32)).astype(np.int16)
+
+
+def _bits(integers: np.ndarray, widths: tuple[int, ...]) -> np.ndarray:
+    fields, places = _layout(widths)
+    return integers.astype(np.int16).take(fields, axis=-1) & (1 << places).astype(np.int16) != 0

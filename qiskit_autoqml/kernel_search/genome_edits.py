@@ -1,0 +1,181 @@
+"""Making and changing default genomes, always by whole genes."""
+
+import numpy as np
+
+from qiskit_autoqml.kernel_search.genome import (
+    ANGLE,
+    ANGLE_BITS,
+    BANDWIDTH,
+    COMPONENTS,
+    DATA_RX,
+    DATA_RY,
+    DATA_RZ,
+    EMPTY,
+    ENTANGLE,
+    HEADER_TOP,
+    PENALTY,
+    READS,
+    STEPS_PER_OCTAVE,
+    TYPE,
+    UNIT_WEIGHT,
+    WHITENING,
+    Genome,
+)
+
+_MOVES = {
+    "bandwidth": 14,
+    "penalty": 14,
+    "components": 4,
+    "whitening": 3,
+    "drop feature": 15,
+    "weigh feature": 18,
+    "swap feature": 5,
+    "add feature": 9,
+    "drop gate": 7,
+    "turn gate": 5,
+    "random gate": 6,
+}
+_MOVE_NAMES, _MOVE_SHARES = list(_MOVES), np.cumsum(list(_MOVES.values())) / sum(_MOVES.values())
+# A feature that held all the variance would be spread over this share of the qubits.
+_SPREAD = 0.8
+_TOP_ANGLE = 2**ANGLE_BITS - 1
+
+
+def _pairs(genome: Genome) -> list[int]:
+    """The first qubits of disjoint pairs that a CX can join, if there are layers enough to use them."""
+    if genome.num_layers < 5:
+        return []
+    size = genome.max_cluster
+    return [q for q in range(genome.num_qubits - 1) if q % size % 2 == 0 and q % size + 1 < size]
+
+
+def capacity(genome: Genome) -> int:
+    """How many features :func:`lay_out` can give a direction of their own."""
+    return genome.num_qubits * min(2, genome.num_layers) + 2 * len(_pairs(genome))
+
+
+def lay_out(
+    genome: Genome,
+    features: np.ndarray,
+    *,
+    copies: int = 1,
+    weights: np.ndarray | None = None,
+    whitening: int = 3,
+) -> np.ndarray:
+    """The genome of a simple circuit whose kernel is, at small angles, a Gaussian over ``features``.
+
+    Each gate moves the state in a direction of its own: a qubit has two (RY and RX), and a CX between
+    two qubits opens two more. ``copies`` of each feature let the kernel narrow without wrapping round.
+    Features that do not fit are dropped from the end.
+    """
+    width, features = genome.num_qubits, features[: capacity(genome)]
+    room = max(len(features), min(2, genome.num_layers) * width)
+    octaves = (
+        np.zeros(len(features)) if weights is None else np.log2(weights[: len(features)] / weights.max())
+    )
+    counts = np.full(len(features), copies)
+    if copies == 1 and len(features) >= width:
+        # With no qubits to spare, only the features that dominate are spread over several gates.
+        energy = (2**octaves * genome.spreads[features] ** (1 - whitening / 3)) ** 2
+        counts = np.maximum(1, np.ceil(_SPREAD * width * energy / (energy.sum() or 1))).astype(int)
+    owners = np.repeat(np.arange(len(features)), counts)
+    ranks = np.concatenate([np.arange(count) for count in counts])
+    # Copies get different weights, so that their periods do not coincide.
+    stagger = np.where(counts[owners] > 1, 0.5 - ranks / np.maximum(1, counts[owners] - 1), 0)
+    order = np.argsort(ranks, kind="stable") if copies > 1 else np.arange(min(len(owners), room))
+    shares = np.log2(counts[owners] / copies) / 2
+    angles = (UNIT_WEIGHT + STEPS_PER_OCTAVE * (octaves[owners] + stagger - shares))[order]
+    reads = features[owners[order]]
+
+    # The strongest features, which come first, share a qubit last and with the weakest.
+    slots = [(0, q, DATA_RY) for q in range(width)] + [(1, q, DATA_RX) for q in reversed(range(width))]
+    genes = np.zeros((genome.num_layers, width, 4), np.int16)
+    genes[..., ANGLE] = UNIT_WEIGHT
+    for qubit in _pairs(genome)[::-1][: max(0, len(reads) - 2 * width + 1) // 2]:
+        slots = [(layer + 3 * (q == qubit + 1), q, kind) for layer, q, kind in slots]
+        slots += [(3, qubit, DATA_RY), (4, qubit, DATA_RX)]
+        genes[2, qubit, TYPE] = ENTANGLE
+    for (layer, qubit, kind), feature, angle in zip(slots, reads, angles, strict=False):
+        genes[layer, qubit, :3] = kind, feature, np.clip(round(angle), 0, _TOP_ANGLE)
+
+    components = features.max() - genome.num_columns
+    header = np.array([[32, 8, components if components >= 0 else HEADER_TOP[COMPONENTS], whitening]])
+    return genome.pack(header, genes.reshape(1, -1, 4))[0]
+
+
+def with_headers(genome: Genome, bits: np.ndarray, settings: np.ndarray, *, relative: bool) -> np.ndarray:
+    """Each genome with each (bandwidth, penalty) of ``settings``: (genomes * settings, bits)."""
+    headers, genes = (np.repeat(part, len(settings), axis=0) for part in genome.unpack(bits))
+    pair = [BANDWIDTH, PENALTY]
+    headers[:, pair] = relative * headers[:, pair] + np.tile(settings, (len(bits), 1))
+    return genome.pack(headers.clip(0, HEADER_TOP), genes)
+
+
+def mutate(genome: Genome, bits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each genome after one move or, less and less often, more."""
+    headers, genes = genome.unpack(bits)
+    owners = np.repeat(np.arange(len(bits)), rng.geometric(0.6, len(bits)))
+    moves = np.searchsorted(_MOVE_SHARES, rng.random(len(owners)))
+    steps = rng.choice([-2, -1, -1, 1, 1, 2], len(owners))
+    for owner, move, step, draws in zip(
+        owners, moves, steps, rng.random((len(owners), 3)).tolist(), strict=True
+    ):
+        _move(genome, headers[owner], genes[owner], _MOVE_NAMES[move], step, *draws)
+    genes[..., ANGLE].clip(0, _TOP_ANGLE, out=genes[..., ANGLE])
+    return genome.pack(headers.clip(0, HEADER_TOP), genes)
+
+
+def _move(
+    genome: Genome,
+    header: np.ndarray,
+    genes: np.ndarray,
+    move: str,
+    step: int,
+    where: float,
+    what: float,
+    how: float,
+) -> None:
+    """Apply one move in place. ``where``, ``what`` and ``how`` are uniform draws."""
+    if move == "bandwidth":
+        header[BANDWIDTH] += 2 * step
+        return
+    if move == "penalty":
+        header[PENALTY] += step
+        return
+    if move == "whitening":
+        header[WHITENING] += np.sign(step)
+        return
+    if move == "components":
+        header[COMPONENTS] += step * (1 + header[COMPONENTS] // 8)
+        return
+
+    types = genes[:, TYPE]
+    is_data = (types >= DATA_RX) & (types <= DATA_RZ)
+    data_gates = is_data.nonzero()[0]
+    if move == "random gate" or not len(data_gates):
+        feature = int(how * 1e6) % len(genome.spreads)
+        genes[int(where * len(genes))] = 1 + int(what * 7), feature, int(how * _TOP_ANGLE), step < 0
+        return
+    gate = data_gates[int(where * len(data_gates))]
+    feature = genes[gate, READS]
+    # Columns and components span the same space, so a circuit mostly keeps to one kind.
+    low, high = (
+        (0, genome.num_columns) if feature < genome.num_columns else (genome.num_columns, len(genome.spreads))
+    )
+    other = low + int(what * (high - low))
+    if move == "drop feature":
+        types[is_data & (genes[:, READS] == feature)] = EMPTY
+    elif move == "weigh feature":
+        genes[is_data & (genes[:, READS] == feature), ANGLE] += 4 * step
+    elif move == "swap feature":
+        genes[is_data & (genes[:, READS] == feature), READS] = other
+    elif move == "drop gate":
+        present = types.nonzero()[0]
+        types[present[int(where * len(present))]] = EMPTY
+    elif move == "turn gate":
+        genes[gate, TYPE] = DATA_RX + int(what * 3)
+        genes[gate, ANGLE] += 2 * step
+    elif len(free := (types == EMPTY).nonzero()[0]):
+        layer = free[0] // genome.num_qubits
+        free = free[free < (layer + 1) * genome.num_qubits]
+        genes[free[int(how * len(free))], :3] = (DATA_RY, DATA_RX)[layer % 2], other, genes[gate, ANGLE]

@@ -1,0 +1,83 @@
+"""The image paper's search: accuracy on one validation split against circuit size."""
+
+import numpy as np
+
+from qiskit_autoqml.engine.losses import SCORE, SHARPNESS
+from qiskit_autoqml.evolution.nsga2 import Nsga2
+from qiskit_autoqml.evolution.variation import cross_or_flip
+from qiskit_autoqml.kernel_search.designs import Designs
+from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
+from qiskit_autoqml.kernel_search.problem import Finalist, Problem
+from qiskit_autoqml.kernel_search.validation import Validator
+
+# libsvm's default, so that the search scores what the fitted model will predict.
+_TOLERANCE = 1e-3
+# Columns of the values, after the two objectives.
+_COMPLEXITY, _ENTANGLERS, _SHARPNESS = 2, 3, 4
+
+
+class PaperSearch:
+    """Maximise the score and minimise ``C + C * score**2``, where ``C = (local gates + 2 CX) / qubits``."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        genome: PaperGenome,
+        validation: np.ndarray,
+        seeds: np.random.SeedSequence,
+        *,
+        population: int,
+        children: int,
+        crossover: float,
+        flip: float,
+        entangler_weight: float,
+    ) -> None:
+        self.genome, self.population, self.entangler_weight = genome, population, entangler_weight
+        self.crossover, self.flip = crossover, flip
+        folds = np.where(validation, 0, -1)[None]
+        self.validator = Validator(problem, folds, tolerance=_TOLERANCE, widest_cluster=genome.num_qubits)
+        self.strategy = Nsga2(self, size=population, children=children, seed=seeds)
+
+    def typical_designs(self) -> Designs:
+        """Circuits like those that the search will score, for estimating its cost on a device."""
+        return self.genome.decode(self.genome.sample(4, np.random.default_rng(0)))
+
+    def first_genomes(self, rng: np.random.Generator) -> np.ndarray:
+        return self.genome.sample(self.population, rng)
+
+    def vary(self, first: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return cross_or_flip(first, second, rng, crossover=self.crossover, flip=self.flip)
+
+    def values(self, genomes: np.ndarray) -> np.ndarray:
+        designs = self.genome.decode(genomes)
+        verdicts = self.validator.verdicts(designs)
+        score, complexity = verdicts[:, SCORE], designs.sizes(self.entangler_weight) / designs.num_qubits
+        columns = [
+            -score,
+            complexity * (1 + score**2),
+            complexity,
+            designs.entanglers,
+            verdicts[:, SHARPNESS],
+        ]
+        return np.array(columns).T
+
+    def summary(self, values: np.ndarray, best: int) -> dict[str, float]:
+        return {
+            "search_score": -values[best, 0],
+            "complexity": values[best, _COMPLEXITY],
+            "mean_cx": values[:, _ENTANGLERS].sum() / len(values),
+        }
+
+    def finalists(self) -> tuple[list[Finalist], int]:
+        """The front from small to large, and the index of its most accurate circuit."""
+        assert self.strategy.genomes is not None
+        front = self.strategy.front
+        front = front[np.argsort(-self.strategy.values[front, 0])]
+        designs = self.genome.decode(self.strategy.genomes[front])
+        finalists = []
+        for index, values in enumerate(self.strategy.values[front].tolist()):
+            figures = {"search_score": -values[0], "complexity": values[_COMPLEXITY], "balance": values[1]}
+            if self.genome.has_header:
+                figures["components"] = int(designs.components[index])
+            finalists.append(Finalist(designs.circuit(index), 1.0, values[_SHARPNESS], figures))
+        return finalists, len(finalists) - 1

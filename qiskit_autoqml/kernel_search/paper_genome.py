@@ -1,0 +1,90 @@
+"""The bit strings of Altares-López, García-Ripoll and Ribeiro's AutoQML, and what they decode to."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import ParameterVector, QuantumCircuit
+
+from qiskit_autoqml.circuits.circuit import CX, NONE, RX, RY, RZ
+from qiskit_autoqml.kernel_search.designs import Designs
+
+GENE_BITS = 7
+_PLACE_VALUES = (1 << np.arange(GENE_BITS)[::-1]).astype(np.uint8)
+# By the value of a gene's first three bits.
+_KINDS = np.array([RX, RY, RZ, RZ, NONE, CX, RX, RY])
+_READS_DATA = np.array([True, True, False, True, False, False, False, False])
+
+
+@dataclass(frozen=True)
+class PaperGenome:
+    """``num_genes`` gate genes of 7 bits, after a 7-bit component count if ``has_header``."""
+
+    num_qubits: int
+    num_genes: int
+    num_features: int
+    has_header: bool = False
+
+    @property
+    def num_bits(self) -> int:
+        return GENE_BITS * (self.num_genes + self.has_header)
+
+    def decode(self, bits: np.ndarray) -> Designs:
+        """Decode a (genomes, num_bits) boolean array."""
+        genes = bits.view(np.uint8).reshape(len(bits), -1, GENE_BITS) @ _PLACE_VALUES
+        components = np.full(len(bits), self.num_features)
+        if self.has_header:
+            components = np.minimum(components, (genes[:, 0] >> 1) + 1)
+            genes = genes[:, 1:]
+        kinds, reads = _KINDS[genes >> 4], _READS_DATA[genes >> 4]
+        if self.num_qubits == 1:
+            kinds[kinds == CX] = NONE
+        qubits = np.arange(self.num_genes) % self.num_qubits
+        angle = ((genes & 15) + 1) * (np.pi / 8) * ((kinds != NONE) & (kinds != CX))
+        return Designs.from_fields(
+            self.num_qubits,
+            kinds=kinds,
+            qubits=qubits,
+            partners=np.where(kinds == CX, (qubits + 1) % self.num_qubits, NONE),
+            features=np.where(reads, (reads.cumsum(axis=1) - 1) % components[:, None], NONE),
+            angles=angle,
+            penalties=np.ones(len(bits)),
+            components=components,
+        )
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.random((count, self.num_bits)) < 0.5
+
+
+def decode_genome(bits: Any, num_qubits: int = 6, num_features: int = 45) -> QuantumCircuit:
+    """The feature map that the paper's gate genes stand for.
+
+    Parameters
+    ----------
+    bits : str or sequence of 0 and 1
+        Seven bits for each gate, without the component count. Gene ``i`` acts on qubit ``i % num_qubits``.
+    num_qubits : int
+    num_features : int
+        The ``k``-th data gate reads ``x[k % num_features]``.
+
+    Examples
+    --------
+    >>> circuit = decode_genome("0010111" "1010000", num_qubits=2, num_features=3)
+    >>> [gate.name for gate in circuit.data]
+    ['ry', 'cx']
+    """
+    for name, value in (("num_qubits", num_qubits), ("num_features", num_features)):
+        if not isinstance(value, Integral) or value < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}.")
+    values = np.array(list("".join(bits.split()))) if isinstance(bits, str) else np.asarray(bits)
+    zero, one = ("0", "1") if values.dtype.kind == "U" else (0, 1)
+    if values.ndim != 1 or not ((values == zero) | (values == one)).all():
+        raise ValueError("bits must be a string or a flat sequence of only 0 and 1.")
+    if not len(values) or len(values) % GENE_BITS:
+        raise ValueError(
+            f"bits has length {len(values)}, but each gate takes {GENE_BITS} bits. "
+            f"Pass a positive multiple of {GENE_BITS}, such as {GENE_BITS * num_qubits} for one layer."
+        )
+    genome = PaperGenome(num_qubits, len(values) // GENE_BITS, num_features)
+    return genome.decode((values == one)[None]).circuit(0).to_qiskit(ParameterVector("x", num_features))

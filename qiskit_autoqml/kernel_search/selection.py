@@ -1,0 +1,70 @@
+"""Choosing among circuits without rewarding those that fitted noise.
+
+A circuit that was shaped on some rows looks better on them than it is, and fresh folds do not reveal
+that, because they hold the same rows. So its loss is multiplied by ``exp(cost / rows)``, as in Akaike's
+final prediction error, where the cost counts the choices that went into it.
+"""
+
+import numpy as np
+from scipy.special import gammaln
+
+from qiskit_autoqml.circuits.circuit import FEATURE
+from qiskit_autoqml.kernel_search.designs import Designs
+
+# How a circuit came about: all features as they are; another layout made without the targets; a layout
+# from feature relevance; or evolution.
+STANDARD, PLAIN, TAILORED, EVOLVED = range(4)
+# The cost of each feature's weight, of each nat spent on picking the features, and of each evolved gate.
+_WEIGHT_COST, _CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
+# A smaller circuit is tied with the best within a standard error, and within this share of the
+# best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
+_TIE_SHARE = 0.02
+_ORDINARY_PENALTY, _PENALTY_POWER = 16.0, 0.02
+
+
+def _log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def row_worth(row_losses: np.ndarray) -> float:
+    """How much evidence a row gives, about 1 on ordinary data and less where a few rows hold all the loss."""
+    evenness = row_losses.mean() ** 2 / (np.square(row_losses).mean() or 1.0)
+    return 2 * float(np.sqrt(max(evenness, 0.01)))
+
+
+def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows: float) -> np.ndarray:
+    """The factor, at least 1, by which each design's loss is expected to be too low."""
+    features = designs.gates[..., FEATURE]
+    # The last place collects the gates that read no feature.
+    used = np.zeros((len(designs), max(num_columns, features.max() + 1) + 1), bool)
+    used[np.arange(len(designs))[:, None], features] = True
+    columns, components = used[:, :num_columns].sum(axis=1), used[:, num_columns:-1].sum(axis=1)
+    # Components come in order, so only the gaps in a leading run of them count as picking.
+    reach = np.maximum(features.max(axis=1) + 1 - num_columns, 0)
+    cost = _WEIGHT_COST * (columns + components)
+    cost += _CHOICE_COST * (_log_choose(num_columns, columns) + _log_choose(reach, components))
+    cost += _GATE_COST * designs.sizes(2.0) * (origins == EVOLVED)
+    return np.exp(np.minimum(cost * (origins >= TAILORED) / rows, 20))
+
+
+def fragility(designs: Designs) -> np.ndarray:
+    """A slight factor against a large C, which magnifies shot noise and slows the solver."""
+    return np.maximum(designs.penalties / _ORDINARY_PENALTY, 1) ** _PENALTY_POWER
+
+
+def _paired_errors(terms: np.ndarray, against: int) -> np.ndarray:
+    """The standard error of each design's loss less that of design ``against``, from each row's loss."""
+    return (terms - terms[against]).std(axis=1, ddof=1) / np.sqrt(terms.shape[1])
+
+
+def burden_of_proof(losses: np.ndarray, terms: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """What to add to each loss so that a circuit must beat the standard one by a standard error."""
+    is_standard = origins == STANDARD
+    return ~is_standard * _paired_errors(terms, int(np.where(is_standard, losses, np.inf).argmin()))
+
+
+def smallest_tied(losses: np.ndarray, terms: np.ndarray) -> int:
+    """On a front from small to large, the first design that is statistically tied with the last."""
+    errors = _paired_errors(terms, len(terms) - 1)
+    negligible = _TIE_SHARE * min(losses[-1], losses[0] - losses[-1])
+    return int(np.argmax(losses <= losses[-1] + np.minimum(errors, negligible)))

@@ -1,0 +1,1 @@
+"""The base estimator, and the one interface of a fitted model."""

@@ -1,0 +1,1 @@
+"""Tables and images, from files as people save them."""

@@ -1,0 +1,1 @@
+"""Table files as features and a target."""

@@ -1,0 +1,1 @@
+"""Plots of a search, a circuit and its results."""

@@ -1,0 +1,168 @@
+"""Plots of the chosen circuit: its gates, its kernel, and what each qubit adds."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.text import Text
+from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
+from qiskit.circuit import QuantumCircuit, QuantumRegister
+
+from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.reporting.circuit_text import parameter_legend, rounded_circuit, wrapped_list
+from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
+from qiskit_autoqml.reporting.plots.style import ACCENT, add_colourbar, axes_for, label_axes, plain
+from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
+
+_FOLD, _SHORT_COLUMN, _INCHES_PER_WIRE = 22, 6, 0.66
+_MOST_ZOOM, _LETTERS_PER_INCH, _INCHES_PER_LINE = 1.3, 14.5, 0.19
+# In inches, across and down.
+_LEAST_ROOM = 3.5, 1.0
+_MOST_NAMED_CLASSES = 12
+
+
+def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the chosen circuit, with rounded angles, above what each parameter stands for.
+
+    Returns ``ax``, by default new axes of a fitting size.
+    """
+    circuit, is_new = rounded_circuit(model), ax is None
+    # Qiskit closes a figure of its own making, which a notebook would then not show.
+    size = _draw(circuit, ax := axes_for(ax))
+    room = np.maximum(size, _LEAST_ROOM) if is_new else np.divide(ax.bbox.size, ax.figure.dpi)
+    # A long caption would squeeze the caller's axes after the text is sized for them.
+    caption = _caption(model, int(_LETTERS_PER_INCH * room[0]), 6 if is_new else 2)
+    if is_new:
+        lines = 2 + len(caption.splitlines())
+        cast(Figure, ax.figure).set_size_inches(room[0] + 0.1, room[1] + _INCHES_PER_LINE * lines)
+    zoom = min(*(room / size), 1 if is_new else _MOST_ZOOM)
+    _scale_ink([*ax.texts, *ax.lines, *ax.patches], zoom)
+    across, down = (room / zoom - size) / _INCHES_PER_WIRE / 2
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    ax.set(xlim=(left - across, right + across), ylim=(bottom - down, top + down), anchor="N")
+    ax.set(xticks=[], yticks=[], frame_on=False)
+    ax.set_axis_on()
+    return label_axes(ax, "Circuit", caption)
+
+
+def circuit_figure(model: Any) -> Figure:
+    """The circuit at its natural size, a tall one in columns, on a figure that pyplot does not keep."""
+    figure = Figure()
+    figure.set_size_inches(*_draw(rounded_circuit(model), figure.add_axes((0, 0, 1, 1))))
+    return figure
+
+
+def _caption(model: Any, letters: int, lines: int) -> str:
+    """Where the parameters come from, for as many of them as fit."""
+    entries = [f"{name} from {plain(meaning)}" for name, meaning in parameter_legend(model).items()]
+    caption, shown = wrapped_list("Inputs", entries, letters), len(entries)
+    while caption.count("\n") >= lines and (shown := shown - 1) > 0:
+        caption = wrapped_list("Inputs", [*entries[:shown], f"and {len(entries) - shown} more"], letters)
+    return caption
+
+
+def _columns(circuit: QuantumCircuit) -> list[QuantumCircuit]:
+    """Runs of neighbouring qubits that no gate joins, as many as fit side by side."""
+    count = min(-(-circuit.num_qubits // _SHORT_COLUMN), _FOLD // (2 * circuit.depth() + 2))
+    if count < 2:
+        return [circuit]
+    steps = [(step.operation, [circuit.find_bit(q).index for q in step.qubits]) for step in circuit.data]
+    spanned = {cut for _, wires in steps for cut in range(min(wires) + 1, max(wires) + 1)}
+    starts = [0]
+    for cut in range(1, circuit.num_qubits):
+        if cut not in spanned and cut - starts[-1] >= circuit.num_qubits / count:
+            starts.append(cut)
+    parts = []
+    for start, end in pairwise([*starts, circuit.num_qubits]):
+        parts.append(part := QuantumCircuit(*(QuantumRegister(1, f"q{k}") for k in range(start, end))))
+        for operation, wires in steps:
+            if start <= wires[0] < end:
+                part.append(operation, [wire - start for wire in wires])
+    return parts
+
+
+def _draw(circuit: QuantumCircuit, ax: Axes) -> np.ndarray:
+    """Draw the circuit's columns side by side. Returns the size, in inches, that its text is made for."""
+    width = height = 0.0
+    for part in _columns(circuit):
+        earlier, inches = set(ax.get_children()), ax.bbox.width / ax.figure.dpi
+        part.draw("mpl", fold=_FOLD, idle_wires=True, ax=ax, style={"name": "iqp", "subfontsize": 9})
+        (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+        drawn = [artist for artist in ax.get_children() if artist not in earlier]
+        # Qiskit sizes text as if each part were to fill the width of the axes.
+        _scale_ink(drawn, _INCHES_PER_WIRE * (right - left) / inches)
+        shift = Affine2D().translate(width - left, -top) + ax.transData
+        # The clip keeps Qiskit's wide white mask off the column before.
+        clip = TransformedBbox(Bbox([[left, bottom], [right, top]]), shift)
+        for artist in drawn:
+            artist.set(transform=shift, clip_box=clip)
+        width, height = width + right - left, max(height, top - bottom)
+    ax.set(xlim=(0, width), ylim=(-height, 0))
+    return _INCHES_PER_WIRE * np.array([width, height])
+
+
+def _scale_ink(artists: list[Artist], factor: float) -> None:
+    for artist in artists:
+        if isinstance(artist, Text):
+            artist.set_fontsize(factor * artist.get_fontproperties().get_size())
+        elif isinstance(artist, Line2D | Patch):
+            artist.set_linewidth(factor * artist.get_linewidth())
+
+
+def export_picture(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a picture of the chosen circuit: SVG or PDF by the extension of ``path``, and otherwise PNG."""
+    check_writable(path, overwrite=overwrite)
+    figure, kind = circuit_figure(model), Path(path).suffix.lower()[1:]
+    with write_atomically(path) as file:
+        figure.savefig(file, format=kind if kind in ("svg", "pdf") else "png", dpi=150, bbox_inches="tight")
+
+
+def plot_kernel_matrix(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Show the exact kernel of an ``AutoQSVC`` or ``AutoQSVR`` on up to 400 rows, sorted by ``y``.
+
+    Returns ``ax``, by default new axes.
+    """
+    X, y = sampled_rows(model, X, y)
+    if not isinstance(model, KernelEstimator):
+        raise ValueError("EQC has no kernel. plot_kernel_matrix is for AutoQSVC and AutoQSVR.")
+    order = np.arange(len(X)) if y is None else np.argsort(y, kind="stable")
+    matrix, ax = model._exact_kernel(model.feature_map_).evaluate(model.encode(X)[order]), axes_for(ax)
+    # A few outlying rows would otherwise take most of the colour range.
+    low = min(np.quantile(matrix, 0.01), 1 - 1e-6) if np.ptp(matrix) > 1e-9 else 0
+    image = ax.imshow(matrix, cmap="magma", vmin=low, vmax=1, interpolation="none")
+    add_colourbar(ax, image, f"{model._kind.title()} kernel")
+    has_classes = y is not None and hasattr(model, "classes_")
+    if has_classes and len(np.unique(y)) <= _MOST_NAMED_CLASSES:
+        labels, starts, counts = np.unique(y[order], return_index=True, return_counts=True)
+        ax.set_yticks(starts + counts / 2 - 0.5, [plain(label) for label in labels])
+        ax.set_xticks([])
+        for start in starts[1:] - 0.5:
+            ax.axhline(start, color="white", linewidth=1)
+            ax.axvline(start, color="white", linewidth=1)
+    sorting = "" if y is None else ", sorted by class" if has_classes else ", sorted by target"
+    label_axes(ax, "Kernel matrix", f"{len(X)} rows{sorting}").spines[:].set_visible(False)
+    return ax
+
+
+def plot_qubit_contributions(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot how far the model's output moves when one qubit's gates read another row of ``X``.
+
+    A qubit that reads no data scores 0, even if it is entangled with others. Returns ``ax``, by default
+    new axes.
+    """
+    X, _ = sampled_rows(model, X)
+    probe = Probe(model)
+    effects, ax = probe.qubit_effects(model.features_.transform(X, probe.read)), axes_for(ax)
+    ax.bar(range(len(effects)), effects, color=ACCENT, width=0.7)
+    ax.set_xticks(range(0, len(effects), 1 + len(effects) // 21))
+    spare = max(0, 4 - len(effects)) / 2 + 0.6
+    ax.set_xlim(-spare, len(effects) - 1 + spare)
+    ax.set_ylim(0, 1.08 * effects.max() or 1)
+    x = "Qubit that is given another row's data"
+    return label_axes(ax, "Each qubit's contribution", x, probe.effect_label, grid="y")

@@ -1,0 +1,75 @@
+"""Plots of the search. Their scores are the search's own, and are labelled so."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from qiskit_autoqml.reporting.circuit_text import check_model
+from qiskit_autoqml.reporting.plots.style import ACCENT, HIGHLIGHT, MUTED, axes_for, label_axes
+
+_LABELS = {
+    "search_score": "Search score (not a test score)",
+    "search_loss": "Search loss (not a test loss)",
+    "guarded_loss": "Guarded search loss (not a test loss)",
+}
+
+
+def plot_pareto_front(model: Any, *, column: str = "search_score", ax: Axes | None = None) -> Axes:
+    """Plot a ``column`` of ``pareto_front_`` against circuit size, and ring the chosen circuit.
+
+    Points carry their row, which ``model.select`` takes. Returns ``ax``, by default new axes.
+    """
+    check_model(model)
+    front = _with_column(model.pareto_front_, column, "pareto_front_")
+    size = "complexity" if "complexity" in front else "gates"
+    ax, front = axes_for(ax), front.sort_values(size)
+    best = front[column].cummin() if column.endswith("loss") else front[column].cummax()
+    ax.step(front[size], best, where="post", color=MUTED, linewidth=1.2)
+    ax.scatter(front[size], front[column], s=30, color=ACCENT, zorder=3, label="circuit, with its row")
+    chosen = front[front["chosen"]]
+    ring: dict[str, Any] = {"facecolors": "none", "edgecolors": HIGHLIGHT, "linewidths": 2}
+    ax.scatter(chosen[size], chosen[column], s=170, zorder=4, label="chosen", **ring)
+    points = front[[size, column]].astype(float)
+    places = (points - points.min()) / (points.max() - points.min()).replace(0, 1)
+    for row in front.index:
+        # A number is left out where it would land on another point.
+        across, up = (places.drop(row) - places.loc[row]).to_numpy().T
+        if row in chosen.index or not ((abs(across) < 0.04) & (up > -0.01) & (up < 0.11)).any():
+            above = 0, 11 if row in chosen.index else 7
+            ax.annotate(str(row), points.loc[row], above, textcoords="offset points", ha="center", fontsize=8)
+    ax.margins(0.07, 0.12)
+    if size == "gates":
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.legend(loc="upper right" if column.endswith("loss") else "lower right", fontsize=9, frameon=False)
+    x = "Gates" if size == "gates" else "Complexity (weighted gates per qubit)"
+    return label_axes(ax, "Pareto front", x, _LABELS.get(column, column), grid="y")
+
+
+def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot a ``column`` of ``history_`` by generation; by default, what the search optimised.
+
+    Returns ``ax``, by default new axes.
+    """
+    check_model(model)
+    history = model.history_
+    column = column or next(
+        name for name in ("guarded_loss", "search_loss", "search_score") if name in history
+    )
+    values, ax = _with_column(history, column, "history_")[column], axes_for(ax)
+    ax.step(history["generation"], values, where="post", color=ACCENT, linewidth=1.8)
+    last = len(history), values.iloc[-1]
+    ax.plot(*last, "o", color=ACCENT, markersize=5)
+    # The number goes on the side that the line does not come from.
+    offset = 0, -14 if last[1] < values.iloc[0] else 7
+    ax.annotate(f"{last[1]:.3g}", last, offset, textcoords="offset points", ha="center", fontsize=9)
+    ax.margins(0.06, 0.12)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    return label_axes(ax, "Convergence", "Generation", _LABELS.get(column, column), grid="y")
+
+
+def _with_column(frame: Any, column: str, name: str) -> Any:
+    if column not in frame:
+        raise ValueError(f"{name} has no column {column!r}. It has: {', '.join(frame.columns)}.")
+    return frame

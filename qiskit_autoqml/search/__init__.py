@@ -1,1 +1,0 @@
-"""How circuits are scored, seeded and chosen."""

@@ -1,0 +1,1 @@
+"""A model for other programs: QPY, OpenQASM and a NumPy predictor."""

@@ -1,0 +1,128 @@
+"""A model without entanglers as one Python file: the source of ``export_runtime``, then its weights."""
+
+import base64
+import io
+import json
+from importlib.resources import files
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.simplify import kernel_code, without_dead_gates
+from qiskit_autoqml.features.autoencoder import ConvAutoencoder
+from qiskit_autoqml.features.extractor import _CLIP
+from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.storage.export.circuit import check_exportable
+from qiskit_autoqml.support.files import PathLike, write_atomically
+
+
+def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write one ``.py`` file whose ``predict`` and ``predict_proba`` take raw rows and need only NumPy.
+
+    Labels and column names are stored as data, never as source. A kernel model's file holds the features
+    of its support vectors.
+
+    Raises
+    ------
+    ValueError
+        If the circuit entangles qubits, or the reducer is neither PCA nor the autoencoder.
+
+    Examples
+    --------
+    >>> import os, runpy, tempfile
+    >>> from sklearn.datasets import load_iris
+    >>> from qiskit_autoqml import AutoQSVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AutoQSVC(generations=1, max_cluster=1, random_state=0).fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export_numpy(model, path := os.path.join(folder, "iris.py"))
+    ...     bool((runpy.run_path(path)["predict"](X) == model.predict(X)).all())
+    True
+    """
+    check_exportable(model, path, overwrite)
+    circuit = _product_circuit(model)
+    values = _inputs(model) | (_svm(model) if isinstance(model, KernelEstimator) else _readout(model))
+    values |= {"qubits": circuit.num_qubits, "gates": circuit.gates, "angles": circuit.angles}
+    values["classes"] = model.classes_.tolist() if hasattr(model, "classes_") else None
+    arrays: Any = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    rest = json.dumps({name: value for name, value in values.items() if name not in arrays}, default=str)
+    np.savez_compressed(buffer := io.BytesIO(), json=np.frombuffer(rest.encode(), np.uint8), **arrays)
+    source = files(__package__).joinpath("runtime.py").read_bytes()
+    with write_atomically(path) as file:
+        file.write(source + b'\n\n_load("""\n' + base64.encodebytes(buffer.getvalue()) + b'""")\n')
+
+
+def _product_circuit(model: Any) -> Circuit:
+    if isinstance(model, KernelEstimator):
+        # A CX that cancels in the kernel is no obstacle.
+        circuit = without_dead_gates(model._circuit.with_dense_features(), kernel_code(model._kind))
+    else:
+        circuit = model._runnable
+    if count := circuit.num_entanglers:
+        front = model.pareto_front_
+        rows = front.index[front["cx" if "cx" in front else "two_qubit_gates"] == 0].tolist()
+        remedy = (
+            f"These rows of the Pareto front have none: {', '.join(map(str, rows))}. Choose one with "
+            "model.select(row) or --select ROW."
+            if rows
+            else "Every row of the front has some; the default search with max_cluster=1 makes none."
+        )
+        raise ValueError(
+            f"The NumPy predictor needs a circuit without entangling gates; this one has {count}. {remedy}"
+        )
+    if not isinstance(model, KernelEstimator) and model._lowered.derived:
+        raise ValueError(
+            "The NumPy predictor needs angles that are linear in one input. Use feature_map='rx'."
+        )
+    return circuit
+
+
+def _inputs(model: Any) -> dict[str, Any]:
+    """The way from raw rows to the features that the circuit reads."""
+    features, read = model.features_, model._read_features()
+    is_column = read < features.num_columns
+    projection = np.zeros((len(read), len(features.centre)))
+    projection[is_column, read[is_column]] = features.scale[read[is_column]]
+    projection[~is_column] = features.axes[read[~is_column] - features.num_columns]
+    values = {"width": model.n_features_in_, "image_shape": features.image_shape, "labels": None}
+    values |= {
+        "centre": features.centre,
+        "projection": projection.T,
+        "limit": np.inf if features.paper else _CLIP,
+    }
+    if features.table is not None:
+        values |= vars(features.table)
+    if isinstance(encoder := features.reducer, ConvAutoencoder):
+        values["levels"] = encoder.pixel_range_
+        for layer in range(3):
+            values |= {f"filters{layer}": encoder.weights_[layer], f"biases{layer}": encoder.biases_[layer]}
+    elif encoder is not None:
+        raise ValueError(
+            f"The NumPy predictor cannot contain the reducer {type(encoder).__name__}, which needs its own "
+            "library. Fit with the reducer auto, pca, cae or none."
+        )
+    return values
+
+
+def _svm(model: Any) -> dict[str, Any]:
+    """A column of weights for each pair of classes, whose margin is positive for the first."""
+    support = model._support
+    weights, bias = support.dual_coef.T, support.intercept
+    if (classes := len(getattr(model, "classes_", ()))) == 2:
+        weights, bias = -weights, -bias
+    elif classes:
+        owner = np.repeat(np.arange(classes), support.counts)
+        pairs = combinations(range(classes), 2)
+        weights = np.column_stack(
+            [(owner == a) * weights[:, b - 1] + (owner == b) * weights[:, a] for a, b in pairs]
+        )
+    values = {"support": support.rows, "weights": weights, "bias": bias}
+    return values | {"kernel": model._kind, "sharpness": float(model._sharpness)}
+
+
+def _readout(model: Any) -> dict[str, Any]:
+    values = {"readout": np.asarray(model._candidates[model.chosen_]["readout"])}
+    scaling = None if model._fixed is None else model._fixed.scaling
+    return values if scaling is None else values | {"scaling": scaling}
