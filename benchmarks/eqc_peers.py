@@ -12,7 +12,7 @@ from qiskit.quantum_info import Pauli
 from qiskit_machine_learning.algorithms import VQC
 from qiskit_machine_learning.optimizers import COBYLA, SLSQP
 
-from qiskit_autoqml.circuits.circuit import NONE, RX, RXX, RY, RYY, RZ, RZZ
+from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.engine.states import from_panels, statevectors, to_panels
 from qiskit_autoqml.engine.variational.rotations import turned
@@ -89,7 +89,7 @@ class BatchedVQC:
 
     def _mapped(self, X):
         lowered = lower(self.feature_map)
-        return to_panels(statevectors(lowered.circuit, lowered.columns(X)).view(float))
+        return to_panels(statevectors(lowered, X).view(float))
 
     def _after(self, states, weights):
         for repeat, angles in enumerate(np.array(weights).reshape(-1, len(self.layer))):

@@ -70,7 +70,7 @@ def against_the_limit():
     row("BLAS matrix product (the limit)", f"{limit / 1e9:.1f}", "100%")
     for qubits in (6, 12):
         circuit, rows = efficient_su2(qubits, reps=8), 2 ** (16 - qubits) + 64
-        plan = plan_circuit(lower(circuit).circuit, FIDELITY)
+        plan = plan_circuit(lower(circuit), FIDELITY)
         X = rng.normal(size=(rows, circuit.num_parameters))
         # After the first layer, each fused pair of rotations costs 14 operations for each amplitude.
         rate = 14 * 8 * qubits * 2**qubits * rows / best_time(lambda plan=plan, X=X: gram._embed(plan, X, 1))

@@ -1,25 +1,23 @@
 """The one circuit form that genomes, the engine, devices and model files share."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
-# Gate kinds. Model files store these numbers, so they never change.
-RX, RY, RZ, CX, RXX, RYY, RZZ = range(7)
-GATE_NAMES = ("rx", "ry", "rz", "cx", "rxx", "ryy", "rzz")
-# No gate, no second qubit or no feature.
-NONE = -1
+from qiskit_autoqml.circuits.formulas import evaluate, features_of, renumbered
+from qiskit_autoqml.circuits.gates import CX, NONE, gate_type, two_qubit_costs
+
 # Columns of Circuit.gates and Circuit.angles.
 KIND, QUBIT, PARTNER, FEATURE = range(4)
 SCALE, OFFSET = range(2)
 
 
 class Gate(NamedTuple):
-    """A CX from ``qubit`` to ``partner``, or ``exp(-i t P / 2)`` with ``t = scale * x[feature] + offset``."""
+    """A gate of the table. A rotation is ``exp(-i t P / 2)`` with ``t = scale * x[feature] + offset``."""
 
     kind: int
     qubit: int
@@ -28,6 +26,10 @@ class Gate(NamedTuple):
     scale: float = 0.0
     offset: float = 0.0
 
+    @property
+    def qubits(self) -> tuple[int, ...]:
+        return (self.qubit,) if self.partner == NONE else (self.qubit, self.partner)
+
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
@@ -35,16 +37,20 @@ class Circuit:
 
     ``gates`` is int32 of shape (gates, 4) and ``angles`` float64 of shape (gates, 2); together a row
     holds the fields of a :class:`Gate`. Qubit 0 is the least significant bit, as in Qiskit.
+
+    A gate's ``feature`` is a column of :meth:`columns`. Those are the features themselves or, if the
+    circuit has ``formulas``, their values: products, weighted sums or other expressions of features.
     """
 
     num_qubits: int
     gates: np.ndarray
     angles: np.ndarray
+    formulas: tuple[str, ...] = ()
 
     @classmethod
-    def from_gates(cls, num_qubits: int, gates: Iterable[Gate]) -> "Circuit":
+    def from_gates(cls, num_qubits: int, gates: Iterable[Gate], formulas: Iterable[str] = ()) -> "Circuit":
         table = np.array(list(gates), dtype=np.float64).reshape(-1, 6)
-        return cls(num_qubits, table[:, :4].astype(np.int32), table[:, 4:].copy())
+        return cls(num_qubits, table[:, :4].astype(np.int32), table[:, 4:].copy(), tuple(formulas))
 
     def __len__(self) -> int:
         return len(self.gates)
@@ -54,25 +60,58 @@ class Circuit:
             yield Gate(*wiring, *angle)
 
     @cached_property
-    def features(self) -> np.ndarray:
-        """The features that are read, ascending: the order of ``to_qiskit().parameters``."""
+    def read_columns(self) -> np.ndarray:
+        """The columns of :meth:`columns` that some gate reads, ascending."""
         read = self.gates[:, FEATURE]
         return np.unique(read[read != NONE])
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """The features that are read, ascending: the order of ``to_qiskit().parameters``."""
+        if not self.formulas:
+            return self.read_columns
+        read = [feature for column in self.read_columns for feature in features_of(self.formulas[column])]
+        return np.unique(np.array(read, np.int32))
 
     @property
     def num_entanglers(self) -> int:
         return int(np.count_nonzero(self.gates[:, PARTNER] != NONE))
 
+    @property
+    def two_qubit_cost(self) -> int:
+        """The CX or CZ gates that a device needs, before any routing."""
+        return int(two_qubit_costs(self.gates[:, KIND]).sum())
+
+    def columns(self, X: np.ndarray) -> np.ndarray:
+        """What the gates read, from features that lie along the last axis of ``X``."""
+        if not self.formulas:
+            return X
+        features, columns = np.moveaxis(X, -1, 0), np.zeros((*X.shape[:-1], len(self.formulas)))
+        with np.errstate(all="ignore"):
+            for column in self.read_columns:
+                columns[..., column] = evaluate(self.formulas[column], features)
+        if not np.isfinite(columns).all():
+            raise ValueError(
+                "A gate angle of the feature map is not a finite real number for row "
+                f"{np.argwhere(~np.isfinite(columns))[0][0]}. "
+                "Scale the data into the domain of the map's expressions."
+            )
+        return columns
+
+    def over_columns(self) -> "Circuit":
+        """The circuit without formulas whose features are this one's :meth:`columns`."""
+        return replace(self, formulas=())
+
     def keep(self, which: np.ndarray) -> "Circuit":
         """The gates that a mask or an index array picks, on the same qubits."""
-        return Circuit(self.num_qubits, self.gates[which], self.angles[which])
+        return replace(self, gates=self.gates[which], angles=self.angles[which])
 
     def on_qubits(self, qubits: np.ndarray) -> "Circuit":
         """The gates that lie within ``qubits`` (ascending), renumbered from 0."""
         part = self.keep(np.isin(self.gates[:, QUBIT], qubits))
         wires = part.gates[:, QUBIT : PARTNER + 1]
         wires[...] = np.where(wires == NONE, NONE, np.searchsorted(qubits, wires))
-        return Circuit(len(qubits), part.gates, part.angles)
+        return replace(part, num_qubits=len(qubits))
 
     def without_idle_qubits(self) -> "Circuit":
         """The same gates on the qubits that they touch. An empty circuit keeps one qubit."""
@@ -80,25 +119,37 @@ class Circuit:
         return self.on_qubits(np.unique(wires[wires != NONE]) if len(self) else np.zeros(1, int))
 
     def with_dense_features(self) -> "Circuit":
-        """The circuit that reads column ``i`` where this one reads ``features[i]``."""
+        """The circuit that reads feature ``i`` where this one reads ``features[i]``."""
         gates = self.gates.copy()
         reads = gates[:, FEATURE] != NONE
-        gates[reads, FEATURE] = np.searchsorted(self.features, gates[reads, FEATURE])
-        return Circuit(self.num_qubits, gates, self.angles)
+        gates[reads, FEATURE] = np.searchsorted(self.read_columns, gates[reads, FEATURE])
+        place = self.features.tolist().index
+        formulas = [renumbered(self.formulas[k], place) for k in self.read_columns] if self.formulas else []
+        return Circuit(self.num_qubits, gates, self.angles, tuple(formulas))
+
+    def elementary(self) -> "Circuit":
+        """The same circuit in RX, RY, RZ and CX, up to a fixed global phase."""
+        if ((self.gates[:, KIND] >= 0) & (self.gates[:, KIND] <= CX)).all():
+            return self
+        gates = []
+        for gate in self:
+            for kind, wires, angle in gate_type(gate.kind).expansion:
+                step = gate if angle is None else Gate(kind, NONE, offset=angle)
+                qubit, partner = (*(gate.qubits[wire] for wire in wires), NONE)[:2]
+                gates.append(step._replace(kind=kind, qubit=qubit, partner=partner))
+        return Circuit.from_gates(self.num_qubits, gates, self.formulas)
 
     def to_qiskit(self, x: ParameterVector | None = None) -> QuantumCircuit:
         """A ``QuantumCircuit`` in which feature ``k`` is the parameter ``x[k]``."""
         if x is None:
-            x = ParameterVector("x", int(self.gates[:, FEATURE].max(initial=NONE)) + 1)
+            x = ParameterVector("x", int(self.features.max(initial=NONE)) + 1)
+        values = {k: evaluate(self.formulas[k], x) if self.formulas else x[k] for k in self.read_columns}
         circuit = QuantumCircuit(self.num_qubits)
         for gate in self:
-            qubits = [gate.qubit] if gate.partner == NONE else [gate.qubit, gate.partner]
-            if gate.kind == CX:
-                circuit.cx(*qubits)
-                continue
             angle = gate.offset
             if gate.feature != NONE:
-                angle = x[gate.feature] if gate.scale == 1 else gate.scale * x[gate.feature]
+                angle = values[gate.feature] if gate.scale == 1 else gate.scale * values[gate.feature]
                 angle = angle + gate.offset if gate.offset else angle
-            getattr(circuit, GATE_NAMES[gate.kind])(angle, *qubits)
+            kind = gate_type(gate.kind)
+            getattr(circuit, kind.name)(*([angle] if kind.axes else []), *gate.qubits)
         return circuit

@@ -1,8 +1,6 @@
 """Any unitary Qiskit circuit as a :class:`Circuit` of RX, RY, RZ and CX."""
 
-import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -14,35 +12,14 @@ from qiskit.circuit.library import Isometry, PauliEvolutionGate, UnitaryGate
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.synthesis import OneQubitEulerDecomposer
 
-from qiskit_autoqml.circuits import expressions
-from qiskit_autoqml.circuits.circuit import CX, NONE, RX, RY, RZ, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.formulas import formula_of
+from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 
 _ROTATIONS = {"rx": RX, "ry": RY, "rz": RZ}
 
 
-@dataclass(frozen=True)
-class Lowered:
-    """A circuit, and the angles of the original that are not linear in one parameter."""
-
-    circuit: Circuit
-    derived: tuple[ast.expr, ...]
-
-    def columns(self, X: np.ndarray) -> np.ndarray:
-        """What ``circuit`` reads: the parameter values ``X``, then one column for each derived angle."""
-        if not self.derived:
-            return X
-        with np.errstate(all="ignore"):
-            columns = np.column_stack([X, *(expressions.evaluate(angle, X) for angle in self.derived)])
-        broken = np.flatnonzero(~np.isfinite(columns).all(axis=1))
-        if len(broken):
-            raise ValueError(
-                f"A gate angle of the feature map is not a finite real number for row {broken[0]}. "
-                "Scale the data into the domain of the map's expressions."
-            )
-        return columns
-
-
-def lower(feature_map: QuantumCircuit, keep_phase: bool = False) -> Lowered:
+def lower(feature_map: QuantumCircuit, keep_phase: bool = False) -> Circuit:
     """Rewrite ``feature_map``, whose ``i``-th parameter becomes feature ``i``, up to a global phase.
 
     With ``keep_phase``, a global phase that depends on the data is kept, as RZ gates on one more qubit.
@@ -52,7 +29,8 @@ def lower(feature_map: QuantumCircuit, keep_phase: bool = False) -> Lowered:
     writer = _Writer(feature_map, keep_phase)
     writer.circuit(feature_map, range(feature_map.num_qubits))
     width = max(1, feature_map.num_qubits + writer.has_phase)
-    return Lowered(Circuit.from_gates(width, writer.gates), tuple(writer.derived))
+    is_linear = len(writer.formulas) == feature_map.num_parameters
+    return Circuit.from_gates(width, writer.gates, () if is_linear else writer.formulas)
 
 
 def _is_symbolic(angle: Any) -> bool:
@@ -65,8 +43,8 @@ class _Writer:
         self.phase_qubit = feature_map.num_qubits if keep_phase else None
         self.has_phase = False
         self.gates: list[Gate] = []
-        self.derived: list[ast.expr] = []
-        self.derived_column: dict[str, int] = {}
+        # The column of each formula. The parameters themselves come first.
+        self.formulas = {f"x{column}": column for column in range(len(self.column_of))}
 
     def circuit(self, circuit: QuantumCircuit, qubits: Sequence[int]) -> None:
         place = dict(zip(circuit.qubits, qubits, strict=True))
@@ -120,10 +98,8 @@ class _Writer:
                 offset = float(angle.bind({parameter: 0.0}))
                 self.gates.append(Gate(kind, qubit, NONE, self.column_of[parameter], float(slope), offset))
                 return
-        if str(angle) not in self.derived_column:
-            self.derived_column[str(angle)] = len(self.column_of) + len(self.derived)
-            self.derived.append(expressions.parse(angle, self.column_of))
-        self.gates.append(Gate(kind, qubit, NONE, self.derived_column[str(angle)], 1.0))
+        column = self.formulas.setdefault(formula_of(angle, self.column_of), len(self.formulas))
+        self.gates.append(Gate(kind, qubit, NONE, column, 1.0))
 
     def phase(self, angle: Any) -> None:
         if self.phase_qubit is not None and _is_symbolic(angle):

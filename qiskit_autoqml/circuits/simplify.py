@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import CX, FEATURE, KIND, NONE, PARTNER, QUBIT, RZ, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import FEATURE, KIND, PARTNER, QUBIT, Circuit, Gate
+from qiskit_autoqml.circuits.gates import CX, NONE, RZ
 from qiskit_autoqml.support.compiling import compiled
 
 KERNELS = ("fidelity", "overlap", "projected")
@@ -91,7 +92,7 @@ def merged_rotations(circuit: Circuit) -> Circuit:
         else:
             latest[gate.qubit] = latest[gate.partner] = len(gates)
             gates.append(gate)
-    return Circuit.from_gates(circuit.num_qubits, gates)
+    return Circuit.from_gates(circuit.num_qubits, gates, circuit.formulas)
 
 
 def clusters(circuit: Circuit) -> list[np.ndarray]:

@@ -4,21 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import (
-    CX,
-    FEATURE,
-    KIND,
-    NONE,
-    PARTNER,
-    QUBIT,
-    RX,
-    RXX,
-    RYY,
-    RZ,
-    RZZ,
-    Circuit,
-    Gate,
-)
+from qiskit_autoqml.circuits.circuit import FEATURE, KIND, PARTNER, QUBIT, Circuit
+from qiskit_autoqml.circuits.gates import CX, NONE
 from qiskit_autoqml.circuits.simplify import FIDELITY, PROJECTED, cluster_roots, live_gates
 from qiskit_autoqml.support.compiling import compiled, inner
 
@@ -46,6 +33,9 @@ def uses_bloch_vectors(code: int, width: int) -> bool:
 @compiled
 def plan_gates(gates: np.ndarray, angles: np.ndarray, num_qubits: int, code: int) -> Plan:
     """The plan for RX, RY, RZ and CX gates. Rows of kind ``NONE`` are skipped."""
+    for g in range(len(gates)):
+        if not NONE <= gates[g, KIND] <= CX:
+            raise ValueError("The engine runs RX, RY, RZ and CX. Expand other gates with elementary().")
     live = live_gates(gates, num_qubits, code)
     roots = cluster_roots(gates, live, num_qubits)
     sorted_gates = np.empty((len(gates), 4), np.int32)
@@ -81,23 +71,7 @@ def plan_gates(gates: np.ndarray, angles: np.ndarray, num_qubits: int, code: int
     )
 
 
-def elementary(circuit: Circuit) -> Circuit:
-    """The same circuit in RX, RY, RZ and CX."""
-    if (circuit.gates[:, KIND] <= CX).all():
-        return circuit
-    gates = []
-    for gate in circuit:
-        if gate.kind not in (RXX, RYY, RZZ):
-            gates.append(gate)
-            continue
-        pair = (gate.qubit, gate.partner)
-        before = [Gate(RZ, qubit, offset=np.pi / 2) for qubit in pair if gate.kind == RYY] + [Gate(CX, *pair)]
-        kind, qubit = (RZ, gate.partner) if gate.kind == RZZ else (RX, gate.qubit)
-        after = [step._replace(offset=-step.offset) for step in reversed(before)]
-        gates += [*before, gate._replace(kind=kind, qubit=qubit, partner=NONE), *after]
-    return Circuit.from_gates(circuit.num_qubits, gates)
-
-
 def plan_circuit(circuit: Circuit, code: int) -> Plan:
-    circuit = elementary(circuit)
+    """The plan of any circuit. It reads ``circuit.columns(X)``."""
+    circuit = circuit.elementary()
     return plan_gates(circuit.gates, circuit.angles, circuit.num_qubits, code)

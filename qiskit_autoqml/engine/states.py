@@ -12,21 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import (
-    CX,
-    FEATURE,
-    KIND,
-    NONE,
-    OFFSET,
-    PARTNER,
-    QUBIT,
-    RX,
-    RY,
-    SCALE,
-    Circuit,
-)
+from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBIT, SCALE, Circuit
+from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY
 from qiskit_autoqml.circuits.simplify import OVERLAP
-from qiskit_autoqml.engine.plan import Plan, elementary, uses_bloch_vectors
+from qiskit_autoqml.engine.plan import Plan, uses_bloch_vectors
 from qiskit_autoqml.engine.simd import full_like, lanes, lanes_of, load, parity, rint, store
 from qiskit_autoqml.support.compiling import compiled, inner
 from qiskit_autoqml.support.memory import require_memory
@@ -210,14 +199,14 @@ def embed_panels(plan: Plan, columns: np.ndarray, out: np.ndarray) -> np.ndarray
 
 def statevectors(circuit: Circuit, X: np.ndarray) -> np.ndarray:
     """The state of all the circuit's qubits for each row of ``X``: complex, (rows, 2**qubits)."""
-    circuit, width = elementary(circuit), circuit.num_qubits
+    circuit, width = circuit.elementary(), circuit.num_qubits
     require_memory(
         48.0 * (len(X) + 4) * 2.0**width,
         f"Holding {len(X)} states of {width} qubits",
         "Use fewer qubits or rows.",
     )
     bounds = np.array([0, len(circuit)]), np.array([width]), np.array([0, 2 << width])
-    columns = to_panels(X)
+    columns = to_panels(circuit.columns(X))
     out = np.empty((len(columns), 2 << width, columns.shape[2]))
     frame = embed_panels(Plan(circuit.gates, circuit.angles, *bounds, OVERLAP), columns, out)
     stored_at = np.zeros(1, np.int64)

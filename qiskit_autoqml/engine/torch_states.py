@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from qiskit_autoqml.circuits.circuit import CX, FEATURE, KIND, NONE, OFFSET, PARTNER, QUBIT, SCALE, Circuit
+from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBIT, SCALE, Circuit
+from qiskit_autoqml.circuits.gates import CX, NONE
 from qiskit_autoqml.engine.plan import Plan
 
 

@@ -10,8 +10,7 @@ from qiskit.circuit import QuantumCircuit
 from sklearn.base import ClassifierMixin
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.circuits.lowering import Lowered, lower
-from qiskit_autoqml.engine.plan import elementary
+from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.engine.variational.simulators import simulator_for
 from qiskit_autoqml.eqc.encoding import FixedEncoding
 from qiskit_autoqml.eqc.front import Candidate
@@ -180,7 +179,7 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
         self._check_fitted()
         other = copy.copy(self)
         other._sampler = OutcomeSampler(
-            self._runnable, range(self._circuit.num_qubits), backend, shots=shots, **options
+            self._runnable.over_columns(), range(self._circuit.num_qubits), backend, shots=shots, **options
         )
         return other
 
@@ -190,7 +189,7 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
             raise ValueError(
                 "This model runs on the exact engine. Use model.on_backend(backend).estimate(X)."
             )
-        return self._sampler.estimate(self._lowered.columns(self.encode(X)))
+        return self._sampler.estimate(self._runnable.columns(self.encode(X)))
 
     def _refuse_on_backend(self, action: str) -> None:
         if self._sampler is not None:
@@ -206,7 +205,7 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
     def _build(self) -> None:
         self._fixed = FixedEncoding(**self._encoding) if self._encoding else None
         self._map = self._fixed.feature_map(self._own_map, self._width) if self._fixed else None
-        self._lowered = Lowered(Circuit.from_gates(1, []), ()) if self._map is None else lower(self._map)
+        self._lowered = Circuit.from_gates(1, []) if self._map is None else lower(self._map)
         self._use_chosen()
 
     def _to_qiskit(self, candidate: Candidate) -> QuantumCircuit:
@@ -215,14 +214,16 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
         return circuit if self._map is None else self._map.compose(circuit)
 
     def _use_chosen(self) -> None:
-        chosen, first = self._candidates[self.chosen_], self._lowered.circuit
+        chosen, first = self._candidates[self.chosen_], self._lowered
         self.circuit_ = self._to_qiskit(chosen)
         self.observables_ = observables(chosen["readout"], self.circuit_.num_qubits)
-        self._circuit = Circuit.from_gates(chosen["circuit"].num_qubits, [*first, *chosen["circuit"]])
+        self._circuit = Circuit.from_gates(
+            chosen["circuit"].num_qubits, [*first, *chosen["circuit"]], first.formulas
+        )
         self._inputs = chosen["circuit"].features if self._fixed is None else np.arange(self._fixed.inputs)
-        # What the engine and devices run: it reads the columns of `encode`, then the map's derived angles.
+        # What the engine and devices run: it reads the columns of `encode`.
         self._runnable = self._circuit.with_dense_features() if self._fixed is None else self._circuit
-        self._elementary = elementary(self._runnable)
+        self._elementary = self._runnable.elementary()
 
     def _read_features(self) -> np.ndarray:
         return self._inputs
@@ -237,11 +238,11 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
         readout = self._candidates[self.chosen_]["readout"]
         if self._sampler is not None:
             # All at once, so that the budget is checked before the first job.
-            return finish(self._sampler.probabilities(self._lowered.columns(self._encoded(X))) @ readout)
+            return finish(self._sampler.probabilities(self._runnable.columns(self._encoded(X))) @ readout)
         simulator, out = simulator_for(self.device), finish(np.ones((1, len(self.classes_))))
         out = np.empty((len(X), *out.shape[1:]), out.dtype)
         blocks = row_blocks(len(X), max(4, min(_BLOCK_ROWS, _BLOCK_AMPLITUDES // len(readout))))
         for block in blocks:
-            columns = self._lowered.columns(self._encoded(X if len(blocks) == 1 else X[block]))
+            columns = self._encoded(X if len(blocks) == 1 else X[block])
             out[block] = finish((simulator.outcomes(self._elementary, columns) @ readout).clip(0, 1))
         return out

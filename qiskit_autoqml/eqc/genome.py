@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import NONE, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import NONE
 
 
 class Genome(NamedTuple):

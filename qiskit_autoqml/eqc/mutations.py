@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import NONE, RX, RXX, RY, RYY, RZ, RZZ
+from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.eqc.genome import Genome
 from qiskit_autoqml.eqc.tuning import Rows
 

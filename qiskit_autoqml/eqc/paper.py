@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import NONE, RX, RXX, RY, RYY, RZ, RZZ, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.variational.simulators import simulator_for
 from qiskit_autoqml.eqc.front import Candidate
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual

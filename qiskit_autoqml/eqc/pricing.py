@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import NONE, PARTNER, QUBIT
+from qiskit_autoqml.circuits.circuit import PARTNER, QUBIT
+from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc.genome import Genome
 from qiskit_autoqml.eqc.tuning import Rows

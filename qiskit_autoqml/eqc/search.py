@@ -133,8 +133,8 @@ class EQCSearchEstimator(EvolvedEstimator):
         feature_map = encoding.feature_map(given, width)
         lowered = lower(feature_map)
         breeder = PaperBreeder(
-            lowered.circuit,
-            lowered.columns(values),
+            lowered,
+            values,
             np.eye(classes)[data.y] * data.weights[:, None],
             outcome_groups(width, classes),
             settings.allowed_edges(self.coupling_map, width),

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import pdist, squareform
 
-from qiskit_autoqml.circuits.circuit import FEATURE, NONE, SCALE
+from qiskit_autoqml.circuits.circuit import FEATURE, SCALE
+from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evaluation.baselines import WIDTHS
 from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
 

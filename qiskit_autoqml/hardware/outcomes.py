@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import NONE, Circuit
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.circuits.simplify import clusters
 from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.journal import row_keys
@@ -41,7 +42,8 @@ class OutcomeSampler:
 
     Examples
     --------
-    >>> from qiskit_autoqml.circuits.circuit import RY, Gate
+    >>> from qiskit_autoqml.circuits.circuit import Gate
+    >>> from qiskit_autoqml.circuits.gates import RY
     >>> flip = Circuit.from_gates(2, [Gate(RY, 1, feature=0, scale=np.pi)])
     >>> OutcomeSampler(flip, [0, 1], None).probabilities([[0], [1]]).argmax(axis=1)
     array([0, 2])

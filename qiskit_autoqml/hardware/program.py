@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
-from qiskit_autoqml.circuits.circuit import CX, NONE, RX, RXX, RY, RZ, Circuit
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 
 PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 HADAMARD = (PAULIS[RX] + PAULIS[RZ]) / np.sqrt(2)
@@ -52,19 +53,11 @@ def towards_zero(directions: np.ndarray) -> np.ndarray:
 
 def bind(circuit: Circuit, X: np.ndarray) -> Steps:
     """The steps of ``circuit``, with the leading axes of ``X``."""
-    to_z = [HADAMARD, rotation(RX, np.pi / 2), np.eye(2)]
     steps: Steps = []
-    for gate in circuit:
+    X = circuit.columns(X)
+    for gate in circuit.elementary():
         angle = gate.offset if gate.feature == NONE else gate.scale * X[..., gate.feature] + gate.offset
-        if gate.kind == CX:
-            steps.append(Link(gate.qubit, gate.partner))
-        elif gate.partner == NONE:
-            steps.append(Turn(gate.qubit, rotation(gate.kind, angle)))
-        else:
-            basis = to_z[gate.kind - RXX]
-            parity: Steps = [Turn(gate.qubit, basis), Turn(gate.partner, basis)]
-            parity.append(Link(gate.qubit, gate.partner))
-            steps += [*parity, Turn(gate.partner, rotation(RZ, angle)), *inverse(parity)]
+        steps.append(Link(*gate.qubits) if gate.kind == CX else Turn(gate.qubit, rotation(gate.kind, angle)))
     return steps
 
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import FEATURE, KIND, NONE, OFFSET, PARTNER, QUBIT, SCALE, Circuit
+from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBIT, SCALE, Circuit
+from qiskit_autoqml.circuits.gates import NONE
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import CX, KIND, NONE, RX, RY, RZ
+from qiskit_autoqml.circuits.circuit import KIND
+from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 from qiskit_autoqml.circuits.simplify import live_gates
 from qiskit_autoqml.kernel_search.designs import Designs
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
-from qiskit_autoqml.circuits.circuit import CX, NONE, RX, RY, RZ
+from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 from qiskit_autoqml.kernel_search.designs import Designs
 
 GENE_BITS = 7

@@ -20,7 +20,9 @@ class TorchSource:
     device: Any
 
     def __call__(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
-        return torch_gram_matrix(plan_circuit(circuit, self.code), pool, None, gamma=1.0, device=self.device)
+        return torch_gram_matrix(
+            plan_circuit(circuit, self.code), circuit.columns(pool), None, gamma=1.0, device=self.device
+        )
 
 
 @dataclass
@@ -40,7 +42,7 @@ class ShotNoiseSource:
         if len(pool) not in self.draws:
             upper = np.triu(np.random.default_rng(self.seed).standard_normal((len(pool),) * 2), 1)
             self.draws[len(pool)] = upper + upper.T
-        exact = gram_matrix(plan_circuit(circuit, self.code), pool)
+        exact = gram_matrix(plan_circuit(circuit, self.code), circuit.columns(pool))
         survival = (1 - self.two_qubit_error) ** (2 * without_dead_gates(circuit, self.code).num_entanglers)
         chance = survival * np.abs(exact)
         return exact + self.draws[len(pool)] * np.sqrt(np.abs(chance * (1 - chance)) / self.shots) / survival

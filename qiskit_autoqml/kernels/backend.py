@@ -130,7 +130,7 @@ class BackendKernel(FidelityQuantumKernel):
                 raise ValueError(f"precision must lie between 0 and 1, got {precision!r}.")
             shots = math.ceil((0.5 / precision) ** 2)
         self._lowered = lower(feature_map, keep_phase=code == OVERLAP)
-        live = without_dead_gates(self._lowered.circuit, code)
+        live = without_dead_gates(self._lowered.over_columns(), code)
         self._clusters = [live.on_qubits(qubits) for qubits in clusters(live)]
         if (
             method == "rows"

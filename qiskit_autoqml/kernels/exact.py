@@ -61,7 +61,7 @@ class ExactKernel(BaseKernel):
         if uses_torch(device):
             torch_device(device)
         self._lowered = lower(feature_map, keep_phase=code == OVERLAP)
-        self._plan = plan_circuit(self._lowered.circuit, code)
+        self._plan = plan_circuit(self._lowered, code)
         super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
         self._kind, self.gamma, self.n_jobs, self.device = kind, gamma, n_jobs, device
 

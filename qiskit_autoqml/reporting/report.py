@@ -19,11 +19,11 @@ from qiskit_autoqml import __version__
 from qiskit_autoqml.evaluation.held_out import Evaluation
 from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
 from qiskit_autoqml.reporting.circuit_text import check_model, parameter_legend, rounded_circuit
-from qiskit_autoqml.reporting.plots import boundary as plots_boundary
-from qiskit_autoqml.reporting.plots import circuit as plots_circuit
-from qiskit_autoqml.reporting.plots import inputs as plots_inputs
-from qiskit_autoqml.reporting.plots import scores as plots_scores
-from qiskit_autoqml.reporting.plots import search as plots_search
+from qiskit_autoqml.reporting.plots import boundary as boundary_plots
+from qiskit_autoqml.reporting.plots import circuit as circuit_plots
+from qiskit_autoqml.reporting.plots import inputs as inputs_plots
+from qiskit_autoqml.reporting.plots import scores as scores_plots
+from qiskit_autoqml.reporting.plots import search as search_plots
 from qiskit_autoqml.reporting.plots.probe import sampled_rows
 from qiskit_autoqml.reporting.plots.style import FIGURE_SIZE
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
@@ -107,20 +107,20 @@ def write_report(
 def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict[str, str]:
     """Each plot that applies, as a data URL."""
     plots: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
-        "front": (plots_search.plot_pareto_front, (model,)),
-        "convergence": (plots_search.plot_convergence, (model,)),
+        "front": (search_plots.plot_pareto_front, (model,)),
+        "convergence": (search_plots.plot_convergence, (model,)),
     }
     if evaluation is not None:
-        plots["scores"] = plots_scores.plot_scores, (evaluation,)
-        plots["confusion"] = plots_scores.plot_confusion_matrix, (evaluation,)
+        plots["scores"] = scores_plots.plot_scores, (evaluation,)
+        plots["confusion"] = scores_plots.plot_confusion_matrix, (evaluation,)
     if X is not None:
-        plots["features"] = plots_inputs.plot_feature_use, (model, X)
-        plots["qubits"] = plots_circuit.plot_qubit_contributions, (model, X)
-        if plots_boundary.has_plane(model):
-            plots["boundary"] = plots_boundary.plot_decision_boundary, (model, X, y)
+        plots["features"] = inputs_plots.plot_feature_use, (model, X)
+        plots["qubits"] = circuit_plots.plot_qubit_contributions, (model, X)
+        if boundary_plots.has_plane(model):
+            plots["boundary"] = boundary_plots.plot_decision_boundary, (model, X, y)
         if isinstance(model, KernelEstimator):
-            plots["kernel"] = plots_circuit.plot_kernel_matrix, (model, X, y)
-    pictures = {"circuit": _data_url(plots_circuit.circuit_figure(model))}
+            plots["kernel"] = circuit_plots.plot_kernel_matrix, (model, X, y)
+    pictures = {"circuit": _data_url(circuit_plots.circuit_figure(model))}
     for name, (plot, arguments) in plots.items():
         figure = Figure(FIGURE_SIZE, layout="constrained")
         plot(*arguments, ax=figure.add_subplot())

@@ -10,7 +10,8 @@ from qiskit import qpy
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import CouplingMap
 
-from qiskit_autoqml.circuits.circuit import CX, GATE_NAMES, NONE, Circuit
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.gates import GATES, NONE
 from qiskit_autoqml.evolution.checkpoint import Progress
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.extractor import FeatureExtractor
@@ -104,9 +105,13 @@ def from_data(node: Any) -> Any:
 def _checked_circuit(circuit: Circuit) -> Circuit:
     """Compiled code trusts a circuit's indices, so a file's must be in range."""
     kinds, qubits, partners, features = circuit.gates.T
-    in_range = (kinds >= 0) & (kinds < len(GATE_NAMES)) & (qubits >= 0) & (features >= NONE)
+    in_range = (kinds >= 0) & (kinds < len(GATES)) & (qubits >= 0) & (features >= NONE)
     in_range &= (np.maximum(qubits, partners) < circuit.num_qubits) & (features < _MOST_FEATURES)
-    in_range &= np.where(kinds >= CX, (partners >= 0) & (partners != qubits), partners == NONE)
+    in_range &= np.where(
+        np.isin(kinds, [k for k, gate in enumerate(GATES) if gate.num_qubits == 2]),
+        (partners >= 0) & (partners != qubits),
+        partners == NONE,
+    )
     if not in_range.all() or circuit.angles.shape != (len(circuit), 2):
         raise ValueError("a gate lies outside its circuit")
     return circuit

@@ -5,7 +5,8 @@ import pytest
 from qiskit.quantum_info import Operator, Statevector
 from scipy.optimize import minimize
 
-from qiskit_autoqml.circuits.circuit import NONE, RX, RXX, RY, RYY, RZ, RZZ, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.states import from_panels
 from qiskit_autoqml.engine.variational.rotations import Objective
 from qiskit_autoqml.engine.variational.simulators import simulator_for

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from qiskit_autoqml.circuits.circuit import NONE, RX, RY, RZ, RZZ, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import NONE, RX, RY, RZ, RZZ
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc import paper as eqc_paper
 from qiskit_autoqml.eqc import pricing as eqc_pricing

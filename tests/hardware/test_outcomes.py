@@ -4,7 +4,8 @@ from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeGuadalupeV2
 
-from qiskit_autoqml.circuits.circuit import CX, NONE, RX, RY, RZZ, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZZ
 from qiskit_autoqml.hardware.budget import BudgetError
 from qiskit_autoqml.hardware.outcomes import OutcomeSampler
 

@@ -17,7 +17,8 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import NotFittedError
 
 import qiskit_autoqml as aq
-from qiskit_autoqml.circuits.circuit import RX, RY, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import RX, RY
 from qiskit_autoqml.reporting.plots.probe import Probe
 
 X, Y = load_iris(return_X_y=True)

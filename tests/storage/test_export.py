@@ -15,7 +15,8 @@ from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.preprocessing import StandardScaler
 
 import qiskit_autoqml as aq
-from qiskit_autoqml.circuits.circuit import CX, RX, RY, RYY, RZ, Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import CX, RX, RY, RYY, RZ
 
 IRIS = load_iris(return_X_y=True)
 HOSTILE = '"""\nraise SystemExit(7) # \\ $x$ é'

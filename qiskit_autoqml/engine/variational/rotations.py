@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import KIND, NONE, PARTNER, QUBIT, RY, RYY, RZ, RZZ
+from qiskit_autoqml.circuits.circuit import KIND, PARTNER, QUBIT
+from qiskit_autoqml.circuits.gates import NONE, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.simd import full_like, if_greater, lanes, load, parity, store
 from qiskit_autoqml.engine.states import cos_sin, load_complex, store_complex
 from qiskit_autoqml.support.compiling import compiled, inner

@@ -6,7 +6,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.engine.states import statevectors, to_panels
-from qiskit_autoqml.engine.variational import rotations as variational
+from qiskit_autoqml.engine.variational import rotations
 from qiskit_autoqml.engine.variational.descent import descend
 from qiskit_autoqml.support.devices import uses_torch
 
@@ -15,9 +15,9 @@ class CompiledSimulator:
     """States and tables of rows are panels."""
 
     table = staticmethod(to_panels)
-    turned = staticmethod(variational.turned)
-    cross_entropy = staticmethod(variational.cross_entropy)
-    loss_and_gradient = staticmethod(variational.loss_and_gradient)
+    turned = staticmethod(rotations.turned)
+    cross_entropy = staticmethod(rotations.cross_entropy)
+    loss_and_gradient = staticmethod(rotations.loss_and_gradient)
     descend = staticmethod(descend)
 
     def basis(self, size: int) -> np.ndarray:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import NONE, RY, RYY, RZ, RZZ, Circuit
-from qiskit_autoqml.engine.plan import elementary
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.gates import NONE, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.states import to_panels
 from qiskit_autoqml.engine.torch_states import cluster_state, rotation_matrices
 from qiskit_autoqml.engine.variational.descent import descend
@@ -34,7 +34,7 @@ class TorchSimulator:
         return torch.eye(size, dtype=torch.complex128, device=self.device)
 
     def prepare(self, circuit: Circuit, X: np.ndarray) -> Any:
-        circuit = elementary(circuit)
+        circuit, X = circuit.elementary(), circuit.columns(X)
         matrices = rotation_matrices(torch, circuit, self.table(X if X.shape[1] else np.zeros((len(X), 1))))
         return cluster_state(torch, circuit.gates.tolist(), matrices, circuit.num_qubits)
 

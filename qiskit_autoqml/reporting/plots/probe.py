@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import FEATURE, NONE, PARTNER, QUBIT, Circuit
-from qiskit_autoqml.engine.plan import elementary
+from qiskit_autoqml.circuits.circuit import FEATURE, PARTNER, QUBIT, Circuit
+from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.engine.variational.simulators import simulator_for
 from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
 from qiskit_autoqml.model.scoring import probabilities
@@ -48,7 +48,7 @@ class Probe:
             twin._svm = twin._stock_model(twin._exact_kernel(circuit.to_qiskit()), "ovo")
             self._row_cost = len(twin._support.rows)
         else:
-            self._circuit, self._readout = elementary(circuit), model._candidates[model.chosen_]["readout"]
+            self._circuit, self._readout = circuit.elementary(), model._candidates[model.chosen_]["readout"]
             self._row_cost = len(self._readout)
 
     def outputs(self, features: np.ndarray) -> np.ndarray:

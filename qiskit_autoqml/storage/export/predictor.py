@@ -72,7 +72,7 @@ def _product_circuit(model: Any) -> Circuit:
         raise ValueError(
             f"The NumPy predictor needs a circuit without entangling gates; this one has {count}. {remedy}"
         )
-    if not isinstance(model, KernelEstimator) and model._lowered.derived:
+    if circuit.formulas:
         raise ValueError(
             "The NumPy predictor needs angles that are linear in one input. Use feature_map='rx'."
         )
