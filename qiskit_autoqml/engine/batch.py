@@ -33,15 +33,13 @@ class Outcomes(NamedTuple):
 
 
 @compiled
-def cross_validate_gram(
-    K: np.ndarray, penalty: float, splits: Splits, outcomes: Outcomes, index: int
-) -> None:
+def cross_validate_gram(K: np.ndarray, C: float, splits: Splits, outcomes: Outcomes, index: int) -> None:
     """Fill entry ``index`` of ``outcomes`` from a float32 Gram matrix padded to whole registers."""
     targets, weights, class_starts, folds, epsilon, tolerance = splits
     decisions = (
         np.empty(outcomes.decisions.shape[1:]) if not len(outcomes.decisions) else outcomes.decisions[index]
     )
-    held_out_decisions(K, targets, weights, class_starts, folds, penalty, epsilon, tolerance, decisions)
+    held_out_decisions(K, targets, weights, class_starts, folds, C, epsilon, tolerance, decisions)
     classes = len(class_starts) - 1
     judge(decisions, targets, weights, classes, folds, outcomes.row_losses[index], outcomes.verdicts[index])
 
@@ -51,7 +49,7 @@ def cross_validate_queue(
     queue: np.ndarray,
     gates: np.ndarray,
     angles: np.ndarray,
-    penalties: np.ndarray,
+    Cs: np.ndarray,
     num_qubits: int,
     code: int,
     columns: np.ndarray,
@@ -71,4 +69,4 @@ def cross_validate_queue(
         embedded = np.empty((len(columns), plan.offsets[len(plan.widths)], LANES), np.float32)
         embed_panels(plan, columns, embedded)
         fill_gram(plan, 1.0, embedded, embedded, symmetric, first_row, stride, K)
-        cross_validate_gram(K, penalties[index], splits, outcomes, index)
+        cross_validate_gram(K, Cs[index], splits, outcomes, index)

@@ -101,12 +101,12 @@ def held_out_decisions(
     weights: np.ndarray,
     class_starts: np.ndarray,
     folds: np.ndarray,
-    penalty: float,
+    C: float,
     epsilon: float,
     tolerance: float,
     out: np.ndarray,
 ) -> None:
-    """Cross-validate an SVM with ``C = penalty``, writing each held-out row's decision values.
+    """Cross-validate an SVM with the given ``C``, writing each held-out row's decision values.
 
     ``K`` is the float32 Gram matrix with ``padded(rows)`` columns. Rows are sorted by class, which
     begin at ``class_starts``; a single class means regression on ``targets``. ``folds`` (repeats, rows)
@@ -143,7 +143,7 @@ def held_out_decisions(
                 while fold <= last_fold:
                     for k in range(padded(size)):
                         trains = k < size and folds[repeat, members[k]] != fold
-                        bound = penalty * weights[members[k]] if trains else 0.0
+                        bound = C * weights[members[k]] if trains else 0.0
                         sign = 1.0 if k < positives else -1.0
                         work[_BETA, k] = 0.0
                         work[_GRADIENT, k] = targets[members[k]] if classes == 1 else sign

@@ -1,190 +1,132 @@
-"""pymoo's NSGA2 over bit strings, as a :class:`Strategy`."""
+"""pymoo's NSGA2 with mating and survival that work on whole arrays.
 
-from collections.abc import Callable
-from typing import Any, Protocol
+pymoo's own visit each individual in Python, which would take longer than simulating the circuits.
+"""
+
+from typing import Any
 
 import numpy as np
 from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.core.evaluator import Evaluator
 from pymoo.core.individual import Individual
+from pymoo.core.mating import Mating
 from pymoo.core.population import Population
-from pymoo.core.problem import Problem
-from pymoo.core.termination import NoTermination
-from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
+from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 
+from qiskit_autoqml.evolution.problem import (
+    BitStringProblem,
+    FirstGenomes,
+    Variation,
+    distinct,
+    genomes_of,
+    values_of,
+)
 from qiskit_autoqml.support.compiling import compiled
 
 _MATING_ATTEMPTS = 5
 
 
-class Task(Protocol):
-    """What is evolved. The first two columns of the values are minimised; further ones ride along."""
+class ArrayNSGA2(NSGA2):
+    """(mu + lambda) NSGA-II. ``focus`` is the share of tournaments that the first objective decides alone."""
 
-    def first_genomes(self, rng: np.random.Generator) -> np.ndarray: ...
+    def __init__(self, pop_size: int, n_offsprings: int, focus: float = 0.0) -> None:
+        super().__init__(
+            pop_size=pop_size,
+            n_offsprings=n_offsprings,
+            sampling=FirstGenomes(),
+            mating=ArrayMating(focus),
+            survival=ArrayRankAndCrowding(),
+            evaluator=ArrayEvaluator(),
+            eliminate_duplicates=False,
+        )
 
-    def vary(self, first: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One child for each pair of parents."""
+    def _set_optimum(self, **_: Any) -> None:
+        # There are no constraints, and NSGA2's check of each individual's is slow.
+        self.opt = self.pop[[individual.data["rank"] == 0 for individual in self.pop.tolist()]]
 
-    def values(self, genomes: np.ndarray) -> np.ndarray: ...
 
-    def summary(self, values: np.ndarray, best: int) -> dict[str, float]:
-        """A row of the history, from the population's values and the index of the best."""
+class ArrayEvaluator(Evaluator):
+    def eval(self, problem: BitStringProblem, pop: Population, **_: Any) -> Population:
+        results = problem.evaluate(genomes_of(pop), return_values_of=["F", "values"])
+        for individual, objectives, values in zip(pop.tolist(), *results, strict=True):
+            individual.F, individual.data["values"] = objectives, values
+        self.n_eval += len(pop)
+        return pop
+
+
+class ArrayMating(Mating):
+    """Binary tournaments in a population that is in order of rank and crowding, then :class:`Variation`."""
+
+    def __init__(self, focus: float = 0.0) -> None:
+        super().__init__(selection=None, crossover=Variation(), mutation=None)
+        self.focus = focus
+
+    def parents(self, pop: Population, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The indices of ``count`` pairs, (2, count)."""
+        parents = rng.integers(len(pop), size=(2, 2, count)).min(axis=0)
+        if not self.focus:
+            return parents
+        leaders = np.argsort(values_of(pop)[:, 0], kind="stable")[parents // 3]
+        return np.where(rng.random(parents.shape) < self.focus, leaders, parents)
+
+    def do(self, problem: BitStringProblem, pop: Population, n_offsprings: int, **kwargs: Any) -> Population:
+        rng, seen = kwargs["random_state"], set[bytes]()
+        genomes = genomes_of(pop)
+        children = distinct(genomes, seen)[:0]
+        for _ in range(_MATING_ATTEMPTS):
+            parents = genomes[self.parents(pop, n_offsprings + n_offsprings // 2, rng)]
+            born = self.crossover._do(problem, parents, random_state=rng)[0]
+            children = np.concatenate([children, distinct(born, seen)])
+            if len(children) >= n_offsprings:
+                break
+        offspring = np.empty(min(n_offsprings, len(children)), object)
+        offspring[:] = [Individual(X=genome) for genome in children[:n_offsprings]]
+        return offspring.view(Population)
+
+
+class ArrayRankAndCrowding(RankAndCrowding):
+    """The survivors in order of rank and crowding. Repeats of a point come last in their rank."""
+
+    def _do(
+        self, problem: BitStringProblem, pop: Population, *args: Any, n_survive: int, **kwargs: Any
+    ) -> Population:
+        objectives = np.array([individual.F for individual in pop.tolist()])
+        ranks = self.nds.do(objectives, return_rank=True, n_stop_if_ranked=n_survive)[1]
+        # Among equals the newest comes first, so that the search can drift across plateaus.
+        order = np.lexsort((-np.arange(len(ranks)), *objectives.T[::-1], ranks))
+        crowding = _crowding(objectives, ranks, order)
+        kept = order[np.lexsort((-crowding[order], ranks[order]))][:n_survive]
+        survivors = pop[kept]
+        for individual, rank, distance in zip(survivors.tolist(), ranks[kept], crowding[kept], strict=True):
+            individual.data["rank"], individual.data["crowding"] = rank, distance
+        return survivors
 
 
 @compiled
 def _crowding(objectives: np.ndarray, ranks: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """NSGA-II's crowding distance for two objectives, given the order by rank and then first objective.
-
-    Repeats of a point get -1, so that they cannot crowd distinct points out.
-    """
-    distance = np.empty(len(order))
-    start = 0
-    while start < len(order):
-        stop = start
-        while stop < len(order) and ranks[order[stop]] == ranks[order[start]]:
-            stop += 1
-        first, last = order[start], order[stop - 1]
-        before = current = -1
-        for place in range(start, stop):
-            after = order[place]
-            if current != -1 and objectives[after, 0] == objectives[current, 0]:
-                distance[after] = -1.0
-                continue
-            distance[after] = np.inf
-            if before != -1:
-                distance[current] = 0.0
-                for axis in range(2):
-                    span = objectives[last, axis] - objectives[first, axis]
-                    distance[current] += (objectives[after, axis] - objectives[before, axis]) / span
-            before, current = current, after
-        start = stop
+    """Each point's crowding distance, or -1 for a repeat. ``order`` sorts by rank and then objectives."""
+    distance, front = np.empty(len(order)), np.empty(len(order), np.int64)
+    size = 0
+    for place in range(len(order)):
+        point, is_repeat = order[place], size > 0
+        for axis in range(objectives.shape[1] if size else 0):
+            is_repeat &= objectives[point, axis] == objectives[front[size - 1], axis]
+        distance[point] = -1.0 if is_repeat else 0.0
+        front[size] = point
+        size += not is_repeat
+        if place + 1 < len(order) and ranks[order[place + 1]] == ranks[point]:
+            continue
+        for axis in range(objectives.shape[1]):
+            values = objectives[:, axis]
+            # An insertion sort, which compiles far faster than argsort.
+            for end in range(1, size):
+                at = end
+                while at and values[front[at - 1]] > values[front[at]]:
+                    front[at - 1], front[at] = front[at], front[at - 1]
+                    at -= 1
+            span = values[front[size - 1]] - values[front[0]]
+            distance[front[0]] = distance[front[size - 1]] = np.inf
+            for at in range(1, size - 1 if span else 0):
+                distance[front[at]] += (values[front[at + 1]] - values[front[at - 1]]) / span
+        size = 0
     return distance
-
-
-class _Algorithm(NSGA2):
-    def infill(self) -> Population | None:
-        """Offspring, without stamping each with its generation."""
-        return self._infill()
-
-    def _set_optimum(self, **_: Any) -> None:
-        """The front is read from the arrays; pymoo's scan for it would cost as much as the fitness."""
-
-
-class Nsga2:
-    """(mu + lambda) NSGA-II. It is also pymoo's mating and survival, which it does on whole arrays.
-
-    pymoo's own visit each individual in Python, and would take longer than simulating the circuits.
-    ``focus`` is the share of tournaments that the first objective decides alone, and a gain in that
-    objective counts against stagnation when it exceeds the fraction ``tolerance``.
-    """
-
-    def __init__(
-        self, task: Task, *, size: int, children: int, seed: Any, focus: float = 0.0, tolerance: float = 0.0
-    ) -> None:
-        self.task, self.size, self.focus, self.tolerance = task, size, focus, tolerance
-        self.rng = np.random.default_rng(seed)
-        self.algorithm = _Algorithm(
-            pop_size=size,
-            n_offsprings=children,
-            mating=_Operator(self._mate),
-            survival=_Operator(self._survive),
-            eliminate_duplicates=False,
-        )
-        self.sorting = NonDominatedSorting()
-        self.retired: list[Individual] = []
-        self.genomes: np.ndarray | None = None
-        self.values = self.newborn = np.empty(0)
-        self.record, self.stalled_for = float(np.finfo(float).max), 0
-
-    def step(self) -> dict[str, float]:
-        if self.genomes is None:
-            genomes = _distinct(self.task.first_genomes(self.rng), set())
-            self._begin(genomes, self.task.values(genomes))
-        elif (infills := self.algorithm.ask()) is not None:
-            self.values = np.concatenate([self.values, self.task.values(self.newborn)])
-            self.genomes = np.concatenate([self.genomes, self.newborn])
-            self.algorithm.tell(infills=infills)
-        best = int(np.lexsort(self.values.T[1::-1])[0])
-        self.stalled_for += 1
-        if self.values[best, 0] < self.record - self.tolerance * abs(self.record):
-            self.record, self.stalled_for = float(self.values[best, 0]), 0
-        return {**self.task.summary(self.values, best), "front_size": len(self.front)}
-
-    @property
-    def front(self) -> np.ndarray:
-        """The indices of the non-dominated genomes, one for each point."""
-        return np.flatnonzero((self.ranks == 0) & (self.crowding >= 0))
-
-    def state(self) -> dict[str, Any]:
-        names = ("genomes", "values", "ranks", "crowding", "record", "stalled_for")
-        return {"rng": self.rng.bit_generator.state, **{name: getattr(self, name) for name in names}}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._begin(state["genomes"], state["values"])
-        vars(self).update({name: value for name, value in state.items() if name != "rng"})
-        self.rng.bit_generator.state = state["rng"]
-
-    def _begin(self, genomes: np.ndarray, values: np.ndarray) -> None:
-        self.genomes, self.values = genomes, values
-        problem = Problem(n_var=genomes.shape[1], n_obj=2, vtype=bool)
-        self.algorithm.setup(problem, termination=NoTermination())
-        self.algorithm.tell(infills=self._population(genomes))
-
-    def _population(self, genomes: np.ndarray) -> Population:
-        population = np.empty(len(genomes), object)
-        for index, genome in enumerate(genomes):
-            # Building an Individual takes ten times as long as reusing one.
-            population[index] = individual = self.retired.pop() if self.retired else Individual()
-            individual.X = genome
-        return population.view(Population)
-
-    def _mate(self, problem: Problem, population: Population, count: int, **_: Any) -> Population:
-        assert self.genomes is not None
-        seen = set(_keys(self.genomes))
-        children = self.genomes[:0]
-        for _attempt in range(_MATING_ATTEMPTS):
-            # Survival left the genomes in order of rank and crowding, so the lower index wins.
-            rivals = self.rng.integers(len(self.genomes), size=(2, 2, count + count // 2))
-            parents = rivals.min(axis=0)
-            if self.focus:
-                leaders = np.argsort(self.values[:, 0], kind="stable")[parents // 3]
-                parents = np.where(self.rng.random(parents.shape) < self.focus, leaders, parents)
-            born = self.task.vary(self.genomes[parents[0]], self.genomes[parents[1]], self.rng)
-            children = np.concatenate([children, _distinct(born, seen)])
-            if len(children) >= count:
-                break
-        self.newborn = children[:count]
-        return self._population(self.newborn)
-
-    def _survive(self, problem: Problem, population: Population, **_: Any) -> Population:
-        assert self.genomes is not None
-        objectives = np.ascontiguousarray(self.values[:, :2])
-        ranks = self.sorting.do(objectives, return_rank=True, n_stop_if_ranked=self.size)[1]
-        # Among equals the newest comes first, so that the search can drift across plateaus.
-        order = np.lexsort((-np.arange(len(ranks)), objectives[:, 0], ranks))
-        crowding = _crowding(objectives, ranks, order)
-        order = order[np.lexsort((-crowding[order], ranks[order]))]
-        kept = order[: self.size]
-        self.retired += population[order[self.size :]].tolist()
-        self.genomes, self.values = self.genomes[kept], self.values[kept]
-        self.ranks, self.crowding = ranks[kept], crowding[kept]
-        return population[kept]
-
-
-class _Operator:
-    def __init__(self, do: Callable[..., Population]) -> None:
-        self.do = do
-
-
-def _keys(genomes: np.ndarray) -> list[bytes]:
-    packed = np.packbits(genomes, axis=1)
-    return packed.view(f"V{packed.shape[1]}").ravel().tolist()
-
-
-def _distinct(genomes: np.ndarray, seen: set[bytes]) -> np.ndarray:
-    """The genomes that are not in ``seen``, which they then join."""
-    new = []
-    for index, key in enumerate(_keys(genomes)):
-        if key not in seen:
-            seen.add(key)
-            new.append(index)
-    return genomes[new]

@@ -2,21 +2,24 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from qiskit_autoqml.circuits.simplify import merged_rotations
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
-from qiskit_autoqml.evolution.nsga2 import Nsga2
+from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
+from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
 from qiskit_autoqml.evolution.pareto import non_dominated
+from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.evolution.variation import two_point_crossover
 from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.kernel_search import selection
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.genome import Genome
-from qiskit_autoqml.kernel_search.genome_edits import mutate
+from qiskit_autoqml.kernel_search.layouts.edits import mutate
+from qiskit_autoqml.kernel_search.layouts.seeding import seed_genomes, tune
 from qiskit_autoqml.kernel_search.problem import Finalist, Problem
-from qiskit_autoqml.kernel_search.seeding import seed_genomes, tune
 from qiskit_autoqml.kernel_search.selection import EVOLVED, TAILORED
 from qiskit_autoqml.kernel_search.validation import Validator
 
@@ -32,7 +35,7 @@ _SEARCH_PREDICTIONS, _FINAL_PREDICTIONS, _MOST_REPEATS = 500, 2000, 8
 _LOSS, _SCORE, _ENTANGLERS = 2, 3, 4
 
 
-class DefaultSearch:
+class DefaultSearch(BitStringProblem):
     def __init__(
         self,
         problem: Problem,
@@ -43,7 +46,9 @@ class DefaultSearch:
         children: int,
         crossover: float,
         entangler_weight: float,
+        algorithm: Any = None,
     ) -> None:
+        super().__init__(int(genome.boundaries[-1]))
         self.problem, self.genome, self.population = problem, genome, population
         self.crossover, self.entangler_weight = crossover, entangler_weight
         split_seed, self.final_seed, evolution_seed = seeds.spawn(3)
@@ -54,9 +59,8 @@ class DefaultSearch:
         if getattr(problem.gram_source, "stays_local", False):
             # Starting points are worked out on the engine, where they cost no device time.
             self.tuner = self._validator(replace(self.sample, gram_source=None), _SEARCH_PREDICTIONS, rng)
-        self.strategy = Nsga2(
-            self, size=population, children=children, seed=evolution_seed, focus=0.5, tolerance=0.02
-        )
+        algorithm = algorithm or ArrayNSGA2(population, children, focus=0.5)
+        self.strategy = MultiObjectiveSearch(self, algorithm, evolution_seed, tolerance=0.02)
 
     @cached_property
     def seeds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -106,13 +110,12 @@ class DefaultSearch:
 
     def finalists(self) -> tuple[list[Finalist], int]:
         """The front on fresh folds, from small to large, and the index of the circuit to use."""
-        assert self.strategy.genomes is not None
         rng = np.random.default_rng(self.final_seed)
         (seeded, origins), evolved = self.seeds, self.strategy.genomes[self.strategy.front]
         genomes, origins = np.concatenate([seeded, evolved]), np.r_[origins, np.full(len(evolved), EVOLVED)]
         rows = self.sample
         for level in ROW_LEVELS[1:]:
-            # The last level is dear, so it waits for data that it is a small part of.
+            # Scoring on 6,000 rows is slow, so do it only when there are over 12,000.
             if len(self.problem.y) > (len(rows.y) if level == ROW_LEVELS[1] else 2 * level):
                 rows = self._sample(level, rng)
                 genomes, origins = self._promote(genomes, origins, rows, rng)
@@ -128,7 +131,7 @@ class DefaultSearch:
             loss, score, sharpness = verdicts[index, [LOSS, SCORE, SHARPNESS]].tolist()
             figures = {"search_score": score, "search_loss": loss, "guarded_loss": float(guarded[index])}
             circuit = merged_rotations(designs.circuit(index)).without_idle_qubits()
-            finalists.append(Finalist(circuit, float(designs.penalties[index]), sharpness, figures))
+            finalists.append(Finalist(circuit, float(designs.Cs[index]), sharpness, figures))
         return finalists, selection.smallest_tied(guarded[front], terms[front])
 
     def _guard(self, designs: Designs, origins: np.ndarray | int, rows: Problem) -> np.ndarray:

@@ -16,7 +16,7 @@ class Designs:
     num_qubits: int
     gates: np.ndarray
     angles: np.ndarray
-    penalties: np.ndarray
+    Cs: np.ndarray
     components: np.ndarray
 
     @classmethod
@@ -29,7 +29,7 @@ class Designs:
         partners: np.ndarray,
         features: np.ndarray,
         angles: np.ndarray,
-        penalties: np.ndarray,
+        Cs: np.ndarray,
         components: np.ndarray,
     ) -> "Designs":
         """From (circuits, genes) arrays. An angle multiplies the gate's feature, if it has one."""
@@ -39,7 +39,7 @@ class Designs:
         parts = np.empty((*kinds.shape, 2))
         parts[..., SCALE] = np.where(features != NONE, angles, 0.0)
         parts[..., OFFSET] = angles - parts[..., SCALE]
-        return cls(num_qubits, gates, parts, penalties, components)
+        return cls(num_qubits, gates, parts, Cs, components)
 
     def __len__(self) -> int:
         return len(self.gates)
@@ -49,7 +49,7 @@ class Designs:
             self.num_qubits,
             self.gates[which],
             self.angles[which],
-            self.penalties[which],
+            self.Cs[which],
             self.components[which],
         )
 
@@ -60,8 +60,8 @@ class Designs:
     def keys(self) -> list[int]:
         """A hash of each circuit and its C, equal where two genomes decode alike."""
         return [
-            hash((gates.tobytes(), angles.tobytes(), penalty))
-            for gates, angles, penalty in zip(self.gates, self.angles, self.penalties.tolist(), strict=True)
+            hash((gates.tobytes(), angles.tobytes(), C))
+            for gates, angles, C in zip(self.gates, self.angles, self.Cs.tolist(), strict=True)
         ]
 
     @cached_property

@@ -11,7 +11,7 @@ from qiskit_autoqml.circuits.simplify import live_gates
 from qiskit_autoqml.kernel_search.designs import Designs
 
 # Header genes, and how many bits each has.
-BANDWIDTH, PENALTY, COMPONENTS, WHITENING = range(4)
+BANDWIDTH, LOG_C, COMPONENTS, WHITENING = range(4)
 HEADER_BITS = (6, 5, 6, 2)
 HEADER_TOP = np.array([2**bits - 1 for bits in HEADER_BITS])
 # Fields of a gate gene.
@@ -68,7 +68,7 @@ class Genome:
         """Random genomes, from nearly empty to half full."""
         headers, genes = self.unpack(rng.random((count, self.boundaries[-1])) < 0.5)
         genes[rng.random(genes.shape[:2]) > rng.uniform(0.05, 0.5, (count, 1)), TYPE] = EMPTY
-        headers[:, PENALTY] //= 2
+        headers[:, LOG_C] //= 2
         return self.pack(headers, genes)
 
     def decode(self, bits: np.ndarray) -> Designs:
@@ -106,7 +106,7 @@ class Genome:
             features=np.where(reads, features, NONE),
             # Adding zero turns -0.0 into 0.0, so that equal circuits are equal byte for byte.
             angles=angles + 0.0,
-            penalties=2.0 ** (headers[:, PENALTY] / 2 - 4),
+            Cs=2.0 ** (headers[:, LOG_C] / 2 - 4),
             components=components,
         )
 

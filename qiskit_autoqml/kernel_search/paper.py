@@ -1,9 +1,13 @@
 """The image paper's search: accuracy on one validation split against circuit size."""
 
+from typing import Any
+
 import numpy as np
 
 from qiskit_autoqml.engine.losses import SCORE, SHARPNESS
-from qiskit_autoqml.evolution.nsga2 import Nsga2
+from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
+from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
+from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.evolution.variation import cross_or_flip
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
@@ -16,7 +20,7 @@ _TOLERANCE = 1e-3
 _COMPLEXITY, _ENTANGLERS, _SHARPNESS = 2, 3, 4
 
 
-class PaperSearch:
+class PaperSearch(BitStringProblem):
     """Maximise the score and minimise ``C + C * score**2``, where ``C = (local gates + 2 CX) / qubits``."""
 
     def __init__(
@@ -31,12 +35,14 @@ class PaperSearch:
         crossover: float,
         flip: float,
         entangler_weight: float,
+        algorithm: Any = None,
     ) -> None:
+        super().__init__(genome.num_bits)
         self.genome, self.population, self.entangler_weight = genome, population, entangler_weight
         self.crossover, self.flip = crossover, flip
         folds = np.where(validation, 0, -1)[None]
         self.validator = Validator(problem, folds, tolerance=_TOLERANCE, widest_cluster=genome.num_qubits)
-        self.strategy = Nsga2(self, size=population, children=children, seed=seeds)
+        self.strategy = MultiObjectiveSearch(self, algorithm or ArrayNSGA2(population, children), seeds)
 
     def typical_designs(self) -> Designs:
         """Circuits like those that the search will score, for estimating its cost on a device."""
@@ -70,7 +76,6 @@ class PaperSearch:
 
     def finalists(self) -> tuple[list[Finalist], int]:
         """The front from small to large, and the index of its most accurate circuit."""
-        assert self.strategy.genomes is not None
         front = self.strategy.front
         front = front[np.argsort(-self.strategy.values[front, 0])]
         designs = self.genome.decode(self.strategy.genomes[front])

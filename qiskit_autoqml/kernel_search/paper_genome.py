@@ -49,7 +49,7 @@ class PaperGenome:
             partners=np.where(kinds == CX, (qubits + 1) % self.num_qubits, NONE),
             features=np.where(reads, (reads.cumsum(axis=1) - 1) % components[:, None], NONE),
             angles=angle,
-            penalties=np.ones(len(bits)),
+            Cs=np.ones(len(bits)),
             components=components,
         )
 

@@ -19,7 +19,7 @@ _WEIGHT_COST, _CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
 # A smaller circuit is tied with the best within a standard error, and within this share of the
 # best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
 _TIE_SHARE = 0.02
-_ORDINARY_PENALTY, _PENALTY_POWER = 16.0, 0.02
+_ORDINARY_C, _C_POWER = 16.0, 0.02
 
 
 def _log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
@@ -49,7 +49,7 @@ def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows
 
 def fragility(designs: Designs) -> np.ndarray:
     """A slight factor against a large C, which magnifies shot noise and slows the solver."""
-    return np.maximum(designs.penalties / _ORDINARY_PENALTY, 1) ** _PENALTY_POWER
+    return np.maximum(designs.Cs / _ORDINARY_C, 1) ** _C_POWER
 
 
 def _paired_errors(terms: np.ndarray, against: int) -> np.ndarray:

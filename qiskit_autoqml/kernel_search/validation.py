@@ -1,9 +1,14 @@
 """Cross-validating batches of circuits: on threads, on an executor, or on another kernel source."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.engine.batch import Outcomes, Splits, cross_validate_gram, cross_validate_queue
+from qiskit_autoqml.engine.gram import gram_matrix
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
+from qiskit_autoqml.engine.plan import plan_circuit
 from qiskit_autoqml.engine.smo import LANES
 from qiskit_autoqml.engine.states import to_panels
 from qiskit_autoqml.evolution.workers import Workers
@@ -13,6 +18,9 @@ from qiskit_autoqml.model.scoring import OutOfFoldScorer, refined_sharpness
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.threads import map_threads, row_blocks
 
+# Given a Gram matrix, C and the splits, it fills one entry of the outcomes, as cross_validate_gram does.
+Fitness = Callable[[np.ndarray, float, Splits, Outcomes, int], None]
+
 _BATCHES = 8
 _JACKKNIFE_BLOCKS = 10
 # Under a user's scorer, the smooth loss only breaks ties.
@@ -20,9 +28,22 @@ _TIE_BREAK = 1e-4
 
 
 class Validator:
-    """Scores circuits on fixed ``folds`` (repeats, rows), where -1 is a row that is never held out."""
+    """Scores circuits on fixed ``folds`` (repeats, rows), where -1 is a row that is never held out.
 
-    def __init__(self, problem: Problem, folds: np.ndarray, *, tolerance: float, widest_cluster: int) -> None:
+    ``fitness`` turns a circuit's Gram matrix into its outcomes. The default, the compiled SVM, runs on
+    the engine's matrices without returning to Python.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        folds: np.ndarray,
+        *,
+        tolerance: float,
+        widest_cluster: int,
+        fitness: Fitness = cross_validate_gram,
+    ) -> None:
+        self.fitness = fitness
         classes, size = problem.classes, len(problem.y)
         order = np.arange(size) if classes is None else np.argsort(problem.y, kind="stable")
         rows = problem.subset(order)
@@ -110,20 +131,23 @@ class Validator:
         results = self.workers.map(method, [designs.take(batch) for batch in batches])
         return np.concatenate(results)[np.argsort(np.concatenate(batches))]
 
+    def _exact_gram(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
+        return gram_matrix(plan_circuit(circuit, self.code), circuit.columns(pool))
+
     def _outcomes(self, designs: Designs, threads: int, keep_decisions: bool) -> Outcomes:
         count, size = len(designs), len(self.pool)
         decisions = np.empty((count * keep_decisions, *self.decision_shape))
         outcomes = Outcomes(np.empty((count, 3)), np.empty((count, size)), decisions)
-        if self.source is None:
-            queue, circuits = np.zeros(1, np.int64), (designs.gates, designs.angles, designs.penalties)
+        if self.source is None and self.fitness is cross_validate_gram:
+            queue, circuits = np.zeros(1, np.int64), (designs.gates, designs.angles, designs.Cs)
             arguments = (queue, *circuits, designs.num_qubits, self.code, self.columns, self.splits, outcomes)
             map_threads(lambda _: cross_validate_queue(*arguments), range(min(threads, count)), threads)
         else:
             for index in range(count):
                 K = np.zeros((len(self.columns) * LANES,) * 2, np.float32)
-                K[:size, :size] = self.source(designs.circuit(index), self.pool)
+                K[:size, :size] = (self.source or self._exact_gram)(designs.circuit(index), self.pool)
                 np.fill_diagonal(K, 1.0)
-                cross_validate_gram(K, designs.penalties[index], self.splits, outcomes, index)
+                self.fitness(K, designs.Cs[index], self.splits, outcomes, index)
         if self.scorer is not None:
             for verdict, values in zip(outcomes.verdicts, decisions, strict=True):
                 verdict[SCORE] = self.scorer(values, verdict[SHARPNESS], self.held)

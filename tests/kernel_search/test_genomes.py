@@ -6,7 +6,7 @@ from qiskit.quantum_info import Operator
 from qiskit_autoqml import ExactKernel, decode_genome
 from qiskit_autoqml.circuits.simplify import FIDELITY, KERNELS, clusters, merged_rotations, without_dead_gates
 from qiskit_autoqml.kernel_search.genome import DATA_RY, ENTANGLE, READS, SIGN, TYPE, Genome
-from qiskit_autoqml.kernel_search.genome_edits import capacity, lay_out, mutate, with_headers
+from qiskit_autoqml.kernel_search.layouts.edits import capacity, lay_out, mutate, with_headers
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
 
 

@@ -13,7 +13,7 @@ from qiskit_autoqml.kernel_search.genome import (
     EMPTY,
     ENTANGLE,
     HEADER_TOP,
-    PENALTY,
+    LOG_C,
     READS,
     STEPS_PER_OCTAVE,
     TYPE,
@@ -24,7 +24,7 @@ from qiskit_autoqml.kernel_search.genome import (
 
 _MOVES = {
     "bandwidth": 14,
-    "penalty": 14,
+    "C": 14,
     "components": 4,
     "whitening": 3,
     "drop feature": 15,
@@ -104,9 +104,9 @@ def lay_out(
 
 
 def with_headers(genome: Genome, bits: np.ndarray, settings: np.ndarray, *, relative: bool) -> np.ndarray:
-    """Each genome with each (bandwidth, penalty) of ``settings``: (genomes * settings, bits)."""
+    """Each genome with each (bandwidth, C) of ``settings``: (genomes * settings, bits)."""
     headers, genes = (np.repeat(part, len(settings), axis=0) for part in genome.unpack(bits))
-    pair = [BANDWIDTH, PENALTY]
+    pair = [BANDWIDTH, LOG_C]
     headers[:, pair] = relative * headers[:, pair] + np.tile(settings, (len(bits), 1))
     return genome.pack(headers.clip(0, HEADER_TOP), genes)
 
@@ -139,8 +139,8 @@ def _move(
     if move == "bandwidth":
         header[BANDWIDTH] += 2 * step
         return
-    if move == "penalty":
-        header[PENALTY] += step
+    if move == "C":
+        header[LOG_C] += step
         return
     if move == "whitening":
         header[WHITENING] += np.sign(step)

@@ -6,17 +6,17 @@ import numpy as np
 
 from qiskit_autoqml.engine.losses import LOSS
 from qiskit_autoqml.kernel_search.genome import Genome
-from qiskit_autoqml.kernel_search.genome_edits import lay_out, with_headers
+from qiskit_autoqml.kernel_search.layouts.edits import lay_out, with_headers
+from qiskit_autoqml.kernel_search.layouts.relevance import feature_weights
 from qiskit_autoqml.kernel_search.problem import Problem
-from qiskit_autoqml.kernel_search.relevance import feature_weights
 from qiskit_autoqml.kernel_search.selection import PLAIN, STANDARD, TAILORED, fragility
 from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.support.threads import map_threads
 
 _MOST_COPIES = 6
-# (bandwidth, penalty) genes. A flat kernel needs a large C to do anything, and a narrow one does not.
-_PENALTIES = {12: (16, 22, 28), 20: (12, 18, 24), 28: (8, 14, 20), 36: (8, 14, 20), 44: (8, 14), 52: (10,)}
-_GRID = np.array([(bandwidth, penalty) for bandwidth, row in _PENALTIES.items() for penalty in row])
+# (bandwidth, C) genes. A flat kernel needs a large C to do anything, and a narrow one does not.
+_C_GENES = {12: (16, 22, 28), 20: (12, 18, 24), 28: (8, 14, 20), 36: (8, 14, 20), 44: (8, 14), 52: (10,)}
+_GRID = np.array([(bandwidth, C) for bandwidth, row in _C_GENES.items() for C in row])
 _NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)])
 _STEPS = ((4, 4), (4, 3), (2, 2))
 

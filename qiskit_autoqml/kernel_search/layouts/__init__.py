@@ -1,0 +1,1 @@
+"""Circuits that lay features out on many qubits, whose kernels are near Gaussian."""
