@@ -2,17 +2,24 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
 from numba.core import event
+
+from qiskit_autoqml.support.machine_code import MachineCodeCache
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return njit(cache=True, **_OPTIONS)(function)
+    dispatcher = njit(**_OPTIONS)(function)
+    # numba raises this when no cache folder is writable. Each process then compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher._cache = MachineCodeCache(function)
+    return dispatcher
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -25,9 +32,13 @@ class _FirstCompilationNotice(event.Listener):
     given = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("qiskit_autoqml."):
+        dispatcher = started.data["dispatcher"]
+        if not self.given and dispatcher.py_func.__module__.startswith("qiskit_autoqml."):
             self.given = True
-            print("qiskit-autoqml: compiling the engine for this machine, once.", file=sys.stderr)
+            once = " for this machine, once."
+            always = ". To do so only once, set NUMBA_CACHE_DIR to a folder that you can write to."
+            ending = once if dispatcher.stats.cache_path else always
+            print(f"qiskit-autoqml: compiling the engine{ending}", file=sys.stderr)
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -9,11 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from multiprocessing import parent_process
 from numbers import Integral
 from typing import Any, TypeVar
 
 from joblib import cpu_count
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
+
+from qiskit_autoqml.support.messages import Message, Setting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,12 +26,22 @@ _cores = cache(cpu_count)
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """The threads that ``n_jobs`` asks for: ``None`` and -1 mean every core, -2 all but one."""
+    """The threads that ``n_jobs`` asks for: -1 is every core, -2 all but one, ``None`` a fair share."""
     if n_jobs is None:
-        return _cores()
+        return _fair_share()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a non-zero integer or None, got {n_jobs!r}.")
+        raise ValueError(Message(Setting("n_jobs"), f" must be a non-zero integer or None, got {n_jobs!r}."))
     return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+def _fair_share() -> int:
+    """Every core, unless this is one of joblib's workers, as in a parallel grid search."""
+    depth = get_active_backend()[0].nesting_level
+    if not depth:
+        return _cores()
+    # joblib tells a worker process its share in this variable. It tells a thread nothing.
+    is_process = depth == 1 and parent_process() and threading.current_thread() is threading.main_thread()
+    return min(_cores(), int(os.environ.get("NUMBA_NUM_THREADS", 1))) if is_process else 1
 
 
 @cache
