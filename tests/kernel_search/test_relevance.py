@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.optimize import check_grad
 
-from qiskit_autoqml.kernel_search import relevance
+from qiskit_autoqml.kernel_search.layouts import relevance
 
 
 def test_finds_features_that_matter_only_together_with_a_true_gradient(monkeypatch):
