@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_autoqml.eqc.ansatz import Ansatz
 from qiskit_autoqml.eqc.front import Candidate
-from qiskit_autoqml.eqc.genome import Genome
 from qiskit_autoqml.eqc.mutations import Mutator, founder
-from qiskit_autoqml.eqc.pricing import charged_loss, price, settled
+from qiskit_autoqml.eqc.pricing import penalised_loss, price, tuned_and_pruned
 from qiskit_autoqml.eqc.readout import rounded
-from qiskit_autoqml.eqc.tuning import Rows
+from qiskit_autoqml.eqc.tuning import Dataset
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.evolution.pareto import non_dominated
 from qiskit_autoqml.features.extractor import FeatureExtractor
@@ -19,51 +19,52 @@ from qiskit_autoqml.features.splits import hold_out, stratified_subset
 LINEAGES = 4
 SEARCH_ROWS, FINAL_ROWS = 1500, 20_000
 _VALIDATION_SHARE = 0.2
-# The most features that a dense rotation starts with.
-_DENSE = 32
-# Pruning always fits the training rows better than it should, so dense rotations often go unpruned.
-_SPARED_SHARE = 0.6
+_MOST_DENSE_FEATURES = 32
+# The training loss flatters pruned rotations, so this share of dense rotations is protected from pruning.
+_PROTECTED_SHARE = 0.6
 _FIRST_EVALUATIONS = 100
-# What a lineage found after the validation loss stopped falling counts only if it gains this much fitness.
+# After the validation loss stops falling, a later circuit must be this much fitter to be preferred.
 _DECISIVE_GAIN = 5.0
 # The multiples of the usual prices at which the best circuit is cut down for the front.
-_MARKUPS = 3.0 ** np.arange(14)
+_PRICE_FACTORS = 3.0 ** np.arange(14)
 
 
 class DefaultBreeder:
-    """Makes and scores children. ``sides`` has each lineage's training and validation rows."""
+    """Makes and scores children. ``splits`` has each lineage's training and validation rows."""
 
     def __init__(
         self,
-        sides: list[tuple[Rows, Rows]],
-        bases: list[np.ndarray],
+        splits: list[tuple[Dataset, Dataset]],
+        dense_choices: list[np.ndarray],
         edges: Sequence[tuple[int, int]],
         widths: range,
     ) -> None:
-        self.sides, self.bases, self.edges, self.widths = sides, bases, edges, widths
+        self.splits, self.dense_choices, self.edges, self.widths = splits, dense_choices, edges, widths
 
     def child(self, birth: Birth) -> Individual:
-        training, validation = self.sides[birth.lineage]
-        basis = self.bases[birth.lineage % len(self.bases)]
+        training, validation = self.splits[birth.lineage]
+        dense_columns = self.dense_choices[birth.lineage % len(self.dense_choices)]
         rng = np.random.default_rng(int(birth.dice[0] * 2**53))
         if birth.parent is None:
             # Half of the lineages start narrow and dense, and half start wider and pruned.
             is_narrow = birth.lineage < LINEAGES // 2
             width = self.widths[0] if is_narrow else self.widths[:2][-1]
-            genome = training.tuned(founder(training, basis, width), _FIRST_EVALUATIONS)
-            spared = np.full(width, is_narrow)
+            ansatz = training.tuned(founder(training, dense_columns, width), _FIRST_EVALUATIONS)
+            protected = np.full(width, is_narrow)
         else:
             # Arrays that came from another process may be read-only, for which numba would compile again.
-            parent = Genome(*map(np.array, birth.parent.genes))
-            genome = Mutator(parent, training, basis, self.edges, self.widths[-1], rng).mutant()
-            spared = genome.weights[:, basis].all(axis=1) & (rng.random(len(genome.wiring)) < _SPARED_SHARE)
-        genome = settled(genome, training, spared=spared)
-        fitness = charged_loss(genome, training) + price(genome, len(training.y))
-        return Individual(genome, genome.size, fitness, *validation.judge(genome))
+            parent = Ansatz(*map(np.array, birth.parent.genes))
+            ansatz = Mutator(parent, training, dense_columns, self.edges, self.widths[-1], rng).mutant()
+            protected = ansatz.weights[:, dense_columns].all(axis=1) & (
+                rng.random(len(ansatz.wiring)) < _PROTECTED_SHARE
+            )
+        ansatz = tuned_and_pruned(ansatz, training, protected=protected)
+        fitness = penalised_loss(ansatz, training) + price(ansatz, len(training.y))
+        return Individual(ansatz, ansatz.size, fitness, *validation.loss_and_accuracy(ansatz))
 
 
 class DefaultSearch:
-    """Divides the rows among the lineages, and turns their survivors into a front."""
+    """Divides the rows among the lineages, and term_rotations their survivors into a front."""
 
     def __init__(
         self,
@@ -71,7 +72,7 @@ class DefaultSearch:
         pool: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray,
-        links: np.ndarray,
+        groups: np.ndarray,
         *,
         edges: Sequence[tuple[int, int]],
         widths: range,
@@ -81,68 +82,70 @@ class DefaultSearch:
     ) -> None:
         self.scales, classes = _prior_scales(features), int(y.max()) + 1
 
-        def rows(among: np.ndarray, most: int) -> Rows:
+        def rows(among: np.ndarray, most: int) -> Dataset:
             which = among[stratified_subset(y[among], most, rng)]
             columns = np.column_stack([np.ones(len(which)), pool[which] * self.scales])
-            # A rare class that the subset enlarges must not gain weight by it.
+            # The subset over-represents rare classes, so restore each class's total weight.
             thinning = np.bincount(y[among])[y[which]] / np.bincount(y[which])[y[which]]
             kept = weights[which] * thinning
-            return Rows(
+            return Dataset(
                 columns, y[which], kept / kept.mean(), classes, features.num_columns, sharpness, device
             )
 
-        held = [hold_out(y, links, rng, _VALIDATION_SHARE) for _ in range(LINEAGES)]
-        sides = [(rows(np.flatnonzero(~h), SEARCH_ROWS), rows(np.flatnonzero(h), SEARCH_ROWS)) for h in held]
+        held = [hold_out(y, groups, rng, _VALIDATION_SHARE) for _ in range(LINEAGES)]
+        splits = [(rows(np.flatnonzero(~h), SEARCH_ROWS), rows(np.flatnonzero(h), SEARCH_ROWS)) for h in held]
         self.all_rows = rows(np.arange(len(y)), FINAL_ROWS)
-        self.breeder = DefaultBreeder(sides, _bases(self.all_rows, features.num_columns), edges, widths)
+        self.breeder = DefaultBreeder(
+            splits, _dense_choices(self.all_rows, features.num_columns), edges, widths
+        )
         # On fewer rows, most of the time goes to Python, which threads cannot share.
         self.is_heavy = len(y) * classes >= 1000
 
     def front(self, search: ElitistSearch) -> tuple[list[Candidate], int]:
-        """The front, and the index of its fittest: survivors retuned on all rows, and cuts of the best."""
+        """The front, and the index of its fittest: the retuned survivors, and the best one pruned."""
         rows = self.all_rows
         survivors = [
             last if last.fitness < validated.fitness - _DECISIVE_GAIN else validated
             for last, validated in zip(search.parents, search.champions, strict=True)
         ]
-        genomes = [
-            settled(rows.tuned(Genome(*parent.genes), _FIRST_EVALUATIONS), rows, spared=True)
+        ansatzes = [
+            tuned_and_pruned(rows.tuned(Ansatz(*parent.genes), _FIRST_EVALUATIONS), rows, protected=True)
             for parent in survivors
         ]
-        cut = min(genomes, key=lambda genome: charged_loss(genome, rows) + price(genome, len(rows.y)))
-        for markup in _MARKUPS:
+        cut = min(ansatzes, key=lambda ansatz: penalised_loss(ansatz, rows) + price(ansatz, len(rows.y)))
+        for price_factor in _PRICE_FACTORS:
             if np.count_nonzero(cut.weights[:, 1:]) > 1:
-                genomes.append(cut := settled(cut, rows, markup))
-        genomes = [genome._replace(readout=rounded(genome.readout)) for genome in genomes]
-        losses = [charged_loss(genome, rows) for genome in genomes]
-        kept = non_dominated([genome.size for genome in genomes], losses)
+                ansatzes.append(cut := tuned_and_pruned(cut, rows, price_factor))
+        ansatzes = [ansatz._replace(readout=rounded(ansatz.readout)) for ansatz in ansatzes]
+        losses = [penalised_loss(ansatz, rows) for ansatz in ansatzes]
+        kept = non_dominated([ansatz.size for ansatz in ansatzes], losses)
         front = [
             Candidate(
-                circuit=genomes[i].to_circuit(self.scales),
-                readout=genomes[i].readout,
+                circuit=ansatzes[i].to_circuit(self.scales),
+                readout=ansatzes[i].readout,
                 search_loss=losses[i] / len(rows.y),
-                search_score=rows.judge(genomes[i])[1],
+                search_score=rows.loss_and_accuracy(ansatzes[i])[1],
             )
             for i in kept
         ]
-        return front, int(np.argmin([losses[i] + price(genomes[i], len(rows.y)) for i in kept]))
+        return front, int(np.argmin([losses[i] + price(ansatzes[i], len(rows.y)) for i in kept]))
 
 
 def _prior_scales(features: FeatureExtractor) -> np.ndarray:
-    """Multipliers under which one prior suits every feature: faint components need more evidence."""
+    """Scale low-variance components down, so that the shared prior penalises their weights more."""
     scales, spreads = np.ones(len(features.spreads)), features.spreads[features.num_columns :]
     if len(spreads):
-        # Without columns to compare with, the first component is taken to span a few.
+        # Without standardised columns to set the unit, the first component has a spread of 3.
         unit = 1.0 if features.num_columns and features.image_shape is None else spreads[0] / 3
         scales[features.num_columns :] = np.sqrt(spreads / unit)
     return scales
 
 
-def _bases(rows: Rows, num_columns: int) -> list[np.ndarray]:
-    """Of the components, and of the columns, those whose class means differ most, as columns of ``rows``."""
+def _dense_choices(rows: Dataset, num_columns: int) -> list[np.ndarray]:
+    """What dense rotations may read: the leading components, or the columns that best separate classes."""
     totals = rows.targets.sum(axis=0)[:, None]
     means = rows.targets.T @ rows.columns / totals
     relevance = (totals * np.square(means - rows.weights @ rows.columns / totals.sum())).sum(axis=0)
     columns, components = np.split(np.arange(1, len(relevance)), [num_columns])
-    columns = np.sort(columns[np.argsort(-relevance[columns], kind="stable")[:_DENSE]])
-    return [basis for basis in (components[:_DENSE], columns) if len(basis)]
+    columns = np.sort(columns[np.argsort(-relevance[columns], kind="stable")[:_MOST_DENSE_FEATURES]])
+    return [choice for choice in (components[:_MOST_DENSE_FEATURES], columns) if len(choice)]

@@ -19,10 +19,10 @@ from qiskit_autoqml.evolution.pareto import non_dominated
 
 MUTATIONS = ("insert", "delete", "replace", "modify")
 _INSERT, _DELETE, _REPLACE, _MODIFY = range(4)
-_NUDGE = NormalDist(0.0, 0.1)
-_FLOOR = 1e-12
-# Fitness counts the loss in these steps, and each gate as one more. Rounding errors then never decide
-# between circuits that do the same, and an idle gate goes.
+_ANGLE_NOISE = NormalDist(0.0, 0.1)
+_SMOOTHING = 1e-12
+# Fitness is the loss in steps of this size, plus one step for each gate. Of two equivalent circuits the
+# smaller then wins, whatever the rounding errors.
 _LOSS_STEP = 1e-9
 _CACHE_BYTES = 2**28
 # Up to this many amplitudes, the gates after a mutation are kept as one matrix.
@@ -33,11 +33,11 @@ _INVERSE = np.array([1.0, 1.0, 1.0, -1.0])
 Gene = list[Any]
 
 
-class _Reuse(NamedTuple):
+class _StateCache(NamedTuple):
     """What a parent's children share. Both caches fill on demand.
 
     ``table`` is ``genes`` as an array. ``before[k]`` holds the rows' states after the first ``k``
-    gates, and ``after[k]`` the basis states taken back through the last ``k``.
+    gates, and ``after[k]`` the basis states after the inverse of the last ``k``.
     """
 
     genes: list[Gene]
@@ -45,11 +45,11 @@ class _Reuse(NamedTuple):
     before: dict[int, Any]
     after: dict[int, Any]
 
-    def passed_to(self, genes: list[Gene]) -> "_Reuse":
+    def for_parent(self, genes: list[Gene]) -> "_StateCache":
         """The entries that still hold for another parent."""
         head, tail = _shared(genes, self.genes), _shared(genes[::-1], self.genes[::-1])
         before = {k: states for k, states in self.before.copy().items() if k <= head}
-        return _Reuse(
+        return _StateCache(
             genes, _table(genes), before, {k: bras for k, bras in self.after.copy().items() if k <= tail}
         )
 
@@ -82,21 +82,25 @@ class PaperBreeder:
         self.dense_from = len(readout) if len(readout) <= _MOST_DENSE else math.inf
         basis = self.simulator.basis(min(len(readout), _MOST_DENSE))
         self.no_bras = basis[:0]
-        self.reuse = _Reuse([], _table([]), {0: self.simulator.prepare(feature_map, columns)}, {0: basis})
+        self.cache = _StateCache(
+            [], _table([]), {0: self.simulator.prepare(feature_map, columns)}, {0: basis}
+        )
 
     def child(self, birth: Birth) -> Individual:
         genes = birth.parent.genes if birth.parent else []
         # Threads may race here. Each then works on a valid cache of its own, which is harmless.
-        if (reuse := self.reuse).genes is not genes:
-            self.reuse = reuse = reuse.passed_to(genes)
+        if (cache := self.cache).genes is not genes:
+            self.cache = cache = cache.for_parent(genes)
         start, stop, new = self._mutation(genes, birth.dice)
-        states, gates, bras = self._before(reuse, start), reuse.table[stop:], self.no_bras
+        states, gates, bras = self._before(cache, start), cache.table[stop:], self.no_bras
         if len(gates) >= self.dense_from:
-            gates, bras = gates[:0], self._after(reuse, len(gates))
+            gates, bras = gates[:0], self._after(cache, len(gates))
         if new:
             rest, gates = gates, np.empty((len(gates) + 1, 4))
             gates[0], gates[1:] = new[0], rest
-        loss, score = self.simulator.cross_entropy(states, gates, bras, self.readout, self.targets, _FLOOR)
+        loss, score = self.simulator.cross_entropy(
+            states, gates, bras, self.readout, self.targets, _SMOOTHING
+        )
         genes = genes[:start] + new + genes[stop:]
         return Individual(genes, self.map_size + len(genes), loss // _LOSS_STEP + len(genes), loss, score)
 
@@ -122,25 +126,29 @@ class PaperBreeder:
         if mutation == _DELETE and len(genes) > 1:
             return start, start + 1, []
         if mutation == _MODIFY:
-            return start, start + 1, [[*genes[start][:3], genes[start][3] + _NUDGE.inv_cdf(amount or 0.5)]]
+            return (
+                start,
+                start + 1,
+                [[*genes[start][:3], genes[start][3] + _ANGLE_NOISE.inv_cdf(amount or 0.5)]],
+            )
         places = self.wirings[int(kind * len(self.wirings))]
         return start, start + (mutation != _INSERT), [[*places[int(wires * len(places))], math.tau * amount]]
 
-    def _before(self, reuse: _Reuse, count: int) -> Any:
-        if count in reuse.before:
-            return reuse.before[count]
-        known = _nearest(reuse.before, count)
-        states = self.simulator.turned(reuse.before[known], reuse.table[known:count])
-        if len(reuse.before) <= self.most_cached:
-            reuse.before[count] = states
+    def _before(self, cache: _StateCache, count: int) -> Any:
+        if count in cache.before:
+            return cache.before[count]
+        known = _nearest(cache.before, count)
+        states = self.simulator.evolved(cache.before[known], cache.table[known:count])
+        if len(cache.before) <= self.most_cached:
+            cache.before[count] = states
         return states
 
-    def _after(self, reuse: _Reuse, count: int) -> Any:
-        if count not in reuse.after:
-            known = _nearest(reuse.after, count)
-            undoing = reuse.table[::-1][known:count] * _INVERSE
-            reuse.after[count] = self.simulator.turned(reuse.after[known], undoing)
-        return reuse.after[count]
+    def _after(self, cache: _StateCache, count: int) -> Any:
+        if count not in cache.after:
+            known = _nearest(cache.after, count)
+            undoing = cache.table[::-1][known:count] * _INVERSE
+            cache.after[count] = self.simulator.evolved(cache.after[known], undoing)
+        return cache.after[count]
 
 
 def _table(genes: list[Gene]) -> np.ndarray:

@@ -12,89 +12,96 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import PARTNER, QUBIT
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.engine.states import statevectors
-from qiskit_autoqml.eqc.genome import Genome
-from qiskit_autoqml.eqc.tuning import Rows
+from qiskit_autoqml.eqc.ansatz import Ansatz
+from qiskit_autoqml.eqc.tuning import Dataset
 
-# A gate costs a little for each other gate, so small circuits grow freely and large ones need good reason.
+# The price of gates is quadratic in their number, so small circuits grow more freely than large ones.
 _GATE_PAIR, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.003, 1.0, 0.02, 0.5
 _ROWS_AT_LIST_PRICE = 200
-# The weight of the Occam factor, which charges for each angle by how finely the rows have to fix it.
+# The weight of the Occam factor, which penalises each weight by how precisely the data determines it.
 _OCCAM = 0.3
-# Each rotation's prior is re-estimated from its own weights, as if one more had this square.
+# One pseudo-weight with this square keeps the estimate of a rotation's prior precision finite.
 _TYPICAL_SQUARE = 0.1
 _EVALUATIONS = 30
 
 
-def settled(genome: Genome, rows: Rows, markup: float = 1.0, spared: Any = False) -> Genome:
-    """The genome tuned, pruned at ``markup`` times the usual prices, and tuned again.
+def tuned_and_pruned(
+    ansatz: Ansatz, rows: Dataset, price_factor: float = 1.0, protected: Any = False
+) -> Ansatz:
+    """The ansatz tuned, pruned at ``price_factor`` times the usual prices, and tuned again.
 
-    ``spared`` marks the rotations, or says of all, that pruning leaves alone.
+    ``protected`` is a mask of the rotations that pruning leaves alone, or one bool for all of them.
     """
-    pruned = _pruned(rows.tuned(genome, _EVALUATIONS), rows, markup, spared)
+    pruned = _pruned(rows.tuned(ansatz, _EVALUATIONS), rows, price_factor, protected)
     return rows.tuned(_without_constant_qubits(pruned.merged()), _EVALUATIONS // 2)
 
 
-def charged_loss(genome: Genome, rows: Rows) -> float:
-    """The summed loss, plus what fitting the angles and picking the features may have gained by chance."""
-    near = rows.curvature(genome)
-    occam = 0.5 * (np.linalg.slogdet(near.hessian)[1] - np.log(near.stiffness).sum())
-    return float(near.loss + _OCCAM * occam + _surprise(genome, rows.num_columns))
+def penalised_loss(ansatz: Ansatz, rows: Dataset) -> float:
+    """The summed loss, plus penalties for overfitting by the weights and by the choice of features."""
+    curvature = rows.curvature(ansatz)
+    occam = 0.5 * (np.linalg.slogdet(curvature.hessian)[1] - np.log(curvature.precision).sum())
+    return float(curvature.loss + _OCCAM * occam + _feature_choice_cost(ansatz, rows.num_columns))
 
 
-def price(genome: Genome, num_rows: int) -> float:
-    counts = genome.gate_counts
-    entangling = _TWO_QUBIT_GATE * counts[genome.wiring[:, PARTNER] != NONE].sum()
+def price(ansatz: Ansatz, num_rows: int) -> float:
+    counts = ansatz.gate_counts
+    entangling = _TWO_QUBIT_GATE * counts[ansatz.wiring[:, PARTNER] != NONE].sum()
     gates = _GATE_PAIR * counts.sum() ** 2 / 2 + entangling
-    return float(_inflation(num_rows) * (gates + _LAYER * genome.depth + _OUTCOME * len(genome.readout)))
+    return float(_price_level(num_rows) * (gates + _LAYER * ansatz.depth + _OUTCOME * len(ansatz.readout)))
 
 
-def _inflation(num_rows: int) -> float:
+def _price_level(num_rows: int) -> float:
     return math.sqrt(max(1.0, num_rows / _ROWS_AT_LIST_PRICE))
 
 
-def _surprise(genome: Genome, num_columns: int) -> float:
+def _feature_choice_cost(ansatz: Ansatz, num_columns: int) -> float:
     """The log of the number of ways in which each rotation's features could have been picked.
 
-    Reading all columns, or all components up to some one, takes no picking.
+    Reading all columns, or the leading components, involves no choice and costs nothing.
     """
     total = 0.0
-    for reads in genome.weights[:, 1:] != 0:
-        components = reads[num_columns:].nonzero()[0]
-        ways = math.comb(num_columns, np.count_nonzero(reads[:num_columns]))
+    for is_read in ansatz.weights[:, 1:] != 0:
+        components = is_read[num_columns:].nonzero()[0]
+        ways = math.comb(num_columns, np.count_nonzero(is_read[:num_columns]))
         total += math.log(ways * math.comb(components.max(initial=0) + 1, len(components)))
     return total
 
 
-def _without_constant_qubits(genome: Genome) -> Genome:
+def _without_constant_qubits(ansatz: Ansatz) -> Ansatz:
     """Fold each lone qubit that reads no feature into the readout. The probabilities stay the same."""
-    reading = genome.wiring[genome.weights[:, 1:].any(axis=1), QUBIT].tolist()
+    reading = ansatz.wiring[ansatz.weights[:, 1:].any(axis=1), QUBIT].tolist()
     # Renumbering an entangled qubit could take its gates off the coupling map.
-    lowest = genome.wiring[:, PARTNER].max() + 1
-    for qubit in range(genome.num_qubits - 1, lowest - 1, -1):
+    lowest = ansatz.wiring[:, PARTNER].max() + 1
+    for qubit in range(ansatz.num_qubits - 1, lowest - 1, -1):
         if reading and qubit not in reading:
-            own = genome.keep(genome.wiring[:, QUBIT] == qubit).to_circuit(np.empty(0)).without_idle_qubits()
-            genome = genome.without_qubit(qubit, abs(statevectors(own, np.zeros((1, 1)))[0, 1]) ** 2)
-    return genome
+            own = ansatz.keep(ansatz.wiring[:, QUBIT] == qubit).to_circuit(np.empty(0)).without_idle_qubits()
+            ansatz = ansatz.without_qubit(qubit, abs(statevectors(own, np.zeros((1, 1)))[0, 1]) ** 2)
+    return ansatz
 
 
-def _pruned(genome: Genome, rows: Rows, markup: float, spared: Any) -> Genome:
+def _pruned(ansatz: Ansatz, rows: Dataset, price_factor: float, protected: Any) -> Ansatz:
     """Drop the least useful gate while that lowers the fitness, moving the other weights to make up for it.
 
     This is Hassibi and Stork's optimal brain surgeon. One gate that reads a feature always stays.
     """
-    near, markup = rows.curvature(genome), markup * _inflation(len(rows.y))
-    inverse, values = np.linalg.inv(near.hessian), genome.weights[near.turns, near.reads]
-    prices = markup * (
-        _GATE_PAIR * genome.size + _LAYER + _TWO_QUBIT_GATE * (genome.wiring[near.turns, PARTNER] != NONE)
+    curvature, price_factor = rows.curvature(ansatz), price_factor * _price_level(len(rows.y))
+    inverse, values = (
+        np.linalg.inv(curvature.hessian),
+        ansatz.weights[curvature.term_rotations, curvature.term_columns],
     )
-    prices[np.broadcast_to(spared, len(genome.wiring))[near.turns]] = -np.inf
-    is_offset, kept = near.reads == 0, np.ones(len(values), bool)
+    prices = price_factor * (
+        _GATE_PAIR * ansatz.size
+        + _LAYER
+        + _TWO_QUBIT_GATE * (ansatz.wiring[curvature.term_rotations, PARTNER] != NONE)
+    )
+    prices[np.broadcast_to(protected, len(ansatz.wiring))[curvature.term_rotations]] = -np.inf
+    is_offset, kept = curvature.term_columns == 0, np.ones(len(values), bool)
     while True:
         # An offset is a gate of its own only once its rotation reads no feature.
-        reading = np.bincount(near.turns, kept & ~is_offset)
-        removable = kept & np.where(is_offset, reading[near.turns] == 0, reading.sum() > 1)
+        reading = np.bincount(curvature.term_rotations, kept & ~is_offset)
+        removable = kept & np.where(is_offset, reading[curvature.term_rotations] == 0, reading.sum() > 1)
         variance = np.where(removable, inverse.diagonal(), 1.0)
-        worth = 0.5 * (values**2 / variance + _OCCAM * np.log(variance * near.stiffness))
+        worth = 0.5 * (values**2 / variance + _OCCAM * np.log(variance * curvature.precision))
         shortfall = np.where(removable, prices - worth, 0.0)
         term = shortfall.argmax()
         if not shortfall[term] > 0 or kept.sum() == 1:
@@ -104,9 +111,11 @@ def _pruned(genome: Genome, rows: Rows, markup: float, spared: Any) -> Genome:
         inverse -= column[:, None] * inverse[term]
         kept[term] = False
 
-    weights = np.zeros(genome.weights.shape)
-    weights[near.turns, near.reads] = values * kept
-    # MacKay's update: the weights that the rows determine, over their squared size.
-    determined = np.bincount(near.turns, (kept & ~is_offset) * (1 - near.stiffness * inverse.diagonal()))
-    stiffness = (determined + 1) / (np.square(weights[:, 1:]).sum(axis=1) + _TYPICAL_SQUARE)
-    return Genome(genome.wiring, weights, stiffness, genome.readout).keep(kept[is_offset])
+    weights = np.zeros(ansatz.weights.shape)
+    weights[curvature.term_rotations, curvature.term_columns] = values * kept
+    # MacKay's update: the number of well-determined weights over their sum of squares.
+    determined = np.bincount(
+        curvature.term_rotations, (kept & ~is_offset) * (1 - curvature.precision * inverse.diagonal())
+    )
+    precision = (determined + 1) / (np.square(weights[:, 1:]).sum(axis=1) + _TYPICAL_SQUARE)
+    return Ansatz(ansatz.wiring, weights, precision, ansatz.readout).keep(kept[is_offset])

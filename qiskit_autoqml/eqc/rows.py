@@ -8,7 +8,7 @@ from qiskit_autoqml.model.inputs import TrainingData
 
 
 def merged_rows(data: TrainingData) -> TrainingData:
-    """A table's rows sorted, with exact copies that no split may separate merged into one heavier row.
+    """A table's rows sorted, with exact copies within a group merged into one heavier row.
 
     A weight of two then gives the same model as a repeated row. Images are left as they are.
     """

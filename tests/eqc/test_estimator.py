@@ -219,7 +219,7 @@ def test_a_group_is_never_on_both_sides_of_a_split(monkeypatch):
     )
     groups = np.arange(90) // 5
     EQC(generations=1, reducer=None).fit(np.c_[groups, X], y, groups=groups)
-    for training, validation in searches[0].breeder.sides:
+    for training, validation in searches[0].breeder.splits:
         assert len(training.y) + len(validation.y) == 90
         assert not set(training.columns[:, 1]) & set(validation.columns[:, 1])
 

@@ -10,16 +10,16 @@ from qiskit_autoqml.circuits.gates import NONE, RX, RY, RZ, RZZ
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc import paper as eqc_paper
 from qiskit_autoqml.eqc import pricing as eqc_pricing
-from qiskit_autoqml.eqc.genome import Genome
+from qiskit_autoqml.eqc.ansatz import Ansatz
 from qiskit_autoqml.eqc.mutations import Mutator, founder
 from qiskit_autoqml.eqc.readout import outcome_groups
-from qiskit_autoqml.eqc.tuning import Rows
+from qiskit_autoqml.eqc.tuning import Dataset
 from qiskit_autoqml.evolution.elitist import DICE, Birth
 
 
 def linear_rows(count=300):
     X = np.random.default_rng(0).normal(size=(count, 6))
-    return Rows(np.c_[np.ones(count), X], (X[:, 1] > X[:, 4]) * 1, np.ones(count), 2, 6, 4, "cpu")
+    return Dataset(np.c_[np.ones(count), X], (X[:, 1] > X[:, 4]) * 1, np.ones(count), 2, 6, 4, "cpu")
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 2**28])
@@ -44,25 +44,32 @@ def test_paper_children_have_their_own_loss_whatever_was_cached(monkeypatch, cac
 
 
 def test_mutants_keep_to_the_limits_and_their_circuits_compute_what_was_scored():
-    rng, rows, basis, edges = np.random.default_rng(0), linear_rows(40), np.arange(1, 7), [(0, 2), (1, 2)]
-    genome, pairs, widths = founder(rows, basis, 1), set(), set()
+    rng, rows, dense_columns, edges = (
+        np.random.default_rng(0),
+        linear_rows(40),
+        np.arange(1, 7),
+        [(0, 2), (1, 2)],
+    )
+    ansatz, pairs, widths = founder(rows, dense_columns, 1), set(), set()
     for _ in range(250):
-        genome = rows.tuned(Mutator(genome, rows, basis, edges, 4, rng).mutant(), 2)
-        circuit = genome.to_circuit(np.full(6, 2.0))
+        ansatz = rows.tuned(Mutator(ansatz, rows, dense_columns, edges, 4, rng).mutant(), 2)
+        circuit = ansatz.to_circuit(np.full(6, 2.0))
         outcomes = np.abs(statevectors(circuit, rows.columns[:, 1:] / 2)) ** 2
-        np.testing.assert_allclose(outcomes @ genome.readout, rows.probabilities(genome), atol=1e-10)
+        np.testing.assert_allclose(outcomes @ ansatz.readout, rows.probabilities(ansatz), atol=1e-10)
         pairs |= {(gate.qubit, gate.partner) for gate in circuit if gate.partner != NONE}
-        widths.add(genome.num_qubits)
+        widths.add(ansatz.num_qubits)
     assert pairs == set(edges)
     assert widths == {1, 2, 3, 4}
-    assert (genome.size, genome.depth) == (circuit.to_qiskit().size(), circuit.to_qiskit().depth())
+    assert (ansatz.size, ansatz.depth) == (circuit.to_qiskit().size(), circuit.to_qiskit().depth())
 
 
 def test_pruning_keeps_the_features_that_matter():
     rows = linear_rows()
     dense = rows.tuned(founder(rows, np.arange(1, 7), 1), 100)
-    assert eqc_pricing.settled(dense, rows, markup=30).to_circuit(np.ones(6)).features.tolist() == [1, 4]
-    assert eqc_pricing.settled(dense, rows, markup=30, spared=True).size == 6
+    assert eqc_pricing.tuned_and_pruned(dense, rows, price_factor=30).to_circuit(
+        np.ones(6)
+    ).features.tolist() == [1, 4]
+    assert eqc_pricing.tuned_and_pruned(dense, rows, price_factor=30, protected=True).size == 6
 
 
 def test_a_constant_qubit_is_folded_into_the_readout():
@@ -70,25 +77,25 @@ def test_a_constant_qubit_is_folded_into_the_readout():
     weights = rng.normal(size=(4, 7))
     weights[1:3, 1:] = 0
     wiring = np.array([[RY, 0, NONE], [RX, 1, NONE], [RY, 1, NONE], [RY, 2, NONE]])
-    genome = Genome(wiring, weights, np.ones(4), rng.dirichlet([1, 1], 8))
-    folded = eqc_pricing._without_constant_qubits(genome)
+    ansatz = Ansatz(wiring, weights, np.ones(4), rng.dirichlet([1, 1], 8))
+    folded = eqc_pricing._without_constant_qubits(ansatz)
     assert folded.num_qubits == 2
-    np.testing.assert_allclose(rows.probabilities(folded), rows.probabilities(genome), atol=1e-12)
+    np.testing.assert_allclose(rows.probabilities(folded), rows.probabilities(ansatz), atol=1e-12)
 
 
 def test_merging_joins_only_rotations_that_follow_each_other():
     rng, rows = np.random.default_rng(0), linear_rows(20)
     y0, y1, zz = [RY, 0, NONE], [RY, 1, NONE], [RZZ, 0, 1]
     wiring = np.array([y0, y1, y0, zz, zz, y0, zz, y1])
-    genome = Genome(wiring, rng.normal(size=(8, 7)), np.ones(8), rng.dirichlet([1, 1], 4))
-    assert genome.merged().wiring.tolist() == [y0, y1, zz, y0, zz, y1]
-    np.testing.assert_allclose(rows.probabilities(genome.merged()), rows.probabilities(genome), atol=1e-12)
+    ansatz = Ansatz(wiring, rng.normal(size=(8, 7)), np.ones(8), rng.dirichlet([1, 1], 4))
+    assert ansatz.merged().wiring.tolist() == [y0, y1, zz, y0, zz, y1]
+    np.testing.assert_allclose(rows.probabilities(ansatz.merged()), rows.probabilities(ansatz), atol=1e-12)
 
 
 def test_depth_and_two_qubit_gates_cost_more():
     def price(*wiring):
         return eqc_pricing.price(
-            Genome(np.array(wiring), np.ones((2, 2)), np.ones(2), outcome_groups(2, 2)), 100
+            Ansatz(np.array(wiring), np.ones((2, 2)), np.ones(2), outcome_groups(2, 2)), 100
         )
 
     first = [RY, 0, NONE]

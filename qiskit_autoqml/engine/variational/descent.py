@@ -46,27 +46,27 @@ def _add(out: np.ndarray, a: np.ndarray, factor: float, b: np.ndarray) -> None:
 def descend(objective: Any, point: np.ndarray, evaluations: int, tolerance: float) -> float:
     """Move ``point`` downhill in place and return its loss. Three gains under ``tolerance`` end it."""
     work = np.empty((2 * _MEMORY + 4, len(point)))
-    moves, changes = work[:_MEMORY], work[_MEMORY : 2 * _MEMORY]
+    steps, gradient_changes = work[:_MEMORY], work[_MEMORY : 2 * _MEMORY]
     gradient, trial, trial_gradient, direction = work[-1], work[-2], work[-3], work[-4]
-    curvatures, shares = np.empty(_MEMORY), np.empty(_MEMORY)
+    curvatures, alphas = np.empty(_MEMORY), np.empty(_MEMORY)
     loss = _evaluate(objective, point, gradient)
     scale = _FIRST_STEP / (_dot(gradient, gradient) + 1e-12) ** 0.5
-    known = idle = 0
-    while evaluations > 0 and idle < 3:
+    known = small_gains = 0
+    while evaluations > 0 and small_gains < 3:
         oldest = known - _MEMORY if known > _MEMORY else 0
         _add(direction, gradient, -2.0, gradient)
         for age in range(known - 1, oldest - 1, -1):
             slot = age % _MEMORY
-            shares[slot] = _dot(moves[slot], direction) / curvatures[slot]
-            _add(direction, direction, -shares[slot], changes[slot])
+            alphas[slot] = _dot(steps[slot], direction) / curvatures[slot]
+            _add(direction, direction, -alphas[slot], gradient_changes[slot])
         _add(direction, direction, scale - 1.0, direction)
         for age in range(oldest, known):
             slot = age % _MEMORY
             _add(
                 direction,
                 direction,
-                shares[slot] - _dot(changes[slot], direction) / curvatures[slot],
-                moves[slot],
+                alphas[slot] - _dot(gradient_changes[slot], direction) / curvatures[slot],
+                steps[slot],
             )
 
         length, slope = 1.0, _dot(gradient, direction)
@@ -83,13 +83,16 @@ def descend(objective: Any, point: np.ndarray, evaluations: int, tolerance: floa
         curvature = length * (_dot(trial_gradient, direction) - slope)
         if curvature > 1e-12:
             slot = known % _MEMORY
-            _add(moves[slot], trial, -1.0, point)
-            _add(changes[slot], trial_gradient, -1.0, gradient)
-            curvatures[slot], scale = curvature, curvature / _dot(changes[slot], changes[slot])
+            _add(steps[slot], trial, -1.0, point)
+            _add(gradient_changes[slot], trial_gradient, -1.0, gradient)
+            curvatures[slot], scale = (
+                curvature,
+                curvature / _dot(gradient_changes[slot], gradient_changes[slot]),
+            )
             known += 1
         else:
             scale *= 2.0
-        idle = idle + 1 if loss - trial_loss < tolerance else 0
+        small_gains = small_gains + 1 if loss - trial_loss < tolerance else 0
         _add(point, point, length, direction)
         loss, gradient, trial_gradient = trial_loss, trial_gradient, gradient
     return loss

@@ -15,7 +15,7 @@ class CompiledSimulator:
     """States and tables of rows are panels."""
 
     table = staticmethod(to_panels)
-    turned = staticmethod(rotations.turned)
+    evolved = staticmethod(rotations.evolved)
     cross_entropy = staticmethod(rotations.cross_entropy)
     loss_and_gradient = staticmethod(rotations.loss_and_gradient)
     descend = staticmethod(descend)

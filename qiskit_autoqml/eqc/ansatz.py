@@ -1,4 +1,4 @@
-"""The default EQC's genome: rotations whose angles are linear in the features, and a readout."""
+"""What the default EQC evolves: rotations whose angles are linear in the features, and a readout."""
 
 from typing import NamedTuple
 
@@ -8,16 +8,16 @@ from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.gates import NONE
 
 
-class Genome(NamedTuple):
+class Ansatz(NamedTuple):
     """Rotation ``r`` has ``wiring[r]`` (kind, qubit, partner) and the angle ``weights[r] @ [1, *x]``.
 
-    Each non-zero weight of a feature is one gate. ``stiffness[r]`` is the precision of the normal prior
+    Each non-zero weight of a feature is one gate. ``precision[r]`` is the precision of the normal prior
     on those weights, and ``readout[outcome]`` shares an outcome out among the classes.
     """
 
     wiring: np.ndarray
     weights: np.ndarray
-    stiffness: np.ndarray
+    precision: np.ndarray
     readout: np.ndarray
 
     @property
@@ -49,12 +49,12 @@ class Genome(NamedTuple):
             ranks.append(needs[qubit])
         return np.argsort(ranks, kind="stable")
 
-    def keep(self, which: np.ndarray) -> "Genome":
+    def keep(self, which: np.ndarray) -> "Ansatz":
         """The rotations that a mask or an index array picks."""
-        return Genome(self.wiring[which], self.weights[which], self.stiffness[which], self.readout)
+        return Ansatz(self.wiring[which], self.weights[which], self.precision[which], self.readout)
 
-    def merged(self) -> "Genome":
-        """The same state, with each run of like rotations as one, which reads each feature once."""
+    def merged(self) -> "Ansatz":
+        """Merge consecutive rotations about the same axis on the same qubits."""
         wiring, weights, kept = self.wiring.tolist(), self.weights.copy(), []
         latest = [NONE] * self.num_qubits
         for index, (_, qubit, partner) in enumerate(wiring):
@@ -67,18 +67,18 @@ class Genome(NamedTuple):
                 kept.append(index)
         return self._replace(weights=weights).keep(np.array(kept))
 
-    def with_rotations(self, places: np.ndarray, wiring: np.ndarray, stiffness: float) -> "Genome":
-        """More rotations, by no angle yet, each in front of the present rotation at its place."""
+    def with_rotations(self, places: np.ndarray, wiring: np.ndarray, precision: float) -> "Ansatz":
+        """Insert zero-angle rotations before the given positions."""
         order = np.argsort(np.concatenate([places, np.arange(len(self.wiring))]), kind="stable")
-        return Genome(
+        return Ansatz(
             np.concatenate([wiring, self.wiring]),
             np.concatenate([np.zeros((len(wiring), self.weights.shape[1])), self.weights]),
-            np.concatenate([np.full(len(wiring), stiffness), self.stiffness]),
+            np.concatenate([np.full(len(wiring), precision), self.precision]),
             self.readout,
         ).keep(order)
 
-    def without_qubit(self, qubit: int, one: float = 0.5) -> "Genome":
-        """The other qubits, renumbered, read out as if this one gave 1 with the probability ``one``."""
+    def without_qubit(self, qubit: int, one: float = 0.5) -> "Ansatz":
+        """Remove a qubit, averaging the readout over its outcomes; ``one`` is the probability of 1."""
         kept = self.keep((self.wiring[:, 1:] != qubit).all(axis=1))
         kept.wiring[:, 1:] -= kept.wiring[:, 1:] > qubit
         halves = self.readout.reshape(-1, 2, 1 << qubit, self.readout.shape[1])
