@@ -87,7 +87,7 @@ class Planner:
     max_executions: int
 
     def _empty_pub(self, procedure: Procedure) -> Pub:
-        corrected = self.mitigation and procedure.corrects_depolarising and bool(procedure.template.links)
+        corrected = self.mitigation and procedure.corrects_depolarising and bool(procedure.template.cnots)
         capacity = self.tiler.capacity(procedure.template.num_qubits)
         return Pub(procedure, capacity, READOUT_CIRCUITS * self.mitigation, IDLE_CIRCUITS * corrected)
 

@@ -26,14 +26,14 @@ class Turn(NamedTuple):
     matrix: np.ndarray
 
 
-class Link(NamedTuple):
+class Cnot(NamedTuple):
     """A CX."""
 
     control: int
     target: int
 
 
-Steps = list[Turn | Link]
+Steps = list[Turn | Cnot]
 
 
 def rotation(axis: int, angle: np.ndarray | float) -> np.ndarray:
@@ -57,7 +57,7 @@ def bind(circuit: Circuit, X: np.ndarray) -> Steps:
     X = circuit.columns(X)
     for gate in circuit.elementary():
         angle = gate.offset if gate.feature == NONE else gate.scale * X[..., gate.feature] + gate.offset
-        steps.append(Link(*gate.qubits) if gate.kind == CX else Turn(gate.qubit, rotation(gate.kind, angle)))
+        steps.append(Cnot(*gate.qubits) if gate.kind == CX else Turn(gate.qubit, rotation(gate.kind, angle)))
     return steps
 
 
@@ -93,34 +93,34 @@ def controlled(steps: Steps, control: int) -> Steps:
     """
     result: Steps = []
     for step in _merged(steps):
-        if isinstance(step, Link):
+        if isinstance(step, Cnot):
             result.append(step)
             continue
         theta, phi, lam = _euler(step.matrix)
         result += [
             Turn(step.qubit, rotation(RZ, (lam - phi) / 2)),
-            Link(control, step.qubit),
+            Cnot(control, step.qubit),
             Turn(step.qubit, rotation(RY, -theta / 2) @ rotation(RZ, -(lam + phi) / 2)),
-            Link(control, step.qubit),
+            Cnot(control, step.qubit),
             Turn(step.qubit, rotation(RZ, phi) @ rotation(RY, theta / 2)),
         ]
     return result
 
 
 class Template(NamedTuple):
-    """CZ gates on ``links``, with a free rotation on each qubit before each CZ and at the end."""
+    """CZ gates on ``cnots``, with a free rotation on each qubit before each CZ and at the end."""
 
     num_qubits: int
-    links: tuple[Link, ...]
+    cnots: tuple[Cnot, ...]
     measured: tuple[int, ...]
 
     @classmethod
     def of(cls, steps: Steps, num_qubits: int, measured: Sequence[int]) -> "Template":
-        return cls(num_qubits, tuple(step for step in steps if isinstance(step, Link)), tuple(measured))
+        return cls(num_qubits, tuple(step for step in steps if isinstance(step, Cnot)), tuple(measured))
 
     @property
     def num_angles(self) -> int:
-        return 4 * len(self.links) + self.num_qubits
+        return 4 * len(self.cnots) + self.num_qubits
 
     def to_qiskit(self) -> QuantumCircuit:
         """The circuit whose parameters are the columns of :meth:`angles`; bit ``i`` is ``measured[i]``."""
@@ -136,17 +136,17 @@ class Template(NamedTuple):
             circuit.rz(next(angles), qubit)
             circuit.sx(qubit)
 
-        for link in self.links:
-            free_rotation(link.control)
-            free_rotation(link.target)
-            circuit.cz(*link)
+        for cnot in self.cnots:
+            free_rotation(cnot.control)
+            free_rotation(cnot.target)
+            circuit.cz(*cnot)
         for qubit in range(self.num_qubits):
             free_rotation(qubit)
         circuit.measure(self.measured, circuit.clbits)
         return circuit
 
     def angles(self, steps: Steps, shape: tuple[int, ...]) -> np.ndarray:
-        """The parameter values, of shape ``(*shape, num_angles)``, for steps with these links."""
+        """The parameter values, of shape ``(*shape, num_angles)``, for steps with these cnots."""
         columns: list[np.ndarray] = []
         waiting = [np.eye(2)] * self.num_qubits
         # A rotation's last RZ passes through CZ into the next one; on |0> or before a measurement it is idle.
@@ -174,16 +174,16 @@ class Template(NamedTuple):
         """Values for which a perfect device reads all zeros, though its qubits pass through varied states."""
         random = np.random.default_rng(0)
         steps: Steps = []
-        for turn, link in enumerate(self.links):
+        for turn, cnot in enumerate(self.cnots):
             directions = random.normal(size=(rows, 3))
             anywhere = dagger(towards_zero(directions / np.linalg.norm(directions, axis=1, keepdims=True)))
             # A CX changes nothing if its control is in |0> or its target in |+>.
             by_control = ((np.arange(rows) + turn) % 2 == 0)[:, None, None]
             prepare: Steps = [
-                Turn(link.control, np.where(by_control, np.eye(2), anywhere)),
-                Turn(link.target, np.where(by_control, anywhere, HADAMARD)),
+                Turn(cnot.control, np.where(by_control, np.eye(2), anywhere)),
+                Turn(cnot.target, np.where(by_control, anywhere, HADAMARD)),
             ]
-            steps += [*prepare, link, *inverse(prepare)]
+            steps += [*prepare, cnot, *inverse(prepare)]
         return self.angles(steps, (rows,))
 
 

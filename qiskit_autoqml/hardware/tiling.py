@@ -63,7 +63,7 @@ def _transpiled(template: Template, instructions: Instructions | None) -> Quantu
                 f"The backend's gates ({', '.join(name for name, _ in instructions)}) cannot express "
                 "arbitrary rotations. Choose a backend with a universal gate set and measurement."
             ) from error
-        if results[-1].num_nonlocal_gates() == len(template.links):
+        if results[-1].num_nonlocal_gates() == len(template.cnots):
             break
     best = min(results, key=QuantumCircuit.num_nonlocal_gates)
     best.global_phase = 0

@@ -119,26 +119,27 @@ class BackendKernel(FidelityQuantumKernel):
         retrieve: Callable[[str], Any] | None = None,
         abandon_jobs: Collection[str] = (),
     ) -> None:
-        self._code = code = kernel_code(kind)
+        self._kernel_kind = kernel_kind = kernel_code(kind)
         check_gamma(gamma)
         if method not in _METHODS:
             raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}.")
-        if method == "pairs" and code == PROJECTED:
+        if method == "pairs" and kernel_kind == PROJECTED:
             raise ValueError("The projected kernel is defined row by row. Use method='auto' or 'rows'.")
         if precision is not None:
             if not 0 < precision < 1:
                 raise ValueError(f"precision must lie between 0 and 1, got {precision!r}.")
             shots = math.ceil((0.5 / precision) ** 2)
-        self._lowered = lower(feature_map, keep_phase=code == OVERLAP)
-        live = without_dead_gates(self._lowered.over_columns(), code)
+        self._lowered = lower(feature_map, keep_phase=kernel_kind == OVERLAP)
+        live = without_dead_gates(self._lowered.over_columns(), kernel_kind)
         self._clusters = [live.on_qubits(qubits) for qubits in clusters(live)]
         if (
             method == "rows"
-            and code != PROJECTED
-            and not all(fits_rows(cluster, code) for cluster in self._clusters)
+            and kernel_kind != PROJECTED
+            and not all(fits_rows(cluster, kernel_kind) for cluster in self._clusters)
         ):
+            most = MAX_ROW_QUBITS - (kernel_kind == OVERLAP)
             raise ValueError(
-                f"method='rows' takes clusters of up to {MAX_ROW_QUBITS - (code == OVERLAP)} qubits; this "
+                f"method='rows' takes clusters of up to {most} qubits; this "
                 f"map entangles {max(cluster.num_qubits for cluster in self._clusters)}. Use method='auto'."
             )
         self._runner = Runner(
@@ -208,9 +209,13 @@ class BackendKernel(FidelityQuantumKernel):
             factor = method.factor(values)
             if self._corrects_bias and (excess := method.excess_distance(values)) is not None:
                 # A qubit's fidelity is 1 less a quarter of the squared distance.
-                factor = factor - excess if self._code == PROJECTED else factor + excess * (factor - 0.5) / 2
-            matrix = matrix * (np.exp(-self.gamma / 2 * factor) if self._code == PROJECTED else factor)
-        matrix = np.clip(matrix.real, -1 if self._code == OVERLAP else 0, 1)
+                factor = (
+                    factor - excess
+                    if self._kernel_kind == PROJECTED
+                    else factor + excess * (factor - 0.5) / 2
+                )
+            matrix = matrix * (np.exp(-self.gamma / 2 * factor) if self._kernel_kind == PROJECTED else factor)
+        matrix = np.clip(matrix.real, -1 if self._kernel_kind == OVERLAP else 0, 1)
         if Y is None:
             # Plain products of measured states are positive semidefinite already.
             if self.enforce_psd and (self._corrects_bias or any(isinstance(m, Pairs) for m in methods)):
@@ -233,9 +238,9 @@ class BackendKernel(FidelityQuantumKernel):
         methods, copies = [], defaultdict[bytes, count](count)
         for cluster in self._clusters:
             copy = next(copies[digest(cluster.with_dense_features())])
-            rows = ClusterRows(cluster, copy, X, Y, is_known and fits_rows(cluster, self._code))
+            rows = ClusterRows(cluster, copy, X, Y, is_known and fits_rows(cluster, self._kernel_kind))
             if not rows.is_constant:
-                methods.append(choose_method(rows, self._code, self._runner, self._method))
+                methods.append(choose_method(rows, self._kernel_kind, self._runner, self._method))
         if self._precision is None:
             widen_rows(methods, self._runner)
         return methods

@@ -69,9 +69,9 @@ class Method(ABC):
     keys: np.ndarray
     procedure: Procedure
 
-    def __init__(self, cluster: ClusterRows, code: int, runner: Runner) -> None:
+    def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
         self.cluster, self.runner = cluster, runner
-        self.has_ancilla = code == OVERLAP
+        self.has_ancilla = kernel_kind == OVERLAP
         self.width = cluster.circuit.num_qubits + self.has_ancilla
         self.name = runner.name(self.label, cluster.circuit, cluster.copy, self.has_ancilla)
 
@@ -124,8 +124,8 @@ class States(Method):
 
     label = "states"
 
-    def __init__(self, cluster: ClusterRows, code: int, runner: Runner) -> None:
-        super().__init__(cluster, code, runner)
+    def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
+        super().__init__(cluster, kernel_kind, runner)
         self.keys = cluster.keys
         # Fitting a pure state is its own depolarising correction.
         steps = self._prepare(np.arange(0))
@@ -155,8 +155,8 @@ class BlochVectors(Method):
 
     label = "bloch"
 
-    def __init__(self, cluster: ClusterRows, code: int, runner: Runner) -> None:
-        super().__init__(cluster, code, runner)
+    def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
+        super().__init__(cluster, kernel_kind, runner)
         self.keys = cluster.keys
         self.procedure = self._procedure(self._prepare(np.arange(0)), len(tomography.AXES), "marginals", True)
 
@@ -187,8 +187,8 @@ class Pairs(Method):
 
     label = "pairs"
 
-    def __init__(self, cluster: ClusterRows, code: int, runner: Runner) -> None:
-        super().__init__(cluster, code, runner)
+    def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
+        super().__init__(cluster, kernel_kind, runner)
         prepare = self._prepare(np.arange(0))
         settings = len(_EQUATOR) if self.has_ancilla else 1
         self.procedure = self._procedure(prepare + inverse(prepare), settings, "zeros", True)
@@ -231,21 +231,21 @@ class Pairs(Method):
         return table[np.ix_(self.cluster.left, self.cluster.right)]
 
 
-def fits_rows(cluster: Circuit, code: int) -> bool:
+def fits_rows(cluster: Circuit, kernel_kind: int) -> bool:
     """Whether the cluster is small enough for its state to be fitted."""
-    return cluster.num_qubits + (code == OVERLAP) <= MAX_ROW_QUBITS
+    return cluster.num_qubits + (kernel_kind == OVERLAP) <= MAX_ROW_QUBITS
 
 
-def choose_method(cluster: ClusterRows, code: int, runner: Runner, method: str) -> Method:
+def choose_method(cluster: ClusterRows, kernel_kind: int, runner: Runner, method: str) -> Method:
     """The way that ``method`` names or, for "auto", that now takes the fewest circuits for equal error."""
-    if code == PROJECTED:
-        return BlochVectors(cluster, code, runner)
-    if method == "pairs" or not fits_rows(cluster.circuit, code):
-        return Pairs(cluster, code, runner)
-    states = States(cluster, code, runner)
+    if kernel_kind == PROJECTED:
+        return BlochVectors(cluster, kernel_kind, runner)
+    if method == "pairs" or not fits_rows(cluster.circuit, kernel_kind):
+        return Pairs(cluster, kernel_kind, runner)
+    states = States(cluster, kernel_kind, runner)
     if method == "rows" or cluster.simulated is not None:
         return states
-    pairs, cost = Pairs(cluster, code, runner), states.circuits()
+    pairs, cost = Pairs(cluster, kernel_kind, runner), states.circuits()
     if runner.planner.mitigation:
         cost //= _NOISY_PAIRS_VARIANCE
     return pairs if pairs.fewest_circuits() < cost and pairs.circuits() < cost else states

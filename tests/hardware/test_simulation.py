@@ -6,11 +6,11 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime.fake_provider import FakeLimaV2
 
 from qiskit_autoqml.hardware import noisy_tile
-from qiskit_autoqml.hardware.program import Link, Template
+from qiskit_autoqml.hardware.program import Cnot, Template
 from qiskit_autoqml.hardware.simulation import TileSimulator, split_tiles
 from qiskit_autoqml.hardware.tiling import Tiler
 
-TRIANGLE = Template(3, (Link(0, 1), Link(1, 2), Link(2, 0)), (2, 0))
+TRIANGLE = Template(3, (Cnot(0, 1), Cnot(1, 2), Cnot(2, 0)), (2, 0))
 LINE = [[0, 1], [2, 1], [2, 3], [4, 3], [4, 5]]
 
 
