@@ -116,7 +116,7 @@ def search_baseline(model, X, y, svm):
                 svm(kernel="precomputed", C=f.penalty), numpy_kernel(f.circuit, pool, pool), y[:500]
             )
         )[0]
-        for f in model._finalists
+        for f in model.front_.finalists
     ]
     return np.mean(each) * 32 * len(model.history_)
 
@@ -189,7 +189,7 @@ def predictions():
 def kernels():
     from scipy.spatial.distance import cdist
 
-    circuit = aq.AutoQSVC.paper(generations=200, **QUIET).fit(*table(250))._circuit.with_dense_features()
+    circuit = aq.AutoQSVC.paper(generations=200, **QUIET).fit(*table(250)).model_.circuit
 
     def overlap(X):
         states = peers.numpy_states(circuit, X).view(float)
@@ -277,7 +277,7 @@ def files():
                 "dill",
                 lambda: pickle.loads(theirs.read_bytes()),
             )
-        progress = aq.AutoQSVC.paper(generations=500, **QUIET).fit(*table(250))._progress
+        progress = aq.AutoQSVC.paper(generations=500, **QUIET).fit(*table(250)).progress_
         compare(
             "Writing a checkpoint",
             lambda: save_checkpoint(ours, progress),

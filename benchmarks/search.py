@@ -47,7 +47,7 @@ def main(folder):
         K = states @ states[~held].T
         return SVC(kernel="precomputed").fit(K[~held], y[~held]).score(K[held], y[held])
 
-    assert plain(model._circuit) == model.pareto_front_.search_score.max()
+    assert plain(model.front_.finalists[model.chosen_].circuit) == model.pareto_front_.search_score.max()
     ours = seconds / len(individuals)
     header(f"{len(y)} images, {len(individuals):,} individuals", "For each", "Whole search", "Our lead")
     row("AutoQSVC.paper(), PCA and pymoo included", duration(ours), duration(seconds), "")

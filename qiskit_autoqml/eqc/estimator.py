@@ -1,28 +1,21 @@
 """A classifier that evolves its own variational circuit."""
 
-import copy
-from collections.abc import Callable
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import SparsePauliOp
 from sklearn.base import ClassifierMixin
+from sklearn.utils import check_scalar
 
-from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.circuits.lowering import lower
-from qiskit_autoqml.engine.variational.simulators import simulator_for
-from qiskit_autoqml.eqc.encoding import FixedEncoding
-from qiskit_autoqml.eqc.front import Candidate
-from qiskit_autoqml.eqc.readout import observables
-from qiskit_autoqml.eqc.search import PAPER_GENERATIONS, EQCSearchEstimator
-from qiskit_autoqml.support.threads import row_blocks
-
-# Predictions hold at most this much at a time.
-_BLOCK_ROWS, _BLOCK_AMPLITUDES = 8192, 2**18
+from qiskit_autoqml.eqc import settings
+from qiskit_autoqml.eqc.readout_model import ReadoutModel
+from qiskit_autoqml.eqc.search import PAPER_GENERATIONS, search_front
+from qiskit_autoqml.model.estimator import EvolvedEstimator
 
 
-class EQC(ClassifierMixin, EQCSearchEstimator):
+class EQC(ClassifierMixin, EvolvedEstimator):
     """A variational classifier whose circuit is evolved, and measured against Pauli-Z observables.
 
     The default evolves the encoding with the circuit and tunes every angle. :meth:`paper` gives the
@@ -94,7 +87,18 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
     True
     """
 
-    _sampler: Any = None
+    # A class with a single row is trained on, and only left out of validation.
+    _LEAST_OF_A_CLASS = 1
+    _search = search_front
+
+    num_qubits: int | None
+    reducer: Any
+    coupling_map: Any
+    sharpness: int | None
+    children: int
+    feature_map: Any
+    mutation_rates: dict[str, float] | None
+    model_: ReadoutModel
 
     def __init__(
         self,
@@ -134,65 +138,28 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
         return cls(**{**published, **overrides})
 
     @property
-    def pareto_front_(self) -> pd.DataFrame:  # type: ignore[override]
-        self._check_fitted()
-        return pd.DataFrame(
-            {
-                "search_loss": candidate["search_loss"],
-                "search_score": candidate["search_score"],
-                "qubits": (circuit := self._to_qiskit(candidate)).num_qubits,
-                "gates": circuit.size(),
-                "two_qubit_gates": circuit.num_nonlocal_gates(),
-                "depth": circuit.depth(),
-                "features": circuit.num_parameters,
-                "chosen": index == self.chosen_,
-            }
-            for index, candidate in enumerate(self._candidates)
-        )
+    def circuit_(self) -> QuantumCircuit:
+        return self.model_.quantum_circuit
+
+    @property
+    def observables_(self) -> list[SparsePauliOp]:
+        return self.model_.observables
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
-        return self._in_blocks(X, lambda probabilities: self.classes_[probabilities.argmax(axis=1)])
+        return self._answer(self.model_.predict, X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The expectation values of ``observables_`` after ``circuit_``, (rows, classes)."""
-        return self._in_blocks(X, lambda probabilities: probabilities)
-
-    def encode(self, X: Any) -> np.ndarray:
-        """The values of ``circuit_.parameters`` for each row."""
-        return self._encoded(self._checked(X))
+        return self._answer(self.model_.outputs, X)
 
     def select(self, index: int) -> Self:
         """A fitted copy that uses row ``index`` of ``pareto_front_``. Nothing is searched or tuned again."""
         self._refuse_on_backend("select")
-        other = self._choosing(index)
-        other._use_chosen()
-        return other
-
-    def on_backend(self, backend: Any = None, shots: int = 1024, **options: Any) -> Self:
-        """A fitted copy whose predictions are measured on ``backend``.
-
-        The options, such as ``seed``, ``budget`` and ``mitigation``, are those of :class:`BackendKernel`.
-        """
-        from qiskit_autoqml.hardware.outcomes import OutcomeSampler
-
-        self._check_fitted()
-        other = copy.copy(self)
-        other._sampler = OutcomeSampler(
-            self._runnable.over_columns(), range(self._circuit.num_qubits), backend, shots=shots, **options
-        )
-        return other
-
-    def estimate(self, X: Any) -> Any:
-        """The executions, jobs and seconds that predicting ``X`` would take on the backend."""
-        if self._sampler is None:
-            raise ValueError(
-                "This model runs on the exact engine. Use model.on_backend(backend).estimate(X)."
-            )
-        return self._sampler.estimate(self._runnable.columns(self.encode(X)))
+        return super().select(index)
 
     def _refuse_on_backend(self, action: str) -> None:
-        if self._sampler is not None:
+        if self.__sklearn_is_fitted__() and self.model_.on_device is not None:
             raise ValueError(
                 f"This copy runs on a backend, and only predicts. Call {action} on the original model, "
                 "and then on_backend on the result."
@@ -201,48 +168,8 @@ class EQC(ClassifierMixin, EQCSearchEstimator):
     def _check_settings(self) -> None:
         self._refuse_on_backend("fit")
         super()._check_settings()
-
-    def _build(self) -> None:
-        self._fixed = FixedEncoding(**self._encoding) if self._encoding else None
-        self._map = self._fixed.feature_map(self._own_map, self._width) if self._fixed else None
-        self._lowered = Circuit.from_gates(1, []) if self._map is None else lower(self._map)
-        self._use_chosen()
-
-    def _to_qiskit(self, candidate: Candidate) -> QuantumCircuit:
-        evolved = candidate["circuit"]
-        circuit = Circuit(max(self._width, evolved.num_qubits), evolved.gates, evolved.angles).to_qiskit()
-        return circuit if self._map is None else self._map.compose(circuit)
-
-    def _use_chosen(self) -> None:
-        chosen, first = self._candidates[self.chosen_], self._lowered
-        self.circuit_ = self._to_qiskit(chosen)
-        self.observables_ = observables(chosen["readout"], self.circuit_.num_qubits)
-        self._circuit = Circuit.from_gates(
-            chosen["circuit"].num_qubits, [*first, *chosen["circuit"]], first.formulas
-        )
-        self._inputs = chosen["circuit"].features if self._fixed is None else np.arange(self._fixed.inputs)
-        # What the engine and devices run: it reads the columns of `encode`.
-        self._runnable = self._circuit.with_dense_features() if self._fixed is None else self._circuit
-        self._elementary = self._runnable.elementary()
-
-    def _read_features(self) -> np.ndarray:
-        return self._inputs
-
-    def _encoded(self, X: Any) -> np.ndarray:
-        features = self.features_.transform(X, self._inputs)
-        return features if self._fixed is None else self._fixed.values(features)
-
-    def _in_blocks(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """``finish`` of the class probabilities, a block of rows at a time."""
-        X = self._checked(X)
-        readout = self._candidates[self.chosen_]["readout"]
-        if self._sampler is not None:
-            # All at once, so that the budget is checked before the first job.
-            return finish(self._sampler.probabilities(self._runnable.columns(self._encoded(X))) @ readout)
-        simulator, out = simulator_for(self.device), finish(np.ones((1, len(self.classes_))))
-        out = np.empty((len(X), *out.shape[1:]), out.dtype)
-        blocks = row_blocks(len(X), max(4, min(_BLOCK_ROWS, _BLOCK_AMPLITUDES // len(readout))))
-        for block in blocks:
-            columns = self._encoded(X if len(blocks) == 1 else X[block])
-            out[block] = finish((simulator.outcomes(self._elementary, columns) @ readout).clip(0, 1))
-        return out
+        self._check_counts("num_qubits")
+        check_scalar(self.children, "children", Integral, min_val=1)
+        if self.sharpness is not None:
+            check_scalar(self.sharpness, "sharpness", Integral, min_val=1, max_val=16)
+        settings.check_protocol_settings(self)

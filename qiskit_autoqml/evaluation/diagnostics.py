@@ -9,7 +9,8 @@ from scipy.spatial.distance import pdist, squareform
 from qiskit_autoqml.circuits.circuit import FEATURE, SCALE
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evaluation.baselines import WIDTHS
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.model.adapters import checked_input, fitted_model
+from qiskit_autoqml.model.kernel_model import KernelModel
 
 _MOST_ROWS = 400
 _RIDGE = 1e-2
@@ -28,22 +29,18 @@ def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
         values. Near 1, that RBF kernel can learn whatever this one can.
         ``features_used``, ``entanglers_used``, ``qubits`` and ``gates``.
     """
-    if not isinstance(model, KernelEstimator):
+    if not isinstance(fitted := fitted_model(model), KernelModel):
         raise TypeError(f"Kernel diagnostics need an AutoQSVC or AutoQSVR, got {type(model).__name__}.")
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
-    encoded = model.encode(X.iloc[rows] if hasattr(X, "iloc") else np.asarray(X)[rows])
-    K, y, circuit = (
-        model._exact_kernel(model.feature_map_).evaluate(encoded),
-        np.asarray(y)[rows],
-        model._circuit,
-    )
-    ideal = y[:, None] == y if hasattr(model, "classes_") else np.outer(y, y)
+    X = checked_input(model, X)
+    encoded = fitted.encoding(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
+    K, y, circuit = fitted.exact_kernel.evaluate(encoded), np.asarray(y)[rows], fitted.circuit
+    ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
     centred, ideal = _centred(K), _centred(ideal.astype(float))
     off_diagonal = K[np.triu_indices(len(K), 1)]
-    reads = circuit.with_dense_features()
-    data_gates = reads.gates[:, FEATURE] != NONE
+    data_gates = circuit.gates[:, FEATURE] != NONE
     # How fast the circuit turns with each parameter, which a fair RBF kernel must be told too.
-    rates = np.sqrt(np.bincount(reads.gates[data_gates, FEATURE], reads.angles[data_gates, SCALE] ** 2))
+    rates = np.sqrt(np.bincount(circuit.gates[data_gates, FEATURE], circuit.angles[data_gates, SCALE] ** 2))
     return {
         "alignment": float(
             np.vdot(centred, ideal) / (np.linalg.norm(centred) * np.linalg.norm(ideal) or 1.0)

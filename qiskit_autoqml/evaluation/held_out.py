@@ -24,7 +24,7 @@ from qiskit_autoqml.features.splits import (
     target_strata,
 )
 from qiskit_autoqml.hardware.budget import Budget
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.inputs import TrainingData, checked_features, checked_target
 from qiskit_autoqml.support.threads import single_threaded_blas

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from tqdm import tqdm
 
-from qiskit_autoqml.evolution.checkpoint import Progress, save_checkpoint
+from qiskit_autoqml.evolution.checkpoint import FORMAT, Progress, save_checkpoint
 from qiskit_autoqml.support.files import PathLike
 
 _SECONDS_BETWEEN_CHECKPOINTS = 1.0
@@ -58,7 +58,7 @@ def run_search(
         strategy.restore(progress.state)
 
     def keep() -> None:
-        progress.state = strategy.state()
+        progress.state, progress.state_format = strategy.state(), FORMAT
         if checkpoint is not None:
             save_checkpoint(checkpoint, progress)
 

@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.pipeline import Pipeline
 
-from qiskit_autoqml.engine.losses import class_scores
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
-from qiskit_autoqml.model.scoring import decision_values, probabilities
+from qiskit_autoqml.kernel_search.estimator import KernelEstimator
+from qiskit_autoqml.model.scoring import decision_values
 
 
 class AutoQSVC(ClassifierMixin, KernelEstimator):
@@ -139,26 +138,20 @@ class AutoQSVC(ClassifierMixin, KernelEstimator):
 
     @property
     def qsvc_(self) -> Any:
-        self._check_fitted()
-        return self._svm
+        return self.model_.stock_model
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row."""
-        return self._in_blocks(X, self.qsvc_.predict)
+        return self._answer(self.model_.predict, X)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The margin for ``classes_[1]``; with more classes, each one's worst margin against another."""
-        return self._in_blocks(X, lambda rows: decision_values(self._class_scores(rows)))
+        return self._answer(lambda values: decision_values(self.model_.class_scores(values)), X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, calibrated on the search's held-out rows. The likeliest is the prediction."""
-        return self._in_blocks(X, lambda rows: probabilities(self._class_scores(rows), self._sharpness))
+        return self._answer(self.model_.outputs, X)
 
     def to_qsvc(self) -> Pipeline:
         """A fitted pipeline of :meth:`encode` and a stock ``QSVC``, which predicts as this model does."""
         return self._pipeline("qsvc")
-
-    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
-        decisions = self._svm.decision_function(rows)
-        by_pair = -decisions[None] if decisions.ndim == 1 else np.ascontiguousarray(decisions.T)
-        return class_scores(by_pair, len(self.classes_)).T

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 
 
 class AutoQSVR(RegressorMixin, KernelEstimator):
@@ -65,12 +65,11 @@ class AutoQSVR(RegressorMixin, KernelEstimator):
     @property
     def qsvr_(self) -> Any:
         """The ``QSVR`` that predicts, from encoded rows."""
-        self._check_fitted()
-        return self._svm
+        return self.model_.stock_model
 
     def predict(self, X: Any) -> np.ndarray:
         """The target of each row."""
-        return self._in_blocks(X, self.qsvr_.predict)
+        return self._answer(self.model_.predict, X)
 
     def to_qsvr(self) -> Pipeline:
         """A fitted pipeline of :meth:`encode` and a stock ``QSVR``, which predicts as this model does."""

@@ -2,6 +2,8 @@
 
 import copy
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -12,21 +14,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_scalar
 
 from qiskit_autoqml.evolution.checkpoint import Progress, load_checkpoint
-from qiskit_autoqml.evolution.run import Limits, Strategy, run_search
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.model.fitted import FittedModel, Front
 from qiskit_autoqml.model.identity import search_identity
 from qiskit_autoqml.model.inputs import TrainingData, prediction_input, training_data
+from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.devices import torch_device, uses_torch
 from qiskit_autoqml.support.files import check_writable
 from qiskit_autoqml.support.threads import single_threaded_blas, thread_count
 
 
 class EvolvedEstimator(BaseEstimator):
-    """The frame of ``fit``. A subclass has the settings annotated below and three methods.
+    """The frame of ``fit``. A subclass has the settings annotated below, and ``_search``.
 
-    ``_search`` sets the attributes named in ``_SAVED``, which hold only data and go into model files.
-    ``_build`` derives every other fitted attribute from those, after ``fit``, ``select`` and loading.
-    ``_read_features`` lists the pool's features that the chosen circuit reads.
+    The fitted state is ``features_``, ``front_``, ``progress_`` and a few plain attributes. It holds only
+    data, and goes into model files. ``model_``, which predicts, is built from it.
     """
 
     protocol: str
@@ -43,23 +45,14 @@ class EvolvedEstimator(BaseEstimator):
     random_state: Any
 
     features_: FeatureExtractor
-    pareto_front_: pd.DataFrame
-    chosen_: int
+    front_: Front
+    progress_: Progress
+    _model: FittedModel
 
-    _SAVED: ClassVar[tuple[str, ...]] = (
-        "n_features_in_",
-        "feature_names_in_",
-        "image_size_",
-        "pixel_range_",
-        "classes_",
-        "features_",
-        "chosen_",
-        "stop_reason_",
-        "notes_",
-        "_progress",
-    )
     # Live connections: shared by clones, and never copied or saved.
     _CONNECTIONS: ClassVar[tuple[str, ...]] = ("executor", "callback")
+    # These belong to one machine or account, and are not saved either.
+    _LOCAL_SETTINGS = ("checkpoint", "device", "budget")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Evolve a circuit and train the model that uses it.
@@ -77,11 +70,9 @@ class EvolvedEstimator(BaseEstimator):
         self._check_settings()
         # Work on a copy, so that a failed fit leaves an earlier one whole.
         work = copy.copy(self)
-        work._started = started
         with single_threaded_blas():
             data = training_data(work, X, y, groups, sample_weight, link_duplicates=self.protocol != "paper")
-            work._progress = self._starting_point(search_identity(self, data))
-            work.notes_ = []
+            work.progress_ = self._starting_point(search_identity(self, data))
             for stale in ("image_size_", "pixel_range_", "metadata_"):
                 work.__dict__.pop(stale, None)
             if data.X.ndim == 3:
@@ -89,25 +80,89 @@ class EvolvedEstimator(BaseEstimator):
                 work.pixel_range_ = float(data.X.min()), float(data.X.max())
             if data.classes is not None:
                 work.classes_ = data.classes
-            work._search(data, np.random.SeedSequence(work._progress.seed))
-            work._build()
-        del work._started
+            run = SearchRun(self, work.progress_, self.max_time and started + self.max_time)
+            work.features_, front, on_device = self._search(data, run)
+            vars(work).update(run.attributes, notes_=run.notes)
+            work._use(front, on_device)
         self.__dict__ = work.__dict__
         return self
 
     def encode(self, X: Any) -> np.ndarray:
         """The values of the circuit's parameters for each row, in the order of its ``parameters``."""
-        X = self._checked(X)
-        return self.features_.transform(X, self._read_features())
+        return self.model_.encoding(self._checked(X))
+
+    def select(self, index: int) -> Self:
+        """A fitted copy, on the exact engine, that uses row ``index`` of ``pareto_front_``."""
+        rows = len(self.pareto_front_)
+        if not isinstance(index, Integral) or not -rows <= index < rows:
+            raise IndexError(f"pareto_front_ has rows 0 to {rows - 1}, and {index!r} is not one of them.")
+        return copy.copy(self)._use(self.front_.choose(int(index) % rows, self.n_jobs, self.device))
+
+    def on_backend(self, backend: Any = None, shots: int = 1024, **options: Any) -> Self:
+        """A fitted copy whose predictions are measured on ``backend``.
+
+        The options, such as ``seed``, ``budget`` and ``mitigation``, are those of :class:`BackendKernel`.
+        """
+        other = copy.copy(self)
+        other._model = self.model_.on_backend(backend, shots, **options)
+        return other
+
+    def estimate(self, X: Any) -> Any:
+        """The executions, jobs and seconds that predicting ``X`` would take on the model's backend."""
+        if self.model_.on_device is None:
+            raise ValueError(
+                "This model runs on the exact engine. Call model.on_backend(backend).estimate(X)."
+            )
+        return self.model_.estimate(self.encode(X))
+
+    def portable_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings that make sense on another machine, and the fitted attributes, for a model file."""
+        self._check_fitted()
+        settings = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name not in (*self._CONNECTIONS, *self._LOCAL_SETTINGS)
+            and not (name in ("scoring", "cost") and callable(value))
+            and not (name == "random_state" and not isinstance(value, Integral))
+        }
+        return settings, {name: value for name, value in vars(self).items() if _is_fitted_name(name)}
+
+    @classmethod
+    def from_portable_state(cls, settings: dict[str, Any], state: dict[str, Any]) -> Self:
+        """The inverse of :meth:`portable_state`."""
+        self = cls(**settings)
+        vars(self).update({name: value for name, value in state.items() if _is_fitted_name(name)})
+        return self._use(self.front_)
+
+    @property
+    def model_(self) -> FittedModel:
+        """The chosen circuit with its encoding and weights: what predicts, and is plotted and exported."""
+        self._check_fitted()
+        if (self._model.n_jobs, self._model.device) != (self.n_jobs, self.device):
+            self._model = replace(self._model, n_jobs=self.n_jobs, device=self.device)
+        return self._model
+
+    @property
+    def chosen_(self) -> int:
+        """The row of ``pareto_front_`` that the model uses."""
+        self._check_fitted()
+        return self.front_.chosen
+
+    @property
+    def pareto_front_(self) -> pd.DataFrame:
+        """One row for each circuit, from small to large. Its scores are the search's own."""
+        self._check_fitted()
+        table = pd.DataFrame(self.front_.table())
+        return table.assign(chosen=table.index == self.chosen_)
 
     @property
     def history_(self) -> pd.DataFrame:
         """One row for each generation. Its scores are the search's own, not test scores."""
         self._check_fitted()
-        return pd.DataFrame(self._progress.history)
+        return pd.DataFrame(self.progress_.history)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "chosen_" in vars(self)
+        return "front_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -138,14 +193,15 @@ class EvolvedEstimator(BaseEstimator):
         """Store a constructor's arguments under their own names, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if value is not self})
 
-    def _search(self, data: TrainingData, seeds: np.random.SeedSequence) -> None:
+    def _search(self, data: TrainingData, run: SearchRun) -> tuple[FeatureExtractor, Front, Any]:
+        """The features, the front with its choice, and the chosen model's ``on_device``."""
         raise NotImplementedError
 
-    def _build(self) -> None:
-        raise NotImplementedError
-
-    def _read_features(self) -> np.ndarray:
-        raise NotImplementedError
+    def _use(self, front: Front, on_device: Any = None) -> Self:
+        model = front.model(self.features_, getattr(self, "classes_", None))
+        self.front_ = front
+        self._model = replace(model, on_device=on_device, n_jobs=self.n_jobs, device=self.device)
+        return self
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -155,15 +211,8 @@ class EvolvedEstimator(BaseEstimator):
         self._check_fitted()
         return prediction_input(self, X, self.features_.image_shape is not None)
 
-    def _choosing(self, index: int) -> Self:
-        """A shallow copy whose ``chosen_`` is row ``index`` of the front."""
-        self._check_fitted()
-        rows = len(self.pareto_front_)
-        if not isinstance(index, Integral) or not -rows <= index < rows:
-            raise IndexError(f"pareto_front_ has rows 0 to {rows - 1}, and {index!r} is not one of them.")
-        other = copy.copy(self)
-        other.chosen_ = int(index) % rows
-        return other
+    def _answer(self, method: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        return self.model_.in_blocks(method, self._checked(X))
 
     def _check_settings(self) -> None:
         if self.protocol not in ("default", "paper"):
@@ -190,25 +239,14 @@ class EvolvedEstimator(BaseEstimator):
         """The furthest of the checkpoint and the previous fit, or else a new search."""
         known = [load_checkpoint(self.checkpoint, identity)] if self.checkpoint is not None else []
         if self.warm_start and self.__sklearn_is_fitted__():
-            self._progress.check_matches(identity, "The previous fit", "Set warm_start=False to start again.")
-            known.append(copy.deepcopy(self._progress))
+            self.progress_.check_matches(identity, "The previous fit", "Set warm_start=False to start again.")
+            known.append(copy.deepcopy(self.progress_))
         if started := [progress for progress in known if progress is not None]:
             return max(started, key=lambda progress: progress.generations)
         if isinstance(self.random_state, Integral):
             return Progress(identity, check_scalar(int(self.random_state), "random_state", int, min_val=0))
         return Progress(identity, int(np.random.default_rng(self.random_state).integers(2**32)))
 
-    def _evolve(self, strategy: Strategy, generations: int, patience: int | None = None) -> None:
-        """Run the search. The arguments are the limits that apply unless the user has set ``generations``."""
-        if self.generations is not None:
-            generations, patience = self.generations, None
-        deadline = None if self.max_time is None else self._started + self.max_time
-        limits = Limits(generations, self.patience or patience, deadline)
-        self.stop_reason_ = run_search(
-            strategy,
-            self._progress,
-            limits,
-            callback=self.callback,
-            checkpoint=self.checkpoint,
-            verbose=self.verbose,
-        )
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")

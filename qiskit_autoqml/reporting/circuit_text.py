@@ -1,39 +1,42 @@
 """A model's chosen circuit, made readable."""
 
 import math
+import re
 import textwrap
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import ParameterExpression, QuantumCircuit
 
-from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
-from qiskit_autoqml.model.estimator import EvolvedEstimator
+from qiskit_autoqml.circuits.formulas import evaluate, formula_of
+from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.fitted import FittedModel
 
 _WIDTH = 100
+_DECIMAL = re.compile(r"\d+\.\d+(?:e-?\d+)?")
 
 
-def check_model(model: Any) -> None:
-    if not isinstance(model, EvolvedEstimator):
-        raise TypeError(f"Expected a fitted AutoQSVC, AutoQSVR or EQC, got {type(model).__name__}.")
-    model._check_fitted()
-
-
-def rounded_circuit(model: Any) -> QuantumCircuit:
+def rounded_circuit(model: FittedModel) -> QuantumCircuit:
     """The chosen circuit with angles cut to three digits, to draw and not to run."""
-    check_model(model)
-    exact = model.feature_map_ if isinstance(model, KernelEstimator) else model.circuit_
-    if model.protocol == "paper":
-        # Its factors are multiples of pi, which Qiskit prints as such.
-        return exact
-    angles = np.vectorize(_rounded, otypes=[float])(model._circuit.angles)
-    return Circuit(exact.num_qubits, model._circuit.gates, angles).to_qiskit()
+    circuit = model.quantum_circuit.copy()
+    parameters = list(circuit.parameters)
+    places = {parameter: k for k, parameter in enumerate(parameters)}
+
+    def rounded(angle: Any) -> Any:
+        if not isinstance(angle, ParameterExpression):
+            return _rounded(angle)
+        formula = _DECIMAL.sub(lambda number: str(_rounded(float(number[0]))), formula_of(angle, places))
+        return evaluate(formula, parameters)
+
+    for place, step in enumerate(circuit.data):
+        if step.is_standard_gate() and step.params:
+            circuit.data[place] = step.replace(params=list(map(rounded, step.params)))
+    return circuit
 
 
-def feature_names(model: Any) -> list[str]:
+def feature_names(model: FittedModel) -> list[str]:
     """What each feature of the model's pool is, in words."""
-    features = model.features_
+    features = model.encoding.features
     names = list(features.names())
     if features.reducer is None and features.table is None:
         for place in range(features.num_columns):
@@ -44,11 +47,11 @@ def feature_names(model: Any) -> list[str]:
     return names
 
 
-def parameter_legend(model: Any) -> dict[str, str]:
+def parameter_legend(model: FittedModel) -> dict[str, str]:
     """The feature that each parameter stands for. A run of numbered ones, such as PCs, is one entry."""
-    names, read = feature_names(model), model._read_features()
-    parameters, legend = [p.name for p in rounded_circuit(model).parameters], {}
-    columns, has_reducer = model.features_.num_columns, model.features_.reducer is not None
+    names, read = feature_names(model), model.encoding.inputs
+    parameters, legend = [p.name for p in model.quantum_circuit.parameters], {}
+    columns, has_reducer = model.encoding.features.num_columns, model.encoding.features.reducer is not None
     is_start = read[1:] == columns if has_reducer else read[1:] <= columns
     starts = np.flatnonzero(is_start | (np.diff(read) > 1)) + 1
     for run in np.split(np.arange(len(read)), starts):
@@ -72,9 +75,12 @@ def circuit_text(model: Any) -> str:
     >>> "= petal" in circuit_text(model)
     True
     """
+    model = fitted_model(model)
     drawing = rounded_circuit(model).draw("text", fold=_WIDTH, idle_wires=True)
     entries = [f"{name} = {meaning}" for name, meaning in parameter_legend(model).items()]
-    key = " (PC: principal component)" * bool((model._read_features() >= model.features_.num_columns).any())
+    key = " (PC: principal component)" * bool(
+        (model.encoding.inputs >= model.encoding.features.num_columns).any()
+    )
     legend = wrapped_list(f"Inputs, after scaling{key}", entries, _WIDTH)
     return "\n".join([*(line.rstrip() for line in drawing.lines()), legend])
 
@@ -90,5 +96,6 @@ def wrapped_list(heading: str, inputs: list[str], width: int) -> str:
 
 
 def _rounded(angle: float) -> float:
+    """Multiples of pi / 8 stay, since Qiskit prints them as such."""
     in_eighths = 8 * angle / math.pi
     return angle if abs(in_eighths - round(in_eighths)) < 1e-9 else float(f"{angle:.3g}")

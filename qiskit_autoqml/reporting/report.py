@@ -17,8 +17,9 @@ from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml import __version__
 from qiskit_autoqml.evaluation.held_out import Evaluation
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
-from qiskit_autoqml.reporting.circuit_text import check_model, parameter_legend, rounded_circuit
+from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.reporting.circuit_text import parameter_legend, rounded_circuit
 from qiskit_autoqml.reporting.plots import boundary as boundary_plots
 from qiskit_autoqml.reporting.plots import circuit as circuit_plots
 from qiskit_autoqml.reporting.plots import inputs as inputs_plots
@@ -79,7 +80,7 @@ def write_report(
     """
     if isinstance(model, Evaluation):
         model, evaluation = model.models[0], model
-    check_model(model)
+    fitted = fitted_model(model)
     check_writable(path, overwrite=overwrite)
     if X is not None:
         X, y = sampled_rows(model, X, y)
@@ -91,8 +92,8 @@ def write_report(
     page = template.render(
         name=type(model).__name__ + ".paper()" * (model.protocol == "paper"),
         model=model,
-        circuit=rounded_circuit(model),
-        legend=parameter_legend(model),
+        circuit=rounded_circuit(fitted),
+        legend=parameter_legend(fitted),
         evaluation=evaluation,
         pictures=pictures,
         notes=list(dict.fromkeys([*notes, *(evaluation.notes if evaluation else ()), *model.notes_])),
@@ -106,6 +107,7 @@ def write_report(
 
 def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict[str, str]:
     """Each plot that applies, as a data URL."""
+    fitted = fitted_model(model)
     plots: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
         "front": (search_plots.plot_pareto_front, (model,)),
         "convergence": (search_plots.plot_convergence, (model,)),
@@ -116,11 +118,11 @@ def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict
     if X is not None:
         plots["features"] = inputs_plots.plot_feature_use, (model, X)
         plots["qubits"] = circuit_plots.plot_qubit_contributions, (model, X)
-        if boundary_plots.has_plane(model):
+        if boundary_plots.has_plane(fitted):
             plots["boundary"] = boundary_plots.plot_decision_boundary, (model, X, y)
-        if isinstance(model, KernelEstimator):
+        if isinstance(fitted, KernelModel):
             plots["kernel"] = circuit_plots.plot_kernel_matrix, (model, X, y)
-    pictures = {"circuit": _data_url(circuit_plots.circuit_figure(model))}
+    pictures = {"circuit": _data_url(circuit_plots.circuit_figure(fitted))}
     for name, (plot, arguments) in plots.items():
         figure = Figure(FIGURE_SIZE, layout="constrained")
         plot(*arguments, ax=figure.add_subplot())
@@ -151,13 +153,13 @@ def _estimated_cost(model: Any, X: Any) -> str:
 
 def _run_facts(model: Any) -> dict[str, str]:
     # The search's identity lists the settings that are not at their defaults.
-    identity = model._progress.identity
+    identity = model.progress_.identity
     settings = {key: identity[key] for key in identity if key not in ("estimator", "data", "random_state")}
     limits = {name: getattr(model, name) for name in ("generations", "patience", "max_time")}
     settings |= {name: value for name, value in limits.items() if value is not None}
     versions = [f"qiskit-autoqml {__version__}", *(f"{name} {version(name)}" for name in _PACKAGES)]
     return {
-        "Seed": str(model._progress.seed),
+        "Seed": str(model.progress_.seed),
         "Settings": ", ".join(f"{key}={value}" for key, value in settings.items()) or "the defaults",
         "Generations": f"{len(model.history_):,} (stop reason: {model.stop_reason_})",
         "Versions": ", ".join([*versions, f"Python {platform.python_version()}"]),

@@ -1,20 +1,17 @@
 """Saving and loading fitted estimators."""
 
-from math import comb
-from numbers import Integral
 from typing import Any
 
 from qiskit_autoqml.eqc.estimator import EQC
 from qiskit_autoqml.kernel_search.auto_qsvc import AutoQSVC
 from qiskit_autoqml.kernel_search.auto_qsvr import AutoQSVR
-from qiskit_autoqml.storage.model_values import from_data, to_data
+from qiskit_autoqml.storage.migrations import migrated
+from qiskit_autoqml.storage.model_values import from_data, rebuilt, to_data
 from qiskit_autoqml.support.archive import read_archive, write_archive
 from qiskit_autoqml.support.files import PathLike, check_writable
 
-FORMAT = 1
+FORMAT = 2
 _ESTIMATORS: dict[str, Any] = {kind.__name__: kind for kind in (AutoQSVC, AutoQSVR, EQC)}
-# These belong to one machine or account, and are back at their defaults after loading.
-_LOCAL_SETTINGS = ("checkpoint", "device", "budget")
 
 
 def save_model(
@@ -43,46 +40,20 @@ def save_model(
             f"save_model takes an {', '.join(_ESTIMATORS)}, got {name}. "
             "To save a pipeline's transformers too, pass them as the estimator's reducer."
         )
-    model._check_fitted()
+    settings, state = model.portable_state()
     check_writable(path, overwrite=overwrite)
-    settings = {
-        key: value
-        for key, value in model.get_params(deep=False).items()
-        if key not in (*model._CONNECTIONS, *_LOCAL_SETTINGS)
-        and not (key == "scoring" and callable(value))
-        and not (key == "random_state" and not isinstance(value, Integral))
-    }
-    state = {key: vars(model)[key] for key in model._SAVED if key in vars(model)}
+    loaded_metadata = state.pop("metadata_", {})
     content = {"estimator": name, "settings": to_data(settings), "state": to_data(state)}
-    content["metadata"] = to_data(getattr(model, "metadata_", {}) if metadata is None else metadata)
+    content["metadata"] = to_data(loaded_metadata if metadata is None else metadata)
     write_archive(path, "model", FORMAT, content)
 
 
 def load_model(path: PathLike) -> Any:
     """The estimator that :func:`save_model` wrote, on the exact engine. No code in the file is run."""
-    content = read_archive(path, "model", FORMAT)
+    stored, version = read_archive(path, "model", FORMAT)
     try:
-        model = _ESTIMATORS[content["estimator"]](**from_data(content["settings"]))
-        state = from_data(content["state"])
-        vars(model).update({key: state[key] for key in model._SAVED if key in state})
-        model.metadata_ = from_data(content["metadata"]) if "metadata" in content else {}
-        model._build()
-        _check_shapes(model)
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        content = rebuilt(migrated({key: from_data(node) for key, node in stored.items()}, version))
+        state = content["state"] | {"metadata_": content["metadata"]}
+        return _ESTIMATORS[content["estimator"]].from_portable_state(content["settings"], state)
+    except (AssertionError, LookupError, TypeError, AttributeError, ValueError) as error:
         raise ValueError(f"{path} does not hold a valid model ({type(error).__name__}: {error}).") from error
-    return model
-
-
-def _check_shapes(model: Any) -> None:
-    """libsvm trusts its arrays to agree with each other."""
-    if (support := getattr(model, "_support", None)) is None:
-        return
-    rows, classes = len(support.rows), len(getattr(model, "classes_", range(2)))
-    counted = support.counts.sum() == rows or not hasattr(model, "classes_")
-    shapes = support.counts.shape, support.dual_coef.shape, support.intercept.shape
-    if (
-        not counted
-        or support.counts.min() < 0
-        or shapes != ((classes,), (classes - 1, rows), (comb(classes, 2),))
-    ):
-        raise ValueError("the support vectors do not match their coefficients")

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,33 @@ from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import GATES, NONE
+from qiskit_autoqml.eqc.encoding import FixedEncoding
+from qiskit_autoqml.eqc.readout_model import EQCFront
 from qiskit_autoqml.evolution.checkpoint import Progress
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.pretrained import PretrainedEncoder
 from qiskit_autoqml.features.tables import TableEncoder
+from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.problem import Finalist
-from qiskit_autoqml.kernel_search.support_vectors import SupportVectors
+from qiskit_autoqml.model.svm import SVM
 from qiskit_autoqml.support.archive import check_unpacked_size
 
 _MOST_FEATURES = 1_000_000
 # These names are part of the file format.
 _RECORDS = {
     kind.__name__: kind
-    for kind in (Circuit, FeatureExtractor, Finalist, Progress, SupportVectors, TableEncoder)
+    for kind in (
+        Circuit,
+        EQCFront,
+        FeatureExtractor,
+        Finalist,
+        FixedEncoding,
+        KernelFront,
+        Progress,
+        SVM,
+        TableEncoder,
+    )
 }
 _ENCODERS = {kind.__name__: kind for kind in (ConvAutoencoder, PretrainedEncoder)}
 # What a scikit-learn transformer may contain, beyond what skops trusts.
@@ -38,6 +52,14 @@ _ALSO_TRUSTED = [
     *(f"sklearn.feature_selection._mutual_info.mutual_info_{task}" for task in ("classif", "regression")),
     "numpy.dtype",
 ]
+
+
+@dataclasses.dataclass
+class Record:
+    """A saved dataclass that is not built yet. An encoder's fields are its ``settings`` and ``state``."""
+
+    name: str
+    fields: dict[str, Any]
 
 
 def to_data(value: Any) -> Any:
@@ -76,7 +98,7 @@ def to_data(value: Any) -> Any:
 
 
 def from_data(node: Any) -> Any:
-    """The inverse of :func:`to_data`."""
+    """The inverse of :func:`to_data`, but with a :class:`Record` for each of the package's objects."""
     match node:
         case list():
             return [from_data(item) for item in node]
@@ -87,12 +109,9 @@ def from_data(node: Any) -> Any:
         case {"dict": pairs}:
             return {from_data(key): from_data(item) for key, item in pairs}
         case {"record": name, "fields": fields}:
-            record = _RECORDS[name](**from_data(fields))
-            return _checked_circuit(record) if isinstance(record, Circuit) else record
+            return Record(name, from_data(fields))
         case {"encoder": name, "settings": settings, "state": state}:
-            encoder = _ENCODERS[name](**from_data(settings))
-            encoder.__dict__.update(from_data(state))
-            return encoder
+            return Record(name, {"settings": from_data(settings), "state": from_data(state)})
         case {"qpy": content}:
             return qpy.load(io.BytesIO(content.tobytes()))[0]
         case {"skops": content}:
@@ -100,6 +119,31 @@ def from_data(node: Any) -> Any:
         case dict():
             raise ValueError(f"unknown kind of value {list(node)}")
     return node
+
+
+def map_records(value: Any, change: Callable[[Record], Any]) -> Any:
+    """``value`` with each record replaced by ``change(record)``, innermost first."""
+    if isinstance(value, Record):
+        return change(Record(value.name, map_records(value.fields, change)))
+    if isinstance(value, dict):
+        return {key: map_records(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_records(item, change) for item in value)
+    return value
+
+
+def rebuilt(value: Any) -> Any:
+    """``value`` with its records turned into objects."""
+    return map_records(value, _built)
+
+
+def _built(record: Record) -> Any:
+    if record.name in _ENCODERS:
+        encoder = _ENCODERS[record.name](**record.fields["settings"])
+        vars(encoder).update(record.fields["state"])
+        return encoder
+    built = _RECORDS[record.name](**record.fields)
+    return _checked_circuit(built) if isinstance(built, Circuit) else built
 
 
 def _checked_circuit(circuit: Circuit) -> Circuit:

@@ -38,15 +38,16 @@ def write_archive(path: PathLike, kind: str, version: int, content: Any) -> None
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_archive(path: PathLike, kind: str, newest_version: int) -> Any:
-    """The content that :func:`write_archive` was given. Nothing in the file is executed."""
+def read_archive(path: PathLike, kind: str, newest_version: int) -> tuple[Any, int]:
+    """The content and the version that :func:`write_archive` was given. Nothing in the file is executed."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 check_unpacked_size(sum(member.file_size for member in archive.infolist()), path, kind)
                 text = archive.read(_MANIFEST)
                 _check_header(json.loads(text), path, kind, newest_version)
-                return json.loads(text, object_hook=lambda node: _with_array(archive, node))["content"]
+                manifest = json.loads(text, object_hook=lambda node: _with_array(archive, node))
+                return manifest["content"], manifest["format"]
         except RefusedArchiveError:
             raise
         except (

@@ -22,7 +22,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, ExactKernel
 from qiskit_autoqml.circuits.simplify import FIDELITY, clusters, without_dead_gates
-from qiskit_autoqml.kernel_search import default, kernel_model
+from qiskit_autoqml.kernel_search import default, front
+from qiskit_autoqml.model import kernel_model
 
 X, y = load_iris(return_X_y=True)
 QUICK = {"generations": 2, "random_state": 0}
@@ -53,7 +54,7 @@ def test_finds_the_useful_columns():
     classical = SVC().fit(data[:250], labels[:250]).score(data[250:], labels[250:])
     assert model.score(data[250:], labels[250:]) > classical + 0.03
     assert model.stop_reason_ == "stagnation"
-    circuit = model._circuit
+    circuit = model.model_.circuit
     assert len(without_dead_gates(circuit, FIDELITY)) == len(circuit)
     assert sum(map(len, clusters(circuit))) == model.feature_map_.num_qubits <= 20
 
@@ -147,7 +148,7 @@ def test_regression_is_libsvms_in_any_units():
 @pytest.mark.parametrize("task", ["two classes", "three classes", "regression"])
 def test_many_rows_are_promoted_and_solved_in_low_rank(task, monkeypatch):
     monkeypatch.setattr(default, "ROW_LEVELS", (80, 150, 190))
-    monkeypatch.setattr(kernel_model, "MAX_EXACT_ROWS", 200)
+    monkeypatch.setattr(front, "MAX_EXACT_ROWS", 200)
     monkeypatch.setattr(kernel_model, "_BLOCK_ENTRIES", 1)
     data, labels = make_moons(1600, noise=0.1, random_state=0)
     target = {"two classes": labels, "three classes": np.where(data[:, 0] > 1.2, 2, labels)}.get(

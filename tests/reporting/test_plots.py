@@ -31,7 +31,9 @@ def new_axes():
 
 def using(model, qubits, gates):
     row = model.chosen_
-    model._finalists[row] = replace(model._finalists[row], circuit=Circuit.from_gates(qubits, gates))
+    model.front_.finalists[row] = replace(
+        model.front_.finalists[row], circuit=Circuit.from_gates(qubits, gates)
+    )
     return model.select(row)
 
 
@@ -54,9 +56,7 @@ def test_every_plot_draws_on_the_given_axes_and_never_on_a_backend(case):
     # With no budget, any job would raise.
     model = model.on_backend(AerSimulator(), budget=0)
     probe = Probe(model)
-    np.testing.assert_allclose(
-        probe.outputs(model.features_.transform(rows, probe.read)), expected, atol=1e-9
-    )
+    np.testing.assert_allclose(probe.outputs(model.encode(rows)), expected, atol=1e-9)
     calls = [
         (aq.plot_pareto_front,),
         (aq.plot_convergence,),

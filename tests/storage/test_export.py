@@ -26,15 +26,17 @@ def using(model, gates, qubits):
     """A fitted model with these gates in place of its evolved ones."""
     row = model.chosen_
     if isinstance(model, aq.EQC):
-        model._candidates[row]["circuit"] = Circuit.from_gates(model._circuit.num_qubits, gates)
+        model.front_.candidates[row]["circuit"] = Circuit.from_gates(model.model_.circuit.num_qubits, gates)
     else:
-        model._finalists[row] = replace(model._finalists[row], circuit=Circuit.from_gates(qubits, gates))
+        model.front_.finalists[row] = replace(
+            model.front_.finalists[row], circuit=Circuit.from_gates(qubits, gates)
+        )
     return model.select(row)
 
 
 def mixed_gates(model, qubits=3):
     """Every rotation, with offsets, on features that the model has kept."""
-    rng, features = np.random.default_rng(0), model._training["features"]
+    rng, features = np.random.default_rng(0), model.front_.features
     return [
         Gate(
             kind,

@@ -112,9 +112,9 @@ def test_damaged_newer_and_oversized_files_are_refused(saved, tmp_path, monkeypa
         path.write_bytes(broken)
         with pytest.raises(ValueError, match="not a complete qiskit-autoqml model file"):
             load_model(path)
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         load_model(
-            rewritten(saved / "qsvc", path, lambda _, data: data.replace(b'"format": 1', b'"format": 2'))
+            rewritten(saved / "qsvc", path, lambda _, data: data.replace(b'"format": 2', b'"format": 3'))
         )
     with pytest.raises(ValueError, match="is a checkpoint file"):
         load_model(FORMAT_1 / "qsvc.checkpoint")
@@ -141,7 +141,7 @@ def test_loading_runs_no_code(saved, tmp_path):
 @pytest.mark.parametrize(("column", "value"), [(0, 9), (1, 500), (1, -1), (2, 500), (3, 10**6)])
 def test_a_circuit_that_points_outside_itself_never_reaches_compiled_code(column, value, tmp_path):
     model = AutoQSVC(**QUICK).fit(X, y)
-    model._circuit.gates[0, column] = value
+    model.front_.finalists[model.chosen_].circuit.gates[0, column] = value
     save_model(model, tmp_path / "model")
     with pytest.raises(ValueError, match="valid model"):
         load_model(tmp_path / "model")

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
+from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.reporting.circuit_text import feature_names
 from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
 from qiskit_autoqml.reporting.plots.style import (
@@ -21,9 +22,10 @@ _GRID = 120
 _MOST_IN_LEGEND = 10
 
 
-def has_plane(model: Any) -> bool:
+def has_plane(model: FittedModel) -> bool:
     """Whether the model's inputs span two dimensions."""
-    return (model.features_.num_columns or len(model.features_.spreads)) >= 2
+    features = model.encoding.features
+    return (features.num_columns or len(features.spreads)) >= 2
 
 
 def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -34,38 +36,42 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None
     otherwise. Returns ``ax``, by default new axes.
     """
     X, y = sampled_rows(model, X, y)
+    probe = Probe(model)
+    model, features, read = probe.model, probe.encoding.features, probe.encoding.inputs
     if not has_plane(model):
         raise ValueError("A decision boundary needs two inputs, and this model's data has one.")
-    probe, features = Probe(model), model.features_
     pool = features.transform(X)
     pair = _plane(probe, pool)
     low, high = pool[:, pair].min(axis=0), pool[:, pair].max(axis=0)
     margin = np.where(high > low, 0.07 * (high - low), 1)
     ticks = np.linspace(low - margin, high + margin, _GRID)
     grid = np.stack(np.meshgrid(*ticks.T), axis=-1).reshape(-1, 2)
-    trend = np.linalg.lstsq(np.c_[pool[:, pair], np.ones(len(pool))], pool[:, probe.read], rcond=None)[0]
-    outputs = probe.outputs(np.c_[grid, np.ones(len(grid))] @ trend).reshape(_GRID, _GRID, -1)
+    trend = np.linalg.lstsq(np.c_[pool[:, pair], np.ones(len(pool))], pool[:, read], rcond=None)[0]
+    values = probe.encoding.scaled(np.c_[grid, np.ones(len(grid))] @ trend)
+    outputs = probe.outputs(values).reshape(_GRID, _GRID, -1)
 
     ax, ticks, points = (
         axes_for(ax),
         _in_own_units(features, pair, ticks),
         _in_own_units(features, pair, pool[:, pair]),
     )
-    if hasattr(model, "classes_"):
-        _draw_classes(ax, ticks, outputs, points, y, model.classes_)
+    if model.classes is not None:
+        _draw_classes(ax, ticks, outputs, points, y, model.classes)
     else:
         _draw_values(ax, ticks, outputs[..., 0], points, y)
-    is_whole = features.num_columns == 2 or set(probe.read) <= set(pair)
-    title = "Decision boundary" if hasattr(model, "classes_") else "Predictions"
+    is_whole = features.num_columns == 2 or set(read) <= set(pair)
+    title = "Decision boundary" if model.classes is not None else "Predictions"
     names = [plain(feature_names(model)[k]) for k in pair]
-    return label_axes(ax, title if is_whole else f"{title}, in a slice of {len(probe.read)} inputs", *names)
+    return label_axes(ax, title if is_whole else f"{title}, in a slice of {len(read)} inputs", *names)
 
 
 def _plane(probe: Probe, pool: np.ndarray) -> list[int]:
     """The two features of the pool to plot along."""
-    if probe.model.features_.num_columns == 2:
+    if probe.encoding.features.num_columns == 2:
         return [0, 1]
-    ranked = probe.read[np.argsort(-probe.feature_effects(pool[:, probe.read]), kind="stable")].tolist()
+    read = probe.encoding.inputs
+    effects = probe.input_effects(probe.encoding.scaled(pool[:, read]))
+    ranked = read[np.argsort(-effects, kind="stable")].tolist()
     if len(ranked) > 2:
         # Rows would lie on top of each other along a yes-or-no column.
         ranked.sort(key=lambda k: len(np.unique(pool[:, k])) <= 2)

@@ -14,7 +14,9 @@ from matplotlib.text import Text
 from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 from qiskit.circuit import QuantumCircuit, QuantumRegister
 
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
+from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.fitted import FittedModel
+from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.reporting.circuit_text import parameter_legend, rounded_circuit, wrapped_list
 from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
 from qiskit_autoqml.reporting.plots.style import ACCENT, add_colourbar, axes_for, label_axes, plain
@@ -32,6 +34,7 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
 
     Returns ``ax``, by default new axes of a fitting size.
     """
+    model = fitted_model(model)
     circuit, is_new = rounded_circuit(model), ax is None
     # Qiskit closes a figure of its own making, which a notebook would then not show.
     size = _draw(circuit, ax := axes_for(ax))
@@ -51,14 +54,14 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
     return label_axes(ax, "Circuit", caption)
 
 
-def circuit_figure(model: Any) -> Figure:
+def circuit_figure(model: FittedModel) -> Figure:
     """The circuit at its natural size, a tall one in columns, on a figure that pyplot does not keep."""
     figure = Figure()
     figure.set_size_inches(*_draw(rounded_circuit(model), figure.add_axes((0, 0, 1, 1))))
     return figure
 
 
-def _caption(model: Any, letters: int, lines: int) -> str:
+def _caption(model: FittedModel, letters: int, lines: int) -> str:
     """Where the parameters come from, for as many of them as fit."""
     entries = [f"{name} from {plain(meaning)}" for name, meaning in parameter_legend(model).items()]
     caption, shown = wrapped_list("Inputs", entries, letters), len(entries)
@@ -118,7 +121,7 @@ def _scale_ink(artists: list[Artist], factor: float) -> None:
 def export_picture(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Write a picture of the chosen circuit: SVG or PDF by the extension of ``path``, and otherwise PNG."""
     check_writable(path, overwrite=overwrite)
-    figure, kind = circuit_figure(model), Path(path).suffix.lower()[1:]
+    figure, kind = circuit_figure(fitted_model(model)), Path(path).suffix.lower()[1:]
     with write_atomically(path) as file:
         figure.savefig(file, format=kind if kind in ("svg", "pdf") else "png", dpi=150, bbox_inches="tight")
 
@@ -129,15 +132,15 @@ def plot_kernel_matrix(model: Any, X: Any, y: Any = None, *, ax: Axes | None = N
     Returns ``ax``, by default new axes.
     """
     X, y = sampled_rows(model, X, y)
-    if not isinstance(model, KernelEstimator):
+    if not isinstance(model := fitted_model(model), KernelModel):
         raise ValueError("EQC has no kernel. plot_kernel_matrix is for AutoQSVC and AutoQSVR.")
     order = np.arange(len(X)) if y is None else np.argsort(y, kind="stable")
-    matrix, ax = model._exact_kernel(model.feature_map_).evaluate(model.encode(X)[order]), axes_for(ax)
+    matrix, ax = model.exact_kernel.evaluate(model.encoding(X)[order]), axes_for(ax)
     # A few outlying rows would otherwise take most of the colour range.
     low = min(np.quantile(matrix, 0.01), 1 - 1e-6) if np.ptp(matrix) > 1e-9 else 0
     image = ax.imshow(matrix, cmap="magma", vmin=low, vmax=1, interpolation="none")
-    add_colourbar(ax, image, f"{model._kind.title()} kernel")
-    has_classes = y is not None and hasattr(model, "classes_")
+    add_colourbar(ax, image, f"{model.kernel_kind.title()} kernel")
+    has_classes = y is not None and model.classes is not None
     if has_classes and len(np.unique(y)) <= _MOST_NAMED_CLASSES:
         labels, starts, counts = np.unique(y[order], return_index=True, return_counts=True)
         ax.set_yticks(starts + counts / 2 - 0.5, [plain(label) for label in labels])
@@ -158,7 +161,7 @@ def plot_qubit_contributions(model: Any, X: Any, *, ax: Axes | None = None) -> A
     """
     X, _ = sampled_rows(model, X)
     probe = Probe(model)
-    effects, ax = probe.qubit_effects(model.features_.transform(X, probe.read)), axes_for(ax)
+    effects, ax = probe.qubit_effects(probe.encoding(X)), axes_for(ax)
     ax.bar(range(len(effects)), effects, color=ACCENT, width=0.7)
     ax.set_xticks(range(0, len(effects), 1 + len(effects) // 21))
     spare = max(0, 4 - len(effects)) / 2 + 0.6

@@ -22,12 +22,12 @@ def plot_feature_use(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """
     X, _ = sampled_rows(model, X)
     probe = Probe(model)
-    draw = _draw_columns if model.features_.image_shape is None else _draw_pixels
-    return draw(probe, X, model.features_.transform(X, probe.read), axes_for(ax))
+    draw = _draw_columns if probe.encoding.features.image_shape is None else _draw_pixels
+    return draw(probe, X, probe.encoding(X), axes_for(ax))
 
 
 def _draw_columns(probe: Probe, X: Any, values: np.ndarray, ax: Axes) -> Axes:
-    features, order = probe.model.features_, np.random.default_rng(0).permutation(len(X))
+    features, order = probe.encoding.features, np.random.default_rng(0).permutation(len(X))
     frame, places = pd.DataFrame(X), np.arange(X.shape[1])
     if len(places) > _MOST_SHUFFLED:
         # Only the columns that go most closely with the circuit's inputs are worth the time.
@@ -39,7 +39,7 @@ def _draw_columns(probe: Probe, X: Any, values: np.ndarray, ax: Axes) -> Axes:
     def shuffled(place: int) -> np.ndarray:
         changed = frame.copy()
         changed.isetitem(place, frame.iloc[order, place].array)
-        return features.transform(changed if features.table else changed.to_numpy(), probe.read)
+        return probe.encoding(changed if features.table else changed.to_numpy())
 
     use = probe.effects_of(values, map(shuffled, places))
     top = np.argsort(-use, kind="stable")[:_MOST_BARS]
@@ -56,7 +56,7 @@ def _draw_columns(probe: Probe, X: Any, values: np.ndarray, ax: Axes) -> Axes:
 
 
 def _draw_pixels(probe: Probe, X: np.ndarray, values: np.ndarray, ax: Axes) -> Axes:
-    features, read = probe.model.features_, probe.read
+    features, read = probe.encoding.features, probe.encoding.inputs
     height, width = features.image_shape
     if features.reducer is not None:
         height, width = min(height, _LONGEST_SIDE), min(width, _LONGEST_SIDE)
@@ -84,4 +84,4 @@ def _draw_pixels(probe: Probe, X: np.ndarray, values: np.ndarray, ax: Axes) -> A
 def _passed_on(probe: Probe, values: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Each input's effect, shared out by the squares of its row of ``parts``."""
     squares = parts.astype(float) ** 2
-    return probe.feature_effects(values) @ (squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300))
+    return probe.input_effects(values) @ (squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300))

@@ -13,9 +13,9 @@ from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.simplify import kernel_code, without_dead_gates
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.extractor import _CLIP
-from qiskit_autoqml.kernel_search.kernel_model import KernelEstimator
-from qiskit_autoqml.storage.export.circuit import check_exportable
-from qiskit_autoqml.support.files import PathLike, write_atomically
+from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
 
 def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
@@ -41,11 +41,13 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     ...     bool((runpy.run_path(path)["predict"](X) == model.predict(X)).all())
     True
     """
-    check_exportable(model, path, overwrite)
-    circuit = _product_circuit(model)
-    values = _inputs(model) | (_svm(model) if isinstance(model, KernelEstimator) else _readout(model))
+    fitted: Any = fitted_model(model)
+    check_writable(path, overwrite=overwrite)
+    circuit = _product_circuit(fitted, model.pareto_front_)
+    values = _inputs(fitted, model.n_features_in_)
+    values |= _svm(fitted) if isinstance(fitted, KernelModel) else {"readout": np.asarray(fitted.readout)}
     values |= {"qubits": circuit.num_qubits, "gates": circuit.gates, "angles": circuit.angles}
-    values["classes"] = model.classes_.tolist() if hasattr(model, "classes_") else None
+    values["classes"] = None if fitted.classes is None else fitted.classes.tolist()
     arrays: Any = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     rest = json.dumps({name: value for name, value in values.items() if name not in arrays}, default=str)
     np.savez_compressed(buffer := io.BytesIO(), json=np.frombuffer(rest.encode(), np.uint8), **arrays)
@@ -54,14 +56,12 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
         file.write(source + b'\n\n_load("""\n' + base64.encodebytes(buffer.getvalue()) + b'""")\n')
 
 
-def _product_circuit(model: Any) -> Circuit:
-    if isinstance(model, KernelEstimator):
+def _product_circuit(model: Any, front: Any) -> Circuit:
+    circuit = model.circuit
+    if isinstance(model, KernelModel):
         # A CX that cancels in the kernel is no obstacle.
-        circuit = without_dead_gates(model._circuit.with_dense_features(), kernel_code(model._kind))
-    else:
-        circuit = model._runnable
+        circuit = without_dead_gates(circuit, kernel_code(model.kernel_kind))
     if count := circuit.num_entanglers:
-        front = model.pareto_front_
         rows = front.index[front["cx" if "cx" in front else "two_qubit_gates"] == 0].tolist()
         remedy = (
             f"These rows of the Pareto front have none: {', '.join(map(str, rows))}. Choose one with "
@@ -79,19 +79,21 @@ def _product_circuit(model: Any) -> Circuit:
     return circuit
 
 
-def _inputs(model: Any) -> dict[str, Any]:
+def _inputs(model: Any, width: int) -> dict[str, Any]:
     """The way from raw rows to the features that the circuit reads."""
-    features, read = model.features_, model._read_features()
+    features, read = model.encoding.features, model.encoding.inputs
     is_column = read < features.num_columns
     projection = np.zeros((len(read), len(features.centre)))
     projection[is_column, read[is_column]] = features.scale[read[is_column]]
     projection[~is_column] = features.axes[read[~is_column] - features.num_columns]
-    values = {"width": model.n_features_in_, "image_shape": features.image_shape, "labels": None}
+    values = {"width": width, "image_shape": features.image_shape, "labels": None}
     values |= {
         "centre": features.centre,
         "projection": projection.T,
         "limit": np.inf if features.paper else _CLIP,
     }
+    if model.encoding.scaling is not None:
+        values["scaling"] = model.encoding.scaling
     if features.table is not None:
         values |= vars(features.table)
     if isinstance(encoder := features.reducer, ConvAutoencoder):
@@ -106,11 +108,11 @@ def _inputs(model: Any) -> dict[str, Any]:
     return values
 
 
-def _svm(model: Any) -> dict[str, Any]:
+def _svm(model: KernelModel) -> dict[str, Any]:
     """A column of weights for each pair of classes, whose margin is positive for the first."""
-    support = model._support
+    support = model.svm
     weights, bias = support.dual_coef.T, support.intercept
-    if (classes := len(getattr(model, "classes_", ()))) == 2:
+    if (classes := 0 if model.classes is None else len(model.classes)) == 2:
         weights, bias = -weights, -bias
     elif classes:
         owner = np.repeat(np.arange(classes), support.counts)
@@ -119,10 +121,4 @@ def _svm(model: Any) -> dict[str, Any]:
             [(owner == a) * weights[:, b - 1] + (owner == b) * weights[:, a] for a, b in pairs]
         )
     values = {"support": support.rows, "weights": weights, "bias": bias}
-    return values | {"kernel": model._kind, "sharpness": float(model._sharpness)}
-
-
-def _readout(model: Any) -> dict[str, Any]:
-    values = {"readout": np.asarray(model._candidates[model.chosen_]["readout"])}
-    scaling = None if model._fixed is None else model._fixed.scaling
-    return values if scaling is None else values | {"scaling": scaling}
+    return values | {"kernel": model.kernel_kind, "calibration_slope": float(support.calibration_slope)}

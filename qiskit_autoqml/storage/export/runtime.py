@@ -41,7 +41,7 @@ def predict_proba(X: Any) -> np.ndarray:
         worst[:, a], worst[:, b] = np.minimum(worst[:, a], margin), np.minimum(worst[:, b], -margin)
     # Where votes go round in a circle, the elected class must still be the likeliest.
     worst[np.arange(len(worst)), _elected(outputs)] = worst.max(axis=1) + 1e-9
-    logs = -np.logaddexp(0, -MODEL["sharpness"] * worst)
+    logs = -np.logaddexp(0, -MODEL["calibration_slope"] * worst)
     odds = np.exp(logs - logs.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 

@@ -1,14 +1,13 @@
-"""A trained SVM as plain arrays: solving for it, and making a stock ``QSVC`` or ``QSVR`` of it."""
+"""Solving for the final SVM: exactly, or in low rank when there are many rows."""
 
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from qiskit_machine_learning.algorithms import QSVC, QSVR
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVC, SVR
 
+from qiskit_autoqml.model.svm import SVM
 from qiskit_autoqml.support.threads import row_blocks
 
 # The most rows whose whole Gram matrix is formed: half a GiB.
@@ -17,62 +16,25 @@ _LANDMARKS_PER_SOLVE, _LANDMARKS_IN_ALL = 1000, 3000
 _MOST_ROWS_PER_SOLVE = 200_000
 
 
-@dataclass(frozen=True)
-class SupportVectors:
-    """``rows`` are sorted by class, with ``counts`` of each. The coefficients are as in ``SVC``."""
-
-    rows: np.ndarray
-    counts: np.ndarray
-    dual_coef: np.ndarray
-    intercept: np.ndarray
-
-    def as_stock_model(self, kernel: Any, classes: np.ndarray | None, **settings: Any) -> Any:
-        """A fitted ``QSVC`` or ``QSVR`` that evaluates ``kernel`` against the support vectors alone.
-
-        Its own ``fit`` would keep, and later measure against, every training row. So it is fitted to a
-        token problem, which sets up its internals, and then given this solution.
-        """
-        kind: Any = QSVR if classes is None else QSVC
-        model = kind(quantum_kernel="precomputed", **settings)
-        model.random_state = 0
-        labels = np.arange(2.0) if classes is None else np.repeat(classes, 2)
-        model.fit(np.eye(len(labels)), labels)
-        del model.n_features_in_
-        model.quantum_kernel = kernel
-        model._BaseLibSVM__Xfit, model.shape_fit_ = self.rows, self.rows.shape
-        model.support_, model._n_support = (
-            np.arange(len(self.rows), dtype=np.int32),
-            self.counts.astype(np.int32),
-        )
-        model.dual_coef_, model.intercept_ = self.dual_coef, self.intercept
-        # For two classes, libsvm's signs are the opposite of scikit-learn's.
-        sign = -1.0 if classes is not None and len(classes) == 2 else 1.0
-        model._dual_coef_, model._intercept_ = (
-            np.ascontiguousarray(sign * self.dual_coef),
-            sign * self.intercept,
-        )
-        return model
-
-
 def solve_exactly(
-    kernel: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, penalty: float, epsilon: float | None
-) -> SupportVectors:
+    kernel: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, epsilon: float | None
+) -> SVM:
     """libsvm's solution. ``epsilon`` is ``None`` for classification."""
-    options = {"kernel": "precomputed", "C": penalty}
+    options = {"kernel": "precomputed", "C": C}
     # Regression's tolerance is in the target's units.
     model = SVC(**options) if epsilon is None else SVR(epsilon=epsilon, tol=1e-3 * (y.std() or 1), **options)
     # Unseeded, it would draw from NumPy's global generator.
     model.random_state = 0
     model.fit(kernel.evaluate(X), y, sample_weight=weights)
     if not len(model.support_):
-        return SupportVectors(X[:1], np.ones(2, int), np.zeros((1, 1)), model.intercept_)
+        return SVM(X[:1], np.ones(2, int), np.zeros((1, 1)), model.intercept_, C, epsilon)
     counts = model.n_support_ if epsilon is None else np.full(2, len(model.support_))
-    return SupportVectors(X[model.support_], counts, model.dual_coef_, model.intercept_)
+    return SVM(X[model.support_], counts, model.dual_coef_, model.intercept_, C, epsilon)
 
 
 def solve_low_rank(
-    kernel: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, penalty: float, epsilon: float | None
-) -> SupportVectors:
+    kernel: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, epsilon: float | None
+) -> SVM:
     """A Nyström model in the same form: random landmark rows take the place of support vectors.
 
     Each pair of classes gets a logistic regression, and a regression target a ridge regression.
@@ -80,9 +42,9 @@ def solve_low_rank(
     rng = np.random.default_rng(0)
     if epsilon is not None:
         landmarks = rng.permutation(len(X))[:_LANDMARKS_PER_SOLVE]
-        ridge = Ridge(alpha=(y.std() or 1) / penalty, copy_X=False)
+        ridge = Ridge(alpha=(y.std() or 1) / C, copy_X=False)
         coefficients, bias = _nystroem(kernel, X, y, weights, X[landmarks], ridge, rng)
-        return SupportVectors(X[landmarks], np.full(2, len(landmarks)), coefficients[None], np.array([bias]))
+        return SVM(X[landmarks], np.full(2, len(landmarks)), coefficients[None], np.array([bias]), C, epsilon)
 
     members = [np.flatnonzero(y == code) for code in range(y.max() + 1)]
     each = max(20, min(_LANDMARKS_PER_SOLVE // 2, _LANDMARKS_IN_ALL // len(members)))
@@ -94,12 +56,12 @@ def solve_low_rank(
         own, other = np.arange(starts[a], starts[a + 1]), np.arange(starts[b], starts[b + 1])
         positive = y[rows] == (b if len(members) == 2 else a)
         # Log loss needs margins about twice as wide as hinge loss does.
-        logistic = LogisticRegression(C=4 * penalty, solver="newton-cholesky", tol=1e-5, warm_start=True)
+        logistic = LogisticRegression(C=4 * C, solver="newton-cholesky", tol=1e-5, warm_start=True)
         pair = centres[np.r_[own, other]]
         coefficients, bias = _nystroem(kernel, X[rows], positive, weights[rows], pair, logistic, rng)
         dual_coef[b - 1, own], dual_coef[a, other] = np.split(coefficients, [len(own)])
         intercept.append(bias)
-    return SupportVectors(centres, np.diff(starts), dual_coef, np.array(intercept))
+    return SVM(centres, np.diff(starts), dual_coef, np.array(intercept), C, None)
 
 
 def _nystroem(

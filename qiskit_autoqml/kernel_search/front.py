@@ -1,0 +1,85 @@
+"""What a kernel search leaves: its circuits, the rows to train an SVM on, and the chosen circuit's SVM."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.kernel_search.problem import Finalist, target_units
+from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS, solve_exactly, solve_low_rank
+from qiskit_autoqml.kernels.exact import ExactKernel
+from qiskit_autoqml.model.encoding import Encoding
+from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.model.svm import SVM
+from qiskit_autoqml.support.threads import single_threaded_blas
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFront:
+    """``values`` holds the training rows' ``features``: those of the pool that any finalist reads.
+
+    ``epsilon`` is a regressor's tube in standard deviations of ``y``, and ``None`` for a classifier.
+    """
+
+    finalists: list[Finalist]
+    kernel_kind: str
+    features: np.ndarray
+    values: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    epsilon: float | None
+    chosen: int = 0
+    svm: SVM | None = None
+
+    @property
+    def is_low_rank(self) -> bool:
+        return len(self.y) > MAX_EXACT_ROWS
+
+    def table(self) -> list[dict[str, Any]]:
+        return [
+            {
+                **finalist.figures,
+                "qubits": finalist.circuit.num_qubits,
+                "gates": len(finalist.circuit),
+                "cx": finalist.circuit.num_entanglers,
+                "features": len(finalist.circuit.features),
+                "C": finalist.penalty,
+            }
+            for finalist in self.finalists
+        ]
+
+    def choose(self, index: int, n_jobs: int | None, device: Any) -> Self:
+        feature_map = self.finalists[index].circuit.to_qiskit()
+        kernel = ExactKernel(feature_map=feature_map, kind=self.kernel_kind, n_jobs=n_jobs, device=device)
+        return self.trained(index, kernel)
+
+    def trained(self, index: int, kernel: Any) -> Self:
+        """A copy in which circuit ``index`` is chosen, with its SVM solved on ``kernel``."""
+        finalist = self.finalists[index]
+        X = self.values[:, np.searchsorted(self.features, finalist.circuit.features)]
+        C, epsilon = finalist.penalty, self.epsilon
+        if epsilon is not None:
+            # The search worked with standardised targets.
+            spread = target_units(self.y, self.weights)[1]
+            C, epsilon = C * spread, epsilon * spread
+        with single_threaded_blas():
+            if self.is_low_rank:
+                # Its logistic regressions give log odds already, and need no calibration.
+                svm = solve_low_rank(kernel, X, self.y, self.weights, C, epsilon)
+            else:
+                svm = solve_exactly(kernel, X, self.y, self.weights, C, epsilon)
+                svm = replace(svm, calibration_slope=finalist.sharpness)
+        return replace(self, chosen=index, svm=svm)
+
+    def model(self, features: FeatureExtractor, classes: np.ndarray | None) -> KernelModel:
+        assert self.svm is not None
+        circuit = self.finalists[self.chosen].circuit
+        return KernelModel(
+            encoding=Encoding(features, circuit.features),
+            circuit=circuit.with_dense_features(),
+            quantum_circuit=circuit.to_qiskit(),
+            classes=classes,
+            svm=self.svm,
+            kernel_kind=self.kernel_kind,
+        )

@@ -1,0 +1,147 @@
+"""From a kernel estimator's settings to the search that they ask for."""
+
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.circuits.simplify import kernel_code
+from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.splits import hold_out
+from qiskit_autoqml.hardware.budget import Budget
+from qiskit_autoqml.kernel_search.default import DefaultSearch
+from qiskit_autoqml.kernel_search.front import KernelFront
+from qiskit_autoqml.kernel_search.genome import Genome
+from qiskit_autoqml.kernel_search.paper import PaperSearch
+from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
+from qiskit_autoqml.kernel_search.problem import Problem
+from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS
+from qiskit_autoqml.kernel_search.sources import BackendSource, ShotNoiseSource, TorchSource
+from qiskit_autoqml.model.inputs import TrainingData
+from qiskit_autoqml.model.search_run import SearchRun
+from qiskit_autoqml.support.devices import uses_torch
+from qiskit_autoqml.support.threads import thread_count
+
+_LOW_RANK_NOTE = (
+    f"With more than {MAX_EXACT_ROWS:,} rows, the final model is a low-rank (Nyström) one: landmark rows "
+    "stand in for support vectors, and logistic or ridge regression for the SVM's loss."
+)
+# Aer's statevector method runs this width comfortably.
+_DEFAULT_MAX_QUBITS = 20
+# What a setting left at None means, by default and in the paper.
+_DEFAULTS = {
+    "num_layers": (6, 11),
+    "population": (40, 50),
+    "children": (32, 20),
+    "crossover": (0.15, 0.7),
+    "generations": (100, 2000),
+    "patience": (12, None),
+}
+
+
+def _setting(settings: Any, name: str) -> Any:
+    value = getattr(settings, name)
+    return _DEFAULTS[name][settings.protocol == "paper"] if value is None else value
+
+
+def search_front(
+    settings: Any, data: TrainingData, run: SearchRun
+) -> tuple[FeatureExtractor, KernelFront, Any]:
+    """The features, the front with its choice trained, and the choice's kernel if it is on a backend."""
+    seeds = run.seeds()
+    split_seed, search_seed = seeds.spawn(2)
+    seed, paper = int(seeds.generate_state(1)[0]), settings.protocol == "paper"
+    options = {"reducer": settings.reducer, "paper": paper, "seed": seed, "device": settings.device}
+    trains = np.ones(len(data.y), bool)
+    if paper:
+        trains = ~hold_out(data.strata, data.links, np.random.default_rng(split_seed))
+        if trains.all() or len(np.unique(data.y[trains])) < len(np.unique(data.y)):
+            raise ValueError("These groups leave no split with every class in training. Use finer groups.")
+        run.attributes["validation_rows_"] = np.flatnonzero(~trains)
+        features, known = FeatureExtractor.fit(data.rows(trains), data.y[trains], **options)
+        pool = np.empty((len(trains), known.shape[1]))
+        pool[trains], pool[~trains] = known, features.transform(data.rows(~trains))
+    else:
+        features, pool = FeatureExtractor.fit(data.X, data.y, **options)
+
+    kernel_kind = kernel_code(settings.kernel)
+    source, entangler_weight = _gram_source(settings, kernel_kind, seed)
+    rows = (pool, data.y, data.classes, data.weights, data.links, data.strata)
+    epsilon = float(getattr(settings, "epsilon", 0.0))
+    problem = Problem(
+        *rows,
+        kernel_kind,
+        epsilon,
+        settings.scoring,
+        source,
+        thread_count(settings.n_jobs),
+        settings.executor,
+    )
+    common = {name: _setting(settings, name) for name in ("population", "children", "crossover")}
+    common["entangler_weight"] = entangler_weight
+    search: PaperSearch | DefaultSearch
+    if paper:
+        flip = getattr(settings, "flip", 0.4)
+        search = PaperSearch(
+            problem, _paper_genome(settings, features), ~trains, search_seed, flip=flip, **common
+        )
+    else:
+        search = DefaultSearch(
+            problem, _default_genome(settings, features, kernel_kind), search_seed, **common
+        )
+
+    if isinstance(source, BackendSource):
+        remaining = max(0, _setting(settings, "generations") - max(1, run.progress.generations))
+        circuits = 2 * common["population"] + remaining * common["children"]
+        source.check_affordable(search.typical_designs(), search.validator.pool, circuits)
+    run.evolve(search.strategy, _setting(settings, "generations"), _setting(settings, "patience"))
+    finalists, chosen = search.finalists()
+    read = np.unique(np.concatenate([finalist.circuit.features for finalist in finalists]))
+    training = pool[np.ix_(trains, read)], data.y[trains], data.weights[trains]
+    front = KernelFront(
+        finalists, settings.kernel, read, *training, epsilon if data.classes is None else None
+    )
+    if front.is_low_rank:
+        run.notes.append(_LOW_RANK_NOTE)
+    if isinstance(source, BackendSource):
+        measured = source.kernel(finalists[chosen].circuit)
+        return features, front.trained(chosen, measured), measured
+    return features, front.choose(chosen, settings.n_jobs, settings.device), None
+
+
+def _paper_genome(settings: Any, features: FeatureExtractor) -> PaperGenome:
+    qubits = settings.num_qubits or 6
+    return PaperGenome(
+        qubits, qubits * _setting(settings, "num_layers"), len(features.spreads), not features.num_columns
+    )
+
+
+def _default_genome(settings: Any, features: FeatureExtractor, kernel_kind: int) -> Genome:
+    dimensions = features.num_columns or len(features.spreads)
+    qubits = settings.num_qubits or min(_DEFAULT_MAX_QUBITS, 6 * dimensions)
+    return Genome(
+        qubits,
+        _setting(settings, "num_layers"),
+        settings.max_cluster,
+        features.num_columns,
+        features.spreads,
+        kernel_kind,
+    )
+
+
+def _gram_source(settings: Any, kernel_kind: int, seed: int) -> tuple[Any, float]:
+    """What replaces the compiled engine, if anything, and how many local gates a CX counts as."""
+    if settings.backend is not None:
+        return BackendSource(
+            kernel_kind,
+            settings.backend,
+            settings.shots,
+            Budget.for_backend(settings.backend, settings.budget),
+            seed,
+        ), 2.0
+    if settings.design_for is not None:
+        from qiskit_autoqml.hardware.target import two_qubit_error
+
+        error = two_qubit_error(settings.design_for)
+        # One-qubit gates on today's devices err about once in 3,000.
+        return ShotNoiseSource(kernel_kind, settings.shots, error, seed), float(np.clip(3000 * error, 2, 30))
+    return TorchSource(kernel_kind, settings.device) if uses_torch(settings.device) else None, 2.0

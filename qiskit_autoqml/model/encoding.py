@@ -1,0 +1,31 @@
+"""The one path from the user's rows to the values of a circuit's parameters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.features.extractor import FeatureExtractor
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Parameter ``k`` of a circuit takes feature ``inputs[k]`` of the pool; ``inputs`` ascends.
+
+    ``scaling`` (3, inputs) has each one's least and greatest value and its angle per unit. ``None``
+    leaves the features as they are.
+    """
+
+    features: FeatureExtractor
+    inputs: np.ndarray
+    scaling: np.ndarray | None = None
+
+    def __call__(self, X: Any) -> np.ndarray:
+        return self.scaled(self.features.transform(X, self.inputs))
+
+    def scaled(self, features: np.ndarray) -> np.ndarray:
+        """The parameter values, from the pool's ``inputs``."""
+        if self.scaling is None:
+            return features
+        low, high, per_unit = self.scaling
+        return (features.clip(low, high) - low) * per_unit

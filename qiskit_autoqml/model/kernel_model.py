@@ -1,0 +1,79 @@
+"""A fitted kernel model: a feature map and the SVM over its kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.engine.losses import class_scores
+from qiskit_autoqml.kernels.exact import ExactKernel
+from qiskit_autoqml.model.fitted import FittedModel
+from qiskit_autoqml.model.scoring import probabilities
+from qiskit_autoqml.model.svm import SVM
+
+# Kernel entries in a block of predictions: few enough to stay in cache.
+_BLOCK_ENTRIES = 250_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KernelModel(FittedModel):
+    """``on_device`` is a ``BackendKernel``. ``gamma`` is the projected kernel's rate."""
+
+    svm: SVM
+    kernel_kind: str
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        self.svm.check_shapes(self.classes)
+
+    @cached_property
+    def exact_kernel(self) -> ExactKernel:
+        return ExactKernel(n_jobs=self.n_jobs, device=self.device, **self._kernel_settings)
+
+    @cached_property
+    def stock_model(self) -> Any:
+        """The ``QSVC`` or ``QSVR`` that predicts. Its decision values have a column for each pair."""
+        return self.svm.as_stock_model(self.on_device or self.exact_kernel, self.classes, "ovo")
+
+    @property
+    def block_rows(self) -> int:
+        return max(64, _BLOCK_ENTRIES // len(self.svm.rows))
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.stock_model.predict(values)
+
+    def class_scores(self, values: np.ndarray) -> np.ndarray:
+        """Each class's worst margin against another, (rows, classes)."""
+        assert self.classes is not None
+        decisions = self.stock_model.decision_function(values)
+        by_pair = -decisions[None] if decisions.ndim == 1 else np.ascontiguousarray(decisions.T)
+        return class_scores(by_pair, len(self.classes)).T
+
+    def outputs(self, values: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return self.predict(values)[:, None]
+        return probabilities(self.class_scores(values), self.svm.calibration_slope)
+
+    def on_backend(self, backend: Any, shots: int, **options: Any) -> Self:
+        from qiskit_autoqml.kernels.backend import BackendKernel
+
+        # The weights belong to the support vectors' exact states, so only new rows need measuring.
+        options = {"known_rows": self.svm.rows, **self._kernel_settings, **options}
+        return replace(self, on_device=BackendKernel(backend=backend, shots=shots, **options))
+
+    def estimate(self, values: np.ndarray) -> Any:
+        return self.on_device.estimate(values, self.svm.rows)
+
+    def rewired(self, circuit: Circuit, translate: Callable[[np.ndarray], np.ndarray]) -> Self:
+        svm = replace(self.svm, rows=translate(self.svm.rows))
+        return replace(self, circuit=circuit, quantum_circuit=circuit.to_qiskit(), svm=svm, on_device=None)
+
+    def metadata(self) -> dict[str, Any]:
+        return {"kernel": self.kernel_kind}
+
+    @property
+    def _kernel_settings(self) -> dict[str, Any]:
+        return {"feature_map": self.quantum_circuit, "kind": self.kernel_kind, "gamma": self.gamma}

@@ -1,0 +1,50 @@
+"""Bringing the content of older model files up to the current format, as plain data.
+
+A migration sees JSON values, arrays and :class:`Record`s, before any object of the package is built.
+The search's progress is migrated with checkpoints, in ``evolution/checkpoint.py``.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from qiskit_autoqml.evolution.checkpoint import migrated_progress
+from qiskit_autoqml.kernel_search.problem import target_units
+from qiskit_autoqml.storage.model_values import Record, map_records
+
+Fields = dict[str, Any]
+
+# By a record's name in format 1, what turns its fields into today's.
+_FORMAT_1_RECORDS: dict[str, Callable[[Fields], Fields]] = {
+    "Progress": lambda fields: migrated_progress(fields, 1),
+}
+
+
+def migrated(content: Fields, version: int) -> Fields:
+    """``content``, with its ``estimator``, ``settings``, ``state`` and ``metadata``, in today's format."""
+    if version > 1:
+        return content
+    content = map_records(content, _record_from_format_1)
+    state = content["state"]
+    state["front_"] = _eqc_front(state) if content["estimator"] == "EQC" else _kernel_front(state)
+    state["progress_"] = state["_progress"]
+    kept = {name: value for name, value in state.items() if name[0] != "_" and name != "chosen_"}
+    return {"metadata": {}, **content, "state": kept}
+
+
+def _record_from_format_1(record: Record) -> Record:
+    return Record(record.name, _FORMAT_1_RECORDS.get(record.name, dict)(record.fields))
+
+
+def _kernel_front(state: Fields) -> Record:
+    finalists, training, epsilon = state["_finalists"], state["_training"], state["_epsilon"]
+    spread = 1.0 if epsilon is None else target_units(training["y"], training["weights"])[1]
+    svm = {"C": finalists[state["chosen_"]].fields["penalty"] * spread, "epsilon": epsilon}
+    svm |= {"calibration_slope": state["_sharpness"], **state["_support"].fields}
+    front = {"finalists": finalists, "kernel_kind": state["_kind"], "epsilon": epsilon and epsilon / spread}
+    return Record("KernelFront", {**front, **training, "chosen": state["chosen_"], "svm": Record("SVM", svm)})
+
+
+def _eqc_front(state: Fields) -> Record:
+    fixed = state["_encoding"] and Record("FixedEncoding", state["_encoding"])
+    front = {"candidates": state["_candidates"], "chosen": state["chosen_"], "width": state["_width"]}
+    return Record("EQCFront", {**front, "fixed": fixed, "own_map": state["_own_map"]})
