@@ -191,6 +191,20 @@ def largest(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of a register's lanes, added in pairs."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        register, step = builder.extract_value(values[0], 0), vector.lanes
+        while step := step // 2:
+            swap = ir.VectorType(ir.IntType(32), vector.lanes)([lane ^ step for lane in range(vector.lanes)])
+            register = builder.fadd(register, builder.shuffle_vector(register, register, swap))
+        return builder.extract_element(register, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
 def parity(typing: Any, bits: Any) -> Any:
     """1 if an odd number of bits is set, otherwise 0."""
 
