@@ -18,8 +18,8 @@ from qiskit_autoqml.support.threads import row_blocks
 
 _SIDE = 28
 _CODE_SIZE = 64
-# (input, output) channels of each 3x3 convolution. The last one gives the four pixels of each 2x2 block,
-# which spans what upsampling and then convolving can, without a pass over a full-size map.
+# (input, output) channels of each 3x3 convolution, for grey images. The last one gives the four pixels of
+# each 2x2 block, which spans what upsampling and then convolving can, without a pass over a full-size map.
 _ENCODER = ((1, 8), (8, 4), (4, 4))
 _DECODER = ((4, 4), (4, 8), (8, 4))
 _BLOCK_ROWS = 256
@@ -55,6 +55,8 @@ class ConvAutoencoder(ImageEncoder):
         The six convolutions, encoder first.
     pixel_range_ : list of float
         The values taken for black and white.
+    colour_ : bool
+        Whether the images were in colour. The first and last convolutions then have three times the channels.
     loss_curve_ : ndarray
         The mean loss of each epoch that ran.
 
@@ -89,7 +91,7 @@ class ConvAutoencoder(ImageEncoder):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Train on images of shape (n, h, w), in any numeric range. ``y`` is ignored."""
+        """Train on images of shape (n, h, w) or (n, h, w, 3), in any numeric range. ``y`` is ignored."""
         self._check_positive("epochs", "batch_size", *([] if self.max_steps is None else ["max_steps"]))
         if not isinstance(self.learning_rate, Real) or not self.learning_rate > 0:
             raise ValueError(f"learning_rate must be a positive number, got {self.learning_rate!r}.")
@@ -100,13 +102,13 @@ class ConvAutoencoder(ImageEncoder):
         levels = pixel_range(images)
         pixels = torch.from_numpy(unit_images(images, levels, _SIDE).clip(0, 1)).to(device)
         with _one_thread(torch), torch.enable_grad():
-            network = _Network(torch, device, *_initial_layers(rng, float(pixels.mean())))
+            network = _Network(torch, device, *_initial_layers(rng, float(pixels.mean()), pixels.shape[3]))
             losses = self._train(network, pixels, rng)
         if not np.isfinite(losses).all():
             raise ValueError(f"Training diverged. Use a learning_rate below {self.learning_rate}.")
         self.weights_ = [weight.detach().cpu().contiguous().numpy() for weight in network.weights]
         self.biases_ = [bias.detach().cpu().numpy() for bias in network.biases]
-        self.pixel_range_ = levels
+        self.pixel_range_, self.colour_ = levels, images.ndim == 4
         self.loss_curve_ = losses
         self.n_features_out_ = _CODE_SIZE
         return self
@@ -114,7 +116,7 @@ class ConvAutoencoder(ImageEncoder):
     def transform(self, X: Any) -> np.ndarray:
         """The codes of images of any one size, as float32 of shape (n, 64)."""
         network = self._network()
-        images = self._check_images(X)
+        images = self._check_new_images(X)
         codes = np.empty((len(images), _CODE_SIZE), np.float32)
         with _one_thread(network.torch), network.torch.no_grad():
             for block in row_blocks(len(images), _BLOCK_ROWS):
@@ -128,13 +130,13 @@ class ConvAutoencoder(ImageEncoder):
         codes = np.asarray(X, dtype=np.float32)
         if codes.shape[1:] != (_CODE_SIZE,):
             raise ValueError(f"Codes must have shape (n, {_CODE_SIZE}), got {codes.shape}.")
-        images = np.empty((len(codes), _SIDE, _SIDE), np.float32)
+        images = np.empty((len(codes), _SIDE, _SIDE, 3 if self.colour_ else 1), np.float32)
         with network.torch.no_grad():
             for block in row_blocks(len(codes), _BLOCK_ROWS):
                 logits = network.decode(network.tensor(codes[block]).reshape(-1, 4, 4, 4))
-                images[block] = network.ops.pixel_shuffle(logits, 2).sigmoid()[:, 0].cpu().numpy()
+                images[block] = network.ops.pixel_shuffle(logits, 2).sigmoid().movedim(1, 3).cpu().numpy()
         black, white = self.pixel_range_
-        return images * (white - black) + black
+        return (images if self.colour_ else images[..., 0]) * (white - black) + black
 
     def _network(self) -> "_Network":
         check_is_fitted(self, "weights_")
@@ -149,8 +151,8 @@ class ConvAutoencoder(ImageEncoder):
         batches = row_blocks(len(pixels), self.batch_size)
         steps = min(self.epochs * len(batches), self.max_steps or math.inf)
         probe = pixels[rng.permutation(len(pixels))[:_PROBE_ROWS]]
-        # Kept as (n, 14, 14, 4), so that a batch has the memory layout of the decoder's output.
-        targets = ops.pixel_unshuffle(pixels[:, None], 2).permute(0, 2, 3, 1).contiguous()
+        # Kept as (n, 14, 14, 4 or 12), so that a batch has the memory layout of the decoder's output.
+        targets = ops.pixel_unshuffle(pixels.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1).contiguous()
         losses, step = [], 0
         epochs = range(math.ceil(steps / len(batches)))
         for _ in (bar := tqdm(epochs, "Autoencoder", unit="epoch", leave=False)) if self.verbose else epochs:
@@ -187,14 +189,14 @@ class _Network:
         return self.torch.tensor(array, dtype=self.torch.float32, device=self.device)
 
     def encode(self, pixels: Any) -> Any:
-        maps = pixels[..., None].permute(0, 3, 1, 2)
+        maps = pixels.permute(0, 3, 1, 2)
         for layer in range(len(_ENCODER)):
             # Pooling commutes with ReLU, and leaves it a quarter of the values.
             maps = self._activate(layer, self.ops.max_pool2d(self._convolve(layer, maps), 2, ceil_mode=True))
         return maps
 
     def decode(self, maps: Any) -> Any:
-        """Logits of shape (n, 4, 14, 14): the four pixels of each 2x2 block."""
+        """Logits of shape (n, 4 or 12, 14, 14): each channel's four pixels of each 2x2 block."""
         for layer, side in ((3, 7), (4, 14)):
             maps = self.ops.interpolate(self._activate(layer, self._convolve(layer, maps)), size=side)
         return self._convolve(5, maps)
@@ -219,8 +221,10 @@ class _Network:
         return maps.relu()
 
 
-def _initial_layers(rng: np.random.Generator, mean: float) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    layers = _ENCODER + _DECODER
+def _initial_layers(
+    rng: np.random.Generator, mean: float, channels: int
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    layers = [(channels, _ENCODER[0][1]), *_ENCODER[1:], *_DECODER[:-1], (_DECODER[-1][0], 4 * channels)]
     weights = [rng.normal(0, math.sqrt(2 / (9 * fan_in)), (out, fan_in, 3, 3)) for fan_in, out in layers]
     biases = [np.zeros(out) for _, out in layers]
     # Starting from the mean grey spares the first steps a common push that silences filters.

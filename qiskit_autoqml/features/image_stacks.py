@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from qiskit_autoqml.features.colour import is_image_stack
 from qiskit_autoqml.features.resize import resize_images
 
 
 class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A transformer from images of shape (n, h, w) to rows of ``n_features_out_`` values."""
+    """A transformer from images of shape (n, h, w) or (n, h, w, 3) to rows of ``n_features_out_`` values."""
 
     pixel_range_: list[float]
+    # Encoders in files of format 1 have no such attribute, and are grey.
+    colour_: bool = False
     n_features_out_: int
 
     @property
@@ -31,14 +34,26 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             images = np.asarray(X)
         except ValueError as error:
             raise ValueError(f"{name} needs images of one size. Resize them, as load_images does.") from error
-        if images.ndim != 3 or not images.size or images.dtype.kind not in "buif":
+        if not is_image_stack(images.shape) or not images.size or images.dtype.kind not in "buif":
             raise ValueError(
-                f"{name} needs grey images: numbers of shape (n, height, width). Got {images.dtype} of shape "
-                f"{images.shape}. Reshape flat rows, and average colour channels."
+                f"{name} needs images: numbers of shape (n, height, width) or (n, height, width, 3). Got "
+                f"{images.dtype} of shape {images.shape}. Reshape flat rows, and put the channels last."
             )
         if not np.isfinite([images.min(), images.max()]).all():
             raise ValueError(
                 f"{name} got pixels that are NaN or infinite. Replace them, or drop those images."
+            )
+        return images
+
+    def _check_new_images(self, X: Any) -> np.ndarray:
+        """`_check_images`, for images that must be grey or in colour as those in ``fit`` were."""
+        images = self._check_images(X)
+        if (images.ndim == 4) != self.colour_:
+            shape, kind = (
+                ("(n, height, width, 3)", "colour") if self.colour_ else ("(n, height, width)", "grey")
+            )
+            raise ValueError(
+                f"{type(self).__name__} was fitted on {kind} images, of shape {shape}. Got {images.shape}."
             )
         return images
 
@@ -64,6 +79,7 @@ def pixel_range(images: np.ndarray) -> list[float]:
 
 
 def unit_images(images: np.ndarray, levels: list[float], side: int) -> np.ndarray:
-    """``images`` as float32 of shape (n, side, side), with ``levels`` mapped to 0 and 1."""
+    """``images`` as float32 of shape (n, side, side, 1 or 3), with ``levels`` mapped to 0 and 1."""
     black, white = levels
-    return (resize_images(images, (side, side)) - np.float32(black)) / np.float32(white - black)
+    resized = resize_images(images, (side, side)).reshape(len(images), side, side, -1)
+    return (resized - np.float32(black)) / np.float32(white - black)

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
+from qiskit_autoqml.features.colour import luminance
 from qiskit_autoqml.features.image_stacks import ImageEncoder, pixel_range, unit_images
 from qiskit_autoqml.support.devices import torch_device
 from qiskit_autoqml.support.extras import import_extra
@@ -21,6 +22,8 @@ _POOLINGS = ("both", "cls", "mean")
 _CACHE_BYTES = 256 * 2**20
 _DEFAULT_SIDE = 224
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_FLIP_SETTINGS = ("do_flip_channel_order", "do_flip_channels")
+_FORMAT_1_SETTINGS = ("image_mean", "image_std", "size", "crop_size", "do_center_crop")
 # Far above the rounding between devices, and far below what other weights change.
 _SAME_MODEL_TOLERANCE = 0.02
 
@@ -49,11 +52,16 @@ class PretrainedEncoder(ImageEncoder):
     ----------
     pixel_range_ : list of float
         The values taken for black and white.
+    colour_ : bool
+        Whether the images were in colour.
     n_features_out_ : int
         768 with the defaults.
     fingerprint_ : ndarray
         The embedding of a fixed pattern. `transform` refuses a model that no longer gives it.
     """
+
+    # Encoders in files of format 1 lack this. They normalised pixels whatever the model's processor said.
+    follows_processor_ = False
 
     def __init__(
         self,
@@ -71,8 +79,9 @@ class PretrainedEncoder(ImageEncoder):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Load the model and note the range of images of shape (n, h, w). ``y`` is ignored."""
+        """Load the model and note the range of images, (n, h, w) or (n, h, w, 3). ``y`` is ignored."""
         images = self._check_images(X)
+        self.colour_, self.follows_processor_ = images.ndim == 4, True
         self.fingerprint_ = self._pool(self._backbone().fingerprint[None])[0]
         self.pixel_range_ = pixel_range(images)
         self.n_features_out_ = len(self.fingerprint_)
@@ -81,7 +90,7 @@ class PretrainedEncoder(ImageEncoder):
     def transform(self, X: Any) -> np.ndarray:
         """The embeddings of images of any one size, as float32 of shape (n, ``n_features_out_``)."""
         check_is_fitted(self, "fingerprint_")
-        images = self._check_images(X)
+        images = self._check_new_images(X)
         backbone = self._backbone()
         now, then = self._pool(backbone.fingerprint[None])[0], self.fingerprint_
         if now.shape != then.shape or np.linalg.norm(now - then) > _SAME_MODEL_TOLERANCE * np.linalg.norm(
@@ -110,7 +119,7 @@ class PretrainedEncoder(ImageEncoder):
             name = str(folder.resolve())
             stamp = tuple((f.name, f.stat().st_mtime_ns) for f in sorted(folder.iterdir()) if f.is_file())
         with _loading:
-            return _load(name, torch_device(self.device), stamp)
+            return _load(name, torch_device(self.device), stamp, self.follows_processor_)
 
     def _pool(self, tokens: np.ndarray) -> np.ndarray:
         """Choose from (n, 1 or 2, width) summaries, of which the mean is the last."""
@@ -126,16 +135,18 @@ class _Backbone:
         self.torch = import_extra("torch", "pretrained")
         self.network, self.device = network, device
         self.side = _input_side(settings, network.config)
+        self.is_bgr = any(settings.get(key) for key in _FLIP_SETTINGS)
         self.mean, self.std = (
-            self.torch.tensor(settings.get(key) or default, dtype=self.torch.float32, device=device).view(
-                -1, 1, 1
-            )
-            for key, default in (("image_mean", _IMAGENET_MEAN), ("image_std", _IMAGENET_STD))
+            self.torch.tensor(values, dtype=self.torch.float32, device=device).view(-1, 1, 1)
+            for values in _normalisation(settings)
         )
         self.remembered: OrderedDict[bytes, np.ndarray] = OrderedDict()
         self.lock = threading.Lock()
         ramp = np.linspace(0, 1, self.side, dtype=np.float32)
-        self.fingerprint = self._run(np.sin(9 * np.outer(ramp, ramp))[None] ** 2)[0]
+        pattern = np.sin(9 * np.outer(ramp, ramp))[None, ..., None] ** 2
+        with self.torch.random.fork_rng(devices=[]):
+            self.fingerprint, again = (self._run(pattern)[0] for _ in range(2))
+        self.is_random = np.linalg.norm(again - self.fingerprint) > 1e-4 * np.linalg.norm(again)
 
     def embed(self, pixels: np.ndarray) -> np.ndarray:
         """`_run`, for only those images that are not remembered."""
@@ -155,9 +166,12 @@ class _Backbone:
     def _run(self, pixels: np.ndarray) -> np.ndarray:
         """Each image's class token, if the model has one, and mean token: shape (n, 1 or 2, width)."""
         channels = getattr(self.network.config, "num_channels", 3)
+        if pixels.shape[3] > channels:
+            pixels = luminance(pixels)[..., None]
         with self.torch.inference_mode():
-            grey = self.torch.tensor(pixels, device=self.device)[:, None].expand(-1, channels, -1, -1)
-            states = self.network(pixel_values=(grey - self.mean[:channels]) / self.std[:channels])
+            planes = self.torch.tensor(pixels, device=self.device).movedim(3, 1).expand(-1, channels, -1, -1)
+            planes = (planes.flip(1) if self.is_bgr else planes).contiguous()
+            states = self.network(pixel_values=(planes - self.mean[:channels]) / self.std[:channels])
             tokens = states.last_hidden_state
             if tokens.ndim == 4:
                 tokens = tokens.flatten(2).transpose(1, 2)
@@ -165,6 +179,17 @@ class _Backbone:
             leading = tokens.shape[1] - int(tokens.shape[1] ** 0.5) ** 2
             summaries = [tokens[:, 0]] * bool(leading) + [tokens[:, leading:].mean(dim=1)]
             return self.torch.stack(summaries, dim=1).cpu().numpy()
+
+
+def _normalisation(settings: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """What to subtract from pixels in [0, 1], and divide them by, to match the model's image processor."""
+    mean, std = np.zeros(3), np.ones(3)
+    # MobileViT's processor, the one that flips channels, has no step of normalising to turn off.
+    if settings.get("do_normalize", settings.keys().isdisjoint(_FLIP_SETTINGS)):
+        mean += np.resize(settings.get("image_mean", _IMAGENET_MEAN) or 0, 3)
+        std *= np.resize(settings.get("image_std", _IMAGENET_STD) or 1, 3)
+    white = 255 * (settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1)
+    return (mean + bool(settings.get("rescale_offset"))) / white, std / white
 
 
 def _input_side(settings: dict[str, Any], config: Any) -> int:
@@ -179,7 +204,7 @@ _loading = threading.Lock()
 
 
 @lru_cache(maxsize=2)
-def _load(name: str, device: Any, stamp: tuple[Any, ...]) -> _Backbone:
+def _load(name: str, device: Any, stamp: tuple[Any, ...], follows_processor: bool) -> _Backbone:
     torch = import_extra("torch", "pretrained")
     transformers = import_extra("transformers", "pretrained")
     try:
@@ -204,4 +229,12 @@ def _load(name: str, device: Any, stamp: tuple[Any, ...]) -> _Backbone:
         ) from error
     if not is_vision:
         raise ValueError(f"{name!r} is not an image model. Choose one such as 'facebook/dinov2-small'.")
-    return _Backbone(network.to(device).eval(), settings, device)
+    if not follows_processor:
+        settings = {key: settings[key] for key in _FORMAT_1_SETTINGS if settings.get(key) is not None}
+    backbone = _Backbone(network.to(device).eval(), settings, device)
+    if backbone.is_random or getattr(network.config, "mask_ratio", 0):
+        raise ValueError(
+            f"{name!r} gives an image other features at each call, as a model that masks patches at random "
+            "does. Save it with a mask_ratio of 0, or choose one such as 'facebook/dinov2-small'."
+        )
+    return backbone

@@ -16,9 +16,11 @@ def _weights(source: int, target: int) -> np.ndarray:
 
 
 def resize_images(images: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """``images`` (n, h, w) as float32 of shape (n, *shape). Each result depends on its own image alone."""
-    if images.shape[1:] == tuple(shape):
+    """A grey or colour stack as float32 of another height and width. Each image is resized alone."""
+    if images.shape[1:3] == tuple(shape):
         return images.astype(np.float32, copy=False)
+    if images.ndim == 4:
+        return np.stack([resize_images(plane, shape) for plane in np.moveaxis(images, 3, 0)], axis=3)
     down, across = _weights(images.shape[1], shape[0]), _weights(images.shape[2], shape[1])
     out = np.empty((len(images), *shape), np.float32)
     for block in row_blocks(len(images), 32):

@@ -90,3 +90,11 @@ def test_bad_input(options, images, message):
         ConvAutoencoder(**options).fit(images)
     with pytest.raises(NotFittedError):
         ConvAutoencoder(**options).transform(images)
+
+
+def test_colours_of_equal_luminance_are_reconstructed():
+    images = np.broadcast_to(np.array([[0.9, 0.2, 0.2], [0.2, 0.55, 0.2]] * 4)[:, None, None], (8, 28, 28, 3))
+    encoder = ConvAutoencoder(epochs=150, learning_rate=0.01, random_state=0).fit(images)
+    assert np.abs(encoder.inverse_transform(encoder.transform(images)) - images).mean() < 0.05
+    with pytest.raises(ValueError, match="fitted on colour images"):
+        encoder.transform(images[..., 0])

@@ -14,13 +14,13 @@ IMAGES = np.random.default_rng(0).random((10, 16, 16), dtype=np.float32)
 TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
 
 
-def save(folder, config=None, seed=0):
+def save(folder, config=None, seed=0, **processor):
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         network = transformers.AutoModel.from_config(config or transformers.Dinov2Config(**TINY)).eval()
     network.save_pretrained(folder)
     settings = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.5] * 3, "size": {"shortest_edge": 16}}
-    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings | processor))
     return network
 
 
@@ -38,6 +38,42 @@ def test_pooling_matches_the_network(tmp_path, registers):
         encoder = PretrainedEncoder(tmp_path, pooling=pooling, batch_size=3)
         np.testing.assert_allclose(encoder.fit_transform(IMAGES), expected, atol=1e-5)
     np.testing.assert_allclose(encoder.fit_transform(255 * IMAGES), mean, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("processor", "prepare"),
+    [
+        ({}, lambda rgb: (rgb - [0.4, 0.5, 0.6]) / 0.5),
+        ({"do_normalize": False}, lambda rgb: rgb),
+        ({"do_normalize": False, "do_rescale": False}, lambda rgb: 255 * rgb),
+        ({"do_flip_channel_order": True}, lambda rgb: rgb[..., ::-1]),
+        ({"rescale_factor": 2 / 255, "rescale_offset": True, "do_normalize": False}, lambda rgb: 2 * rgb - 1),
+    ],
+)
+def test_colours_reach_the_network_as_its_processor_says(tmp_path, processor, prepare):
+    network, colours = save(tmp_path, **processor), IMAGES[:9].reshape(3, 16, 16, 3)
+    pixels = torch.tensor(prepare(colours).astype(np.float32)).permute(0, 3, 1, 2)
+    expected = network(pixels).last_hidden_state[:, 0].detach().numpy()
+    encoder = PretrainedEncoder(tmp_path, pooling="cls")
+    np.testing.assert_allclose(encoder.fit_transform(colours), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="fitted on colour images"):
+        encoder.transform(colours[0])
+
+
+def test_an_encoder_of_format_1_keeps_normalising(tmp_path):
+    expected = hidden_states(save(tmp_path))[:, 0]
+    encoder = PretrainedEncoder(tmp_path, pooling="cls").fit(IMAGES)
+    del encoder.follows_processor_, encoder.colour_
+    save(tmp_path, do_normalize=False)
+    np.testing.assert_allclose(encoder.transform(IMAGES), expected, atol=1e-5)
+
+
+def test_a_model_that_masks_at_random_is_refused(tmp_path):
+    save(tmp_path, transformers.ViTMAEConfig(intermediate_size=8, **TINY))
+    with pytest.raises(ValueError, match="masks patches at random"):
+        PretrainedEncoder(tmp_path).fit(IMAGES)
+    save(tmp_path, transformers.ViTMAEConfig(intermediate_size=8, mask_ratio=0.0, **TINY))
+    assert PretrainedEncoder(tmp_path).fit_transform(IMAGES).shape == (10, 16)
 
 
 def test_a_convolutional_model_gives_its_mean(tmp_path):

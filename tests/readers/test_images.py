@@ -71,7 +71,7 @@ def test_pixels_do_not_depend_on_the_batch(tmp_path):
     backwards = load_images(list(together.filenames[::-1]), size=(9, 20))
     np.testing.assert_array_equal(backwards.data, together.data[::-1])
     with pytest.raises(ValueError, match=r"c.tif is 30 x 40"):
-        load_images(tmp_path, size=None)
+        load_images(tmp_path, size=None, labelled=False)
 
 
 def test_a_damaged_image_stops_the_load_unless_skipping_is_asked_for(tmp_path):

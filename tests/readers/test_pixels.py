@@ -132,3 +132,69 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     (tmp_path / "huge.pgm").write_bytes(b"P5 %d %d 255 " % (side, side))
     with pytest.raises(ValueError, match=f"limit of {pixels.MAX_PIXELS:,} pixels"):
         load_images(tmp_path)
+
+
+@pytest.mark.parametrize("place", ["SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"])
+def test_enhanced_dicom_is_rescaled_and_windowed(tmp_path, place):
+    rescaling, window, groups = Dataset(), Dataset(), Dataset()
+    rescaling.RescaleSlope, rescaling.RescaleIntercept = 1, -500
+    window.WindowCenter, window.WindowWidth = 0, 1000
+    groups.PixelValueTransformationSequence, groups.FrameVOILUTSequence = [rescaling], [window]
+    path = save_dicom(tmp_path / "a.dcm", (2000 * RAMP - 500).astype(np.int16), **{place: [groups]})
+    np.testing.assert_allclose(read(path), np.clip(2 * RAMP - 0.5, 0, 1), atol=0.003)
+
+
+@pytest.mark.parametrize("size", [None, (6, 8)])
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [
+        ("P", "a.png"),
+        ("CMYK", "a.jpg"),
+        ("RGBA", "a.png"),
+        ("RGB", "a.jpg"),
+        ("LAB", "a.tif"),
+        ("RGB", "a.dcm"),
+    ],
+)
+def test_colour_is_kept_on_request(tmp_path, mode, name, size):
+    picture = Image.new("RGB", (16, 12), (204, 102, 51)).convert(mode)
+    if name.endswith("dcm"):
+        save_dicom(tmp_path / name, np.asarray(picture), "RGB")
+    else:
+        picture.save(tmp_path / name)
+    for colour in (True, "auto"):
+        images = load_images(tmp_path / name, size=size, colour=colour).data
+        np.testing.assert_allclose(images, np.tile([0.8, 0.4, 0.2], (1, *(size or (12, 16)), 1)), atol=0.015)
+    assert "colour=True" in load_images(tmp_path / name, size=size).notes[0]
+    assert load_images(tmp_path / name, size=size, colour=False).notes == []
+
+
+def test_colour_images_are_turned_upright(tmp_path):
+    colours, exif = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), Image.Exif()
+    exif[274] = 6
+    Image.fromarray(colours).save(tmp_path / "a.png", exif=exif)
+    np.testing.assert_allclose(read(tmp_path / "a.png", (4, 3, 3)), np.rot90(colours, -1) / 255, atol=1e-6)
+
+
+def test_grey_files_saved_as_rgb_stay_grey_despite_a_tinted_few(tmp_path):
+    for number in range(8):
+        tint = [40, 0, 0] if number == 0 else [2, 0, 1]
+        Image.fromarray((0.8 * GREY[..., None] + tint).astype(np.uint8)).save(tmp_path / f"{number}.jpg")
+    Image.fromarray(GREY.astype(np.uint16)).save(tmp_path / "deep.png")
+    np.testing.assert_array_equal(load_images(tmp_path, colour="auto").data, load_images(tmp_path).data)
+    deep = load_images(tmp_path, size=None, colour=True).data[-1]
+    np.testing.assert_allclose(deep, np.dstack([RAMP] * 3), atol=0.003)
+
+
+def test_one_colourful_class_is_enough(tmp_path):
+    stack = np.repeat(np.random.default_rng(0).integers(0, 256, (40, 6, 6, 1), np.uint8), 3, axis=3)
+    stack[-3:, ..., 0] = 255
+    np.savez(
+        tmp_path / "set.npz",
+        x_train=stack[:20],
+        y_train=[0] * 20,
+        x_test=stack[20:],
+        y_test=[0] * 17 + [1] * 3,
+    )
+    np.testing.assert_allclose(load_images(tmp_path / "set.npz", colour="auto").data, stack / 255, atol=1e-6)
+    assert load_images(tmp_path / "set.npz").data.shape == (40, 6, 6)

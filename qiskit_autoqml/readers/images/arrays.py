@@ -1,18 +1,21 @@
 """Images stored as NumPy arrays, in MedMNIST's layout or a similar one."""
 
 import math
-import re
 import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 
+from qiskit_autoqml.features.colour import is_image_stack, with_colour
 from qiskit_autoqml.features.resize import resize_images
-from qiskit_autoqml.readers.images.folders import SPLITS, Listing
-from qiskit_autoqml.readers.images.pixels import Shape, check_extent, luminance, stretch, write_unit_range
+from qiskit_autoqml.readers.images.colour_check import Colour, choose_colour
+from qiskit_autoqml.readers.images.listing import Listing
+from qiskit_autoqml.readers.images.names import split_of, words
+from qiskit_autoqml.readers.images.pixels import Shape, check_extent, stretch, write_unit_range
 from qiskit_autoqml.readers.notes import listed
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import row_blocks
 
 _ROLES = {
@@ -22,18 +25,19 @@ _ROLES = {
 _BLOCK_PIXELS = 2**22
 
 
-def allocate_images(count: int, shape: Shape) -> np.ndarray:
+def allocate_images(count: int, shape: Shape, colour: bool) -> np.ndarray:
     """An empty float32 stack, or a ``MemoryError`` if it cannot fit."""
+    stack_shape = (count, *shape, 3) if colour else (count, *shape)
     require_memory(
-        4.0 * count * math.prod(shape),
+        4.0 * math.prod(stack_shape),
         f"Loading {count:,} images of {shape[1]} x {shape[0]} pixels",
-        "Ask for a smaller size, such as size=64.",
+        Message("Ask for a smaller size, such as ", Setting("size", 64), "."),
     )
-    return np.empty((count, *shape), dtype=np.float32)
+    return np.empty(stack_shape, dtype=np.float32)
 
 
 def read_archive(
-    path: Path, shape: Shape | None, longest_side: int | None, labelled: bool
+    path: Path, shape: Shape | None, longest_side: int | None, colour: Colour | None, labelled: bool
 ) -> tuple[np.ndarray, Listing]:
     """The images in an ``.npz`` file, at ``shape`` or else their own size up to ``longest_side``."""
     arrays, unused = _read_arrays(path)
@@ -50,14 +54,6 @@ def read_archive(
         height, width = stacks[0].shape[1:3]
         shape = (min(height, longest_side or height), min(width, longest_side or width))
     counts = [len(stack) for stack in stacks]
-    data = allocate_images(sum(counts), shape)
-    white = _white_level(stacks)
-    for stack, out in zip(stacks, np.split(data, np.cumsum(counts)[:-1]), strict=True):
-        for block in row_blocks(len(stack), max(1, _BLOCK_PIXELS // math.prod(stack.shape[1:]))):
-            grey = luminance(stack[block]) if stack.ndim == 4 else stack[block]
-            grey = grey / np.float32(white) if white else np.stack([stretch(image) for image in grey])
-            write_unit_range(grey if grey.shape[1:] == shape else resize_images(grey, shape), out[block])
-
     names = [f"{path}:{s}[{row}]" for s, count in zip(splits, counts, strict=True) for row in range(count)]
     listing = Listing([Path(name) for name in names])
     if unused:
@@ -67,6 +63,23 @@ def read_archive(
         listing.target = np.concatenate(labels)
     if "" not in splits:
         listing.split = np.repeat(splits, counts)
+
+    white = _white_level(stacks)
+
+    def in_unit_range(images: np.ndarray) -> np.ndarray:
+        return images / np.float32(white) if white else np.stack([stretch(image) for image in images])
+
+    def colours(row: int) -> np.ndarray | None:
+        part = np.searchsorted(ends, row, side="right")
+        return in_unit_range(stacks[part][[row - ends[part]]]) if stacks[part].ndim == 4 else None
+
+    ends = np.cumsum(counts)
+    in_colour = choose_colour(colour, colours, ends[-1], listing.target, listing.notes)
+    data = allocate_images(ends[-1], shape, in_colour)
+    for stack, out in zip(stacks, np.split(data, ends[:-1]), strict=True):
+        for block in row_blocks(len(stack), max(1, _BLOCK_PIXELS // math.prod(stack.shape[1:]))):
+            images = in_unit_range(with_colour(stack[block], in_colour))
+            write_unit_range(resize_images(images, shape), out[block])
     return data, listing
 
 
@@ -79,10 +92,9 @@ def _read_arrays(path: Path) -> tuple[dict[tuple[str, str], np.ndarray], list[st
         require_memory(unpacked, f"Unpacking {path}", "Save fewer or smaller images in it.")
         with np.load(path, allow_pickle=False) as archive:
             for name in archive.files:
-                words = re.split("[_ -]", name.lower())
-                role = next((_ROLES[word] for word in words if word in _ROLES), None)
-                split = next((SPLITS[word] for word in words if word in SPLITS), "")
-                if role is None or len(words) != 1 + bool(split) or (split, role) in arrays:
+                role = next((_ROLES[word] for word in words(name) if word in _ROLES), None)
+                split = split_of(name) or ""
+                if role is None or len(words(name)) != 1 + bool(split) or (split, role) in arrays:
                     unused.append(name)
                 else:
                     arrays[split, role] = archive[name]
@@ -99,12 +111,7 @@ def _checked_stack(path: Path, stack: np.ndarray) -> np.ndarray:
         stack = np.moveaxis(stack, 1, 3)
     if stack.ndim == 4 and stack.shape[3] == 1:
         stack = stack[..., 0]
-    if (
-        stack.ndim < 3
-        or stack.shape[3:] not in ((), (3,))
-        or stack.dtype.kind not in "buif"
-        or not stack.size
-    ):
+    if not is_image_stack(stack.shape) or stack.dtype.kind not in "buif" or not stack.size:
         raise ValueError(
             f"{path} holds a {stack.dtype} array of shape {stack.shape}. Images must be numbers of shape "
             "(n, height, width) or (n, height, width, 3); save the slices of a volume as separate images."

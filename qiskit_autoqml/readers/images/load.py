@@ -1,4 +1,4 @@
-"""`load_images`: folders, lists and arrays of images as one stack of grey levels."""
+"""`load_images`: folders, lists and arrays of images as one stack."""
 
 import os
 from collections.abc import Sequence
@@ -9,42 +9,42 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import Bunch
 
+from qiskit_autoqml.features.colour import with_colour
 from qiskit_autoqml.features.duplicates import duplicate_groups
 from qiskit_autoqml.readers.images.arrays import allocate_images, read_archive
-from qiskit_autoqml.readers.images.folders import Listing, files_under, label_by_folder
+from qiskit_autoqml.readers.images.colour_check import Colour, choose_colour
+from qiskit_autoqml.readers.images.folders import label_by_folder
+from qiskit_autoqml.readers.images.listing import Listing, list_paths
 from qiskit_autoqml.readers.images.lists import list_images
-from qiskit_autoqml.readers.images.pixels import (
-    MAX_PIXELS,
-    NotAnImageError,
-    Shape,
-    has_image_suffix,
-    read_pixels,
-    write_unit_range,
-)
+from qiskit_autoqml.readers.images.pixels import MAX_PIXELS, Shape, read_pixels, write_unit_range
 from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables.files import TABLE_SUFFIXES
 from qiskit_autoqml.readers.tables.layout import read_table
 from qiskit_autoqml.support.files import PathLike
+from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import map_threads, thread_count
 
 DEFAULT_SIDE = 250
 # Each thread holds one decoded image, so this also bounds the memory.
 _MAX_THREADS = 8
+_THUMBNAIL = (64, 64)
 
-Size = int | tuple[int, int] | Literal["auto"] | None
+Size = int | tuple[int, ...] | Literal["auto"] | None
 
 
 def load_images(
     path: PathLike | Sequence[PathLike],
     *,
     size: Size = "auto",
+    colour: Colour | None = None,
     labelled: bool = True,
     target: str | int | None = None,
     groups: str | int | None = None,
+    class_folder: str | None = None,
     skip_unreadable: bool = False,
     n_jobs: int | None = None,
 ) -> Bunch:
-    """Read images as grey levels, with their labels.
+    """Read images, with their labels.
 
     Parameters
     ----------
@@ -53,11 +53,16 @@ def load_images(
         file names and labels; an ``.npz`` file; or, without labels, a folder, a file or a list of either.
     size : int, (height, width), "auto" or None
         ``"auto"`` is 250 x 250, except that smaller arrays in an ``.npz`` file keep their size.
-        ``None`` resizes nothing, and needs all images to have one size.
+        ``None`` resizes nothing, and needs all images to have one size. A colour model's ``image_size_``,
+        (height, width, 3), also asks for colour.
+    colour : bool or "auto", optional
+        ``"auto"`` keeps colour if the images have it. The default reads grey, and notes if colour is lost.
     labelled : bool
         ``False`` reads for prediction: every image at any depth, with no labels and no duplicate check.
     target, groups : str or int, optional
         In a table of file names, the columns with the label and the group (a patient, say).
+    class_folder : str, optional
+        The name of one folder that is a class, for folders whose layout leaves that in doubt.
     skip_unreadable : bool
         Name damaged and multi-frame images in ``notes`` and go on, instead of raising.
     n_jobs : int, optional
@@ -66,37 +71,27 @@ def load_images(
     Returns
     -------
     Bunch
-        ``data``: float32 of shape (n, height, width) in [0, 1]. ``filenames``: shape (n,). ``target``,
-        ``split`` (``"train"``, ``"val"`` or ``"test"``) and ``groups``: shape (n,), or ``None``.
-        ``notes``: sentences on what was skipped and on duplicates.
+        ``data``: float32 in [0, 1], of shape (n, height, width) or in colour (n, height, width, 3).
+        ``filenames``: shape (n,). ``target``, ``split`` (``"train"``, ``"val"`` or ``"test"``) and
+        ``groups``: shape (n,), or ``None``. ``notes``: sentences on what was skipped and on duplicates.
 
     Raises
     ------
     ValueError
-        If there is no image, or some cannot be read. The message names them.
+        If there is no image, some cannot be read, or the classes are in doubt. The message names them.
     MemoryError
         If the result cannot fit.
     """
-    shape = _shape(size)
-    source = Path(path) if isinstance(path, str | os.PathLike) else None
-    suffix = source.suffix.lower() if source is not None and source.is_file() else ""
-    if labelled and suffix not in TABLE_SUFFIXES and (target is not None or groups is not None):
-        raise ValueError(f"target and groups name columns in a table of file names, which {path} is not.")
-    if source is not None and suffix == ".npz":
-        automatic = isinstance(size, str)
-        data, listing = read_archive(
-            source, None if automatic else shape, DEFAULT_SIDE if automatic else None, labelled
-        )
+    shape, colour = size_as_shape(size, colour)
+    if labelled and _suffix(path) not in TABLE_SUFFIXES and (target is not None or groups is not None):
+        rest = f" name columns in a table of file names, which {path} is not."
+        raise ValueError(Message(Setting("target"), " and ", Setting("groups"), rest))
+    if is_archive(path):
+        own_size = (None, DEFAULT_SIDE) if isinstance(size, str) else (shape, None)
+        data, listing = read_archive(Path(path), *own_size, colour, labelled)  # type: ignore[arg-type]
     else:
-        if source is not None and suffix in TABLE_SUFFIXES:
-            listing = list_images(read_table(source), target, groups, labelled)
-        else:
-            listing = _list_paths([source] if source else [Path(item) for item in path])  # type: ignore[union-attr]
-        data = _read_files(listing, shape, skip_unreadable, min(thread_count(n_jobs), _MAX_THREADS))
-        if labelled and source is not None and source.is_dir():
-            notes = listing.notes
-            kept, listing = label_by_folder(source, listing.paths)
-            data, listing.notes = _compact(data, kept), notes + listing.notes
+        listing = list_source(path, labelled, target, groups, class_folder)
+        data = read_files(listing, shape, colour, skip_unreadable, n_jobs)
     filenames = np.array([str(file) for file in listing.paths])
     if labelled:
         listing.notes += _duplicate_notes(data, filenames, listing)
@@ -110,41 +105,61 @@ def load_images(
     )
 
 
-def _shape(size: Any) -> Shape | None:
+def size_as_shape(size: Any, colour: Any) -> tuple[Shape | None, Any]:
+    """The height and width that ``size`` asks for, and ``colour`` as ``size`` may imply it."""
+    if colour not in (None, True, False, "auto"):
+        raise ValueError(Message(Setting("colour"), f" must be True, False or 'auto', got {colour!r}."))
     if size is None:
-        return None
+        return None, colour
     if isinstance(size, str) and size == "auto":
-        return DEFAULT_SIDE, DEFAULT_SIDE
-    sides: Any = size if isinstance(size, tuple | list | np.ndarray) else (size, size)
+        return (DEFAULT_SIDE, DEFAULT_SIDE), colour
+    sides: Any = tuple(size) if isinstance(size, tuple | list | np.ndarray) else (size, size)
+    if sides[2:] == (3,):
+        sides, colour = sides[:2], True
     if len(sides) != 2 or not all(isinstance(side, Integral) and int(side) > 0 for side in sides):
-        raise ValueError(f"size must be a positive integer, (height, width), 'auto' or None, got {size!r}.")
+        rest = f" must be a positive integer, (height, width), 'auto' or None, got {size!r}."
+        raise ValueError(Message(Setting("size"), rest))
     if int(sides[0]) * int(sides[1]) > MAX_PIXELS:
-        raise ValueError(f"size={size!r} is over the limit of {MAX_PIXELS:,} pixels. Ask for a smaller one.")
-    return int(sides[0]), int(sides[1])
+        rest = f" is over the limit of {MAX_PIXELS:,} pixels. Ask for a smaller one."
+        raise ValueError(Message(Setting("size", size), rest))
+    return (int(sides[0]), int(sides[1])), colour
 
 
-def _list_paths(sources: list[Path]) -> Listing:
-    paths = []
-    for source in sources:
-        if not source.exists():
-            raise FileNotFoundError(f"There is no file or folder {source}.")
-        paths += files_under(source) if source.is_dir() else [source]
-    if not paths:
-        raise ValueError(f"Found no images in {listed(sources) or 'an empty list'}.")
-    return Listing(paths, named=not any(source.is_dir() for source in sources))
+def _suffix(path: Any) -> str:
+    return Path(path).suffix.lower() if isinstance(path, str | os.PathLike) and Path(path).is_file() else ""
 
 
-def _read_files(listing: Listing, shape: Shape | None, skip_unreadable: bool, threads: int) -> np.ndarray:
-    """Read the listed files, and narrow ``listing`` to those that are images."""
+def is_archive(path: Any) -> bool:
+    return _suffix(path) == ".npz"
+
+
+def list_source(
+    path: Any, labelled: bool, target: Any = None, groups: Any = None, class_folder: str | None = None
+) -> Listing:
+    """The images that a table, a folder, a file or a list of folders and files stands for."""
+    if _suffix(path) in TABLE_SUFFIXES:
+        return list_images(read_table(Path(path)), target, groups, labelled)
+    if not isinstance(path, str | os.PathLike):
+        return list_paths([Path(item) for item in path])
+    found = list_paths([Path(path)])
+    return label_by_folder(Path(path), found, class_folder) if labelled and Path(path).is_dir() else found
+
+
+def read_files(
+    listing: Listing, shape: Shape | None, colour: Colour | None, skip_unreadable: bool, n_jobs: int | None
+) -> np.ndarray:
+    """Read the listed files, and narrow ``listing`` to those that could be read."""
     paths = listing.paths
-    data = allocate_images(len(paths), shape or _first_shape(paths))
+    in_colour = choose_colour(
+        colour, lambda k: _thumbnail(paths[k]), len(paths), listing.target, listing.notes
+    )
+    data = allocate_images(len(paths), shape or _first_shape(paths), in_colour)
 
-    def read(index: int) -> Exception | None:
+    def read(index: int) -> str | None:
         try:
-            pixels = read_pixels(paths[index], shape)
+            pixels = read_pixels(paths[index], shape, in_colour)
         except (ValueError, OSError) as error:
-            # A copy, because the traceback would keep the decoded image alive.
-            return (NotAnImageError if isinstance(error, NotAnImageError) else ValueError)(str(error))
+            return f"{paths[index]}: {error}"
         if pixels.shape != data.shape[1:]:
             raise ValueError(
                 f"{paths[index]} is {pixels.shape[1]} x {pixels.shape[0]} pixels, and the first image is "
@@ -153,29 +168,27 @@ def _read_files(listing: Listing, shape: Shape | None, skip_unreadable: bool, th
         write_unit_range(pixels, data[index])
         return None
 
-    errors = map_threads(read, range(len(paths)), threads)
-    kept, clutter, problems = [], [], []
-    for index, (path, error) in enumerate(zip(paths, errors, strict=True)):
-        if error is None:
-            kept.append(index)
-        elif isinstance(error, NotAnImageError) and not listing.named and not has_image_suffix(path.name):
-            clutter.append(path)
-        else:
-            problems.append(f"{path}: {error}")
+    outcomes = map_threads(read, range(len(paths)), min(thread_count(n_jobs), _MAX_THREADS))
+    kept = [index for index, problem in enumerate(outcomes) if problem is None]
+    problems = [problem for problem in outcomes if problem is not None]
     if problems and not (skip_unreadable and kept):
         details = listed(problems, 20, "\n  ")
-        remedy = "\nRepair or remove them, or pass skip_unreadable=True." if kept else ""
-        raise ValueError(f"Cannot read {counted(len(problems), 'image')}:\n  {details}{remedy}")
-    if not kept:
-        raise ValueError(f"Found no images, only other files: {listed(clutter)}.")
+        remedy: Any = (
+            ("\nRepair or remove them, or pass ", Setting("skip_unreadable", True), ".") if kept else ()
+        )
+        raise ValueError(Message(f"Cannot read {counted(len(problems), 'image')}:\n  {details}", *remedy))
     listing.notes += [f"Skipped {problem}." for problem in problems]
-    if clutter:
-        listing.notes.append(f"Skipped {counted(len(clutter), 'file')} with no image: {listed(clutter)}.")
-    listing.paths = [paths[index] for index in kept]
-    for name in ("target", "split", "groups"):
-        if (values := getattr(listing, name)) is not None:
-            setattr(listing, name, values[kept])
+    listing.keep(kept)
     return _compact(data, kept)
+
+
+def _thumbnail(path: Path) -> np.ndarray | None:
+    try:
+        pixels = read_pixels(path, _THUMBNAIL, colour=True)
+    except (ValueError, OSError):
+        # The full pass reports it.
+        return None
+    return pixels / 255 if pixels.dtype == np.uint8 else pixels
 
 
 def _first_shape(paths: list[Path]) -> Shape:
@@ -199,7 +212,7 @@ def _compact(data: np.ndarray, kept: list[int]) -> np.ndarray:
 
 def _duplicate_notes(data: np.ndarray, filenames: np.ndarray, listing: Listing) -> list[str]:
     copies: dict[int, list[int]] = {}
-    for index, group in enumerate(duplicate_groups(data).tolist()):
+    for index, group in enumerate(duplicate_groups(with_colour(data, False)).tolist()):
         copies.setdefault(group, []).append(index)
     sets = [members for members in copies.values() if len(members) > 1]
     if not sets:

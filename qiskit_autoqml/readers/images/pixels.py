@@ -1,4 +1,4 @@
-"""One image file as grey levels in [0, 1], from that file alone."""
+"""One image file as grey levels or colours in [0, 1], from that file alone."""
 
 import re
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from qiskit_autoqml.features.colour import luminance, with_colour
 from qiskit_autoqml.support.extras import import_extra
 
 MAX_PIXELS = 80_000_000
@@ -20,7 +21,7 @@ IMAGE_SUFFIXES = (
     # These cannot be read, but must not pass for clutter.
     *(".heic", ".heif", ".avif", ".nii", ".nii.gz"),
 )
-_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+_DICOM_DISPLAY_GROUPS = ("PixelValueTransformationSequence", "FrameVOILUTSequence")
 # EXIF orientation -> (transpose, then the step through rows, then through columns).
 _UPRIGHT = {
     2: (False, 1, -1),
@@ -35,13 +36,24 @@ _UPRIGHT = {
 Shape = tuple[int, int]
 
 
-class NotAnImageError(ValueError):
-    """The content is in none of the formats that are read."""
-
-
 def has_image_suffix(name: str) -> bool:
     """Whether a file's name says that it is an image."""
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def holds_image(path: Path) -> bool:
+    """Whether a file's name or first bytes say that it is an image, and not clutter."""
+    if has_image_suffix(path.name):
+        return True
+    try:
+        if not is_dicom(path):
+            Image.open(path, formats=_FORMATS).close()
+    except UnidentifiedImageError:
+        return False
+    except Exception:
+        # It starts as an image does or cannot be opened, and reading it will say so.
+        return True
+    return True
 
 
 def is_dicom(path: Path) -> bool:
@@ -54,8 +66,10 @@ def _has_dicom_mark(file: BinaryIO) -> bool:
     return file.read(132)[128:] == b"DICM"
 
 
-def read_pixels(path: Path, shape: Shape | None) -> np.ndarray:
-    """The upright grey image in ``path``, resized to ``shape`` unless that is ``None``.
+def read_pixels(path: Path, shape: Shape | None, colour: bool = False) -> np.ndarray:
+    """The upright image in ``path``, resized to ``shape`` unless that is ``None``.
+
+    Its shape is (h, w), or with ``colour`` (h, w, 3).
 
     The result is uint8 (0 to 255) or float32 (0 to 1); `write_unit_range` evens that out.
     """
@@ -63,13 +77,13 @@ def read_pixels(path: Path, shape: Shape | None) -> np.ndarray:
         try:
             # DICOM goes first, because its preamble may be a TIFF header.
             if _has_dicom_mark(file):
-                return _read_dicom(file, shape)
+                return _read_dicom(file, shape, colour)
             try:
-                return _read_picture(Image.open(file, formats=_FORMATS), shape)
+                return _read_picture(Image.open(file, formats=_FORMATS), shape, colour)
             except UnidentifiedImageError:
                 if path.suffix.lower() in _DICOM_SUFFIXES:
-                    return _read_dicom(file, shape)
-                raise NotAnImageError(
+                    return _read_dicom(file, shape, colour)
+                raise ValueError(
                     "damaged, or not a PNG, JPEG, TIFF, PGM, BMP, GIF, WebP or DICOM image"
                 ) from None
         except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -99,12 +113,6 @@ def stretch(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(levels, copy=False, nan=0.0, posinf=1.0, neginf=0.0).astype(np.float32, copy=False)
 
 
-def luminance(colours: np.ndarray) -> np.ndarray:
-    """Grey from a last axis of red, green and blue, with Pillow's weights."""
-    red, green, blue = (colours[..., channel] * weight for channel, weight in enumerate(_LUMA))
-    return red + green + blue
-
-
 def check_extent(height: int, width: int, frames: int = 1) -> None:
     """Refuse, before decoding, what is too large or is more than one image."""
     if height * width > MAX_PIXELS:
@@ -113,13 +121,16 @@ def check_extent(height: int, width: int, frames: int = 1) -> None:
         raise ValueError(f"holds {frames} frames; save the ones you want as separate files")
 
 
-def _resized(image: Image.Image, shape: Shape | None, box: Any = None) -> np.ndarray:
-    if shape is not None:
-        image = image.resize(shape[::-1], Image.Resampling.BILINEAR, box)
-    return np.asarray(image)
+def _resized(levels: np.ndarray, shape: Shape | None) -> np.ndarray:
+    """Pillow resizes floats one channel at a time."""
+    if shape is None:
+        return levels
+    if levels.ndim == 3:
+        return np.dstack([_resized(plane, shape) for plane in np.moveaxis(levels, 2, 0)])
+    return np.asarray(Image.fromarray(levels).resize(shape[::-1], Image.Resampling.BILINEAR))
 
 
-def _read_picture(image: Any, shape: Shape | None) -> np.ndarray:
+def _read_picture(image: Any, shape: Shape | None, colour: bool) -> np.ndarray:
     # A camera's JPEG (MPO) carries previews and depth maps as further frames.
     check_extent(image.height, image.width, 1 if image.format == "MPO" else getattr(image, "n_frames", 1))
     deep = image.mode in ("I", "F") or image.mode.startswith("I;16")
@@ -132,34 +143,47 @@ def _read_picture(image: Any, shape: Shape | None) -> np.ndarray:
     )
     if transpose and shape is not None:
         shape = shape[::-1]
-    # For JPEG, this decodes the luminance only, at down to an eighth of the resolution.
-    draft = image.draft("L", shape and shape[::-1])
+    mode = "RGB" if colour and image.mode != "L" else "L"
+    # For JPEG, this decodes at down to an eighth of the resolution, and for grey the luminance only.
+    draft = image.draft(mode, shape and shape[::-1])
     if deep:
         levels = stretch(np.asarray(image))
         # Pillow inverts white-is-zero TIFFs only up to 8 bits.
         inverted = image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0
-        grey = Image.fromarray(1 - levels if inverted else levels)
+        pixels = _resized(1 - levels if inverted else levels, shape)
     elif deep_colour:
-        grey = Image.fromarray(stretch(np.asarray(_grey(image))))
+        pixels = _resized(stretch(np.asarray(_converted(image, mode))), shape)
     else:
-        grey = _grey(image)
-    pixels = _resized(grey, shape, draft[1] if draft else None)
-    return (pixels.T if transpose else pixels)[::row_step, ::column_step]
+        image = _converted(image, mode)
+        if shape is not None:
+            image = image.resize(shape[::-1], Image.Resampling.BILINEAR, draft[1] if draft else None)
+        pixels = np.asarray(image)
+    upright = (pixels.swapaxes(0, 1) if transpose else pixels)[::row_step, ::column_step]
+    return with_colour(upright[None], colour)[0]
 
 
-def _grey(image: Image.Image) -> Image.Image:
+def _converted(image: Image.Image, mode: str) -> Image.Image:
     if image.has_transparency_data:
         # On white, as viewers show it: the colours stored under transparent pixels are arbitrary.
         colours = image.convert("RGBA")
-        page = Image.new("L", image.size, 255)
-        page.paste(colours.convert("L"), mask=colours.getchannel("A"))
+        page = Image.new(mode, image.size, "white")
+        page.paste(colours.convert(mode), mask=colours.getchannel("A"))
         return page
-    if image.mode == "LAB":
+    if image.mode == "LAB" and mode == "L":
         return image.getchannel("L")
-    return image if image.mode == "L" else image.convert("L")
+    return image if image.mode == mode else image.convert(mode)
 
 
-def _read_dicom(file: BinaryIO, shape: Shape | None) -> np.ndarray:
+def _lift_functional_groups(scan: Any) -> None:
+    """Enhanced DICOM keeps its rescaling and window in functional groups, where pydicom does not look."""
+    for name in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for groups in scan.get(name, [])[:1]:
+            for group in _DICOM_DISPLAY_GROUPS:
+                for settings in groups.get(group, [])[:1]:
+                    scan.update(settings)
+
+
+def _read_dicom(file: BinaryIO, shape: Shape | None, colour: bool) -> np.ndarray:
     pydicom = import_extra("pydicom", "dicom")
     file.seek(0)
     scan = pydicom.dcmread(file, force=True, defer_size="1 MB")
@@ -172,14 +196,16 @@ def _read_dicom(file: BinaryIO, shape: Shape | None) -> np.ndarray:
     if scan.PhotometricInterpretation == "PALETTE COLOR":
         values = pydicom.pixels.apply_color_lut(values, scan)
     elif values.ndim == 2:
+        _lift_functional_groups(scan)
         values = pydicom.pixels.apply_modality_lut(values, scan)
         if "VOILUTSequence" in scan:
             # The table is indexed by whole numbers, and rescaling gives floats.
             values = pydicom.pixels.apply_voi(np.rint(values).astype(np.int64), scan)
         elif scan.get("WindowWidth"):
             values = pydicom.pixels.apply_windowing(values, scan)
-    grey = luminance(values) if values.ndim == 3 else values
-    levels = grey / np.float32(255) if values.dtype == np.uint8 and scan.BitsStored == 8 else stretch(grey)
+    is_8_bit = values.dtype == np.uint8 and scan.BitsStored == 8
+    values = luminance(values) if values.ndim == 3 and not colour else values
+    levels = values / np.float32(255) if is_8_bit else stretch(values)
     if scan.PhotometricInterpretation == "MONOCHROME1":
         levels = 1 - levels
-    return _resized(Image.fromarray(levels), shape)
+    return with_colour(_resized(levels, shape)[None], colour)[0]
