@@ -52,7 +52,12 @@ def _search_default(model: Any, data: TrainingData, run: SearchRun) -> tuple[Fea
     settings.check_memory(most, 8, classes, "Lower num_qubits, or leave it unset.")
     edges = settings.allowed_edges(model.coupling_map, most)
     features, pool = FeatureExtractor.fit(
-        data.X, data.y, reducer=model.reducer, seed=int(rng.integers(2**31)), device=model.device
+        data.X,
+        data.y,
+        groups=data.links,
+        reducer=model.reducer,
+        seed=int(rng.integers(2**31)),
+        device=model.device,
     )
     problem = DefaultSearch(
         features,

@@ -57,11 +57,8 @@ def search_front(
         if trains.all() or len(np.unique(data.y[trains])) < len(np.unique(data.y)):
             raise ValueError("These groups leave no split with every class in training. Use finer groups.")
         run.attributes["validation_rows_"] = np.flatnonzero(~trains)
-        features, known = FeatureExtractor.fit(data.rows(trains), data.y[trains], **options)
-        pool = np.empty((len(trains), known.shape[1]))
-        pool[trains], pool[~trains] = known, features.transform(data.rows(~trains))
-    else:
-        features, pool = FeatureExtractor.fit(data.X, data.y, **options)
+        options["train"] = trains
+    features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.links, **options)
 
     kernel_kind = kernel_code(settings.kernel)
     source, entangler_weight = _gram_source(settings, kernel_kind, seed)

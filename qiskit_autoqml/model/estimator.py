@@ -82,7 +82,7 @@ class EvolvedEstimator(BaseEstimator):
                 work.classes_ = data.classes
             run = SearchRun(self, work.progress_, self.max_time and started + self.max_time)
             work.features_, front, on_device = self._search(data, run)
-            vars(work).update(run.attributes, notes_=run.notes)
+            vars(work).update(run.attributes, notes_=work.features_.notes + run.notes)
             work._use(front, on_device)
         self.__dict__ = work.__dict__
         return self

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from qiskit_autoqml.features import pca
 from qiskit_autoqml.features.extractor import FeatureExtractor
@@ -25,8 +25,8 @@ def test_components_match_scikit_learn_on_every_path(shape, monkeypatch):
 
 def test_paper_features_are_whitened_components_of_scaled_pixels():
     images = np.random.default_rng(0).random((40, 9, 7))
-    extractor, pool = FeatureExtractor.fit(images[:30], None, paper=True)
-    assert pool.shape == (30, 29)
+    extractor, pool = FeatureExtractor.fit(images, np.zeros(40), paper=True, train=np.arange(40) < 30)
+    assert pool.shape == (40, 29)
     stock = make_pipeline(MinMaxScaler((-1, 1)), PCA(29, whiten=True)).fit(images[:30].reshape(30, -1))
     expected = stock.transform(images[30:].reshape(10, -1))
     np.testing.assert_allclose(np.abs(extractor.transform(images[30:])), np.abs(expected), atol=2e-3)
@@ -57,3 +57,54 @@ def test_tables_with_text_dates_and_gaps():
         encoder.transform(new.assign(age="old"))
     with pytest.raises(ValueError, match="'age' contains infinity"):
         encoder.transform(new.assign(age=np.inf))
+
+
+TABLE = np.random.default_rng(0).normal(size=(200, 3)) @ [[1, 1, 0], [0, 0.2, 0], [0, 0, 30]] + 5
+
+
+def test_clean_columns_are_standardised_and_raw_features_are_as_given():
+    X = np.c_[TABLE, np.arange(200) == 7, np.arange(200) % 5, np.maximum(TABLE[:, 0] - 6, 0)]
+    extractor, pool = FeatureExtractor.fit(X, None, raw=True)
+    np.testing.assert_allclose(pool[:, :6], StandardScaler().fit_transform(X).clip(-6, 6), atol=1e-12)
+    assert np.array_equal(pool[:, extractor.raw_features], X)
+    assert np.array_equal(extractor.transform(X), pool)
+    np.testing.assert_allclose(extractor.transform(X, np.array([1, 7, 13])), pool[:, [1, 7, 13]])
+    assert extractor.names()[5::7] == ["x5", "x0 (unscaled)"]
+    assert extractor.classical(pool).shape == X.shape
+
+
+@pytest.mark.parametrize(("value", "rows"), [(99999, 1), (-9999, 1), (999, 10), (-9999, 60), (1e30, 2)])
+def test_far_outliers_do_not_flatten_the_other_rows(value, rows):
+    X = TABLE.copy()
+    X[:rows, 0] = value
+    extractor, pool = FeatureExtractor.fit(X, None, raw=True)
+    assert pool[rows:, 0].std() > 1 / 3
+    assert np.corrcoef(pool[rows:, 0], X[rows:, 0])[0, 1] == pytest.approx(1)
+    assert np.sign(value) * pool[0, 0] > (np.sign(value) * pool[rows:, 0]).max()
+    assert np.array_equal(pool[rows:, extractor.raw_features], X[rows:])
+    assert np.abs(pool[:, extractor.raw_features[0]]).max() < 12
+
+
+@pytest.mark.parametrize("reducer", ["auto", "pca"])
+def test_a_row_outside_the_training_range_gets_the_features_of_the_edge(reducer):
+    extractor, pool = FeatureExtractor.fit(TABLE, None, reducer=reducer, raw=True)
+    far, scaled = 100 * (TABLE - 5), len(extractor.spreads)
+    features, edge = extractor.transform(far), extractor.transform(far.clip(TABLE.min(0), TABLE.max(0)))
+    assert np.array_equal(features[:, :scaled], edge[:, :scaled])
+    np.testing.assert_allclose(features, edge, atol=0.011 * np.ptp(TABLE[:, 2]))
+    assert (np.ptp(features[:, :scaled], axis=0) <= np.ptp(pool[:, :scaled], axis=0)).all()
+
+
+def test_features_for_a_users_own_map_are_never_clipped():
+    X = np.random.default_rng(0).normal(size=(30, 300))
+    extractor, _ = FeatureExtractor.fit(X, np.arange(30) % 2, as_given=True)
+    assert np.array_equal(extractor.transform(100 * X, extractor.raw_features), 100 * X)
+
+
+@pytest.mark.parametrize("reducer", ["auto", "pca"])
+def test_validation_rows_widen_the_range_but_teach_nothing(reducer):
+    train = np.abs(TABLE[:, 0] - 5) < 1
+    extractor, pool = FeatureExtractor.fit(TABLE, np.zeros(200), reducer=reducer, paper=True, train=train)
+    stock = make_pipeline(MinMaxScaler((-1, 1)), PCA(whiten=True) if reducer == "pca" else "passthrough")
+    np.testing.assert_allclose(np.abs(pool), np.abs(stock.fit(TABLE[train]).transform(TABLE)), atol=1e-9)
+    np.testing.assert_allclose(extractor.transform(TABLE), pool, atol=1e-12)

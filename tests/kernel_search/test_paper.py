@@ -92,7 +92,7 @@ def test_autoencoder_in_front():
     expected = MinMaxScaler((-1, 1)).fit(codes[:40][~held]).transform(codes)
     varies = np.ptp(codes[:40][~held], axis=0) > 0
     np.testing.assert_allclose(
-        model.features_.transform(IMAGES)[:, varies], expected[:, varies], atol=1e-3, rtol=1e-3
+        model.features_.transform(IMAGES[:40])[:, varies], expected[:40, varies], atol=1e-3, rtol=1e-3
     )
     assert model.score(IMAGES[:40][held], LABELS[:40][held]) == model.pareto_front_.search_score.max()
 

@@ -12,7 +12,6 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.simplify import kernel_code, without_dead_gates
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
-from qiskit_autoqml.features.extractor import _CLIP
 from qiskit_autoqml.model.adapters import fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
@@ -82,16 +81,8 @@ def _product_circuit(model: Any, front: Any) -> Circuit:
 def _inputs(model: Any, width: int) -> dict[str, Any]:
     """The way from raw rows to the features that the circuit reads."""
     features, read = model.encoding.features, model.encoding.inputs
-    is_column = read < features.num_columns
-    projection = np.zeros((len(read), len(features.centre)))
-    projection[is_column, read[is_column]] = features.scale[read[is_column]]
-    projection[~is_column] = features.axes[read[~is_column] - features.num_columns]
     values = {"width": width, "image_shape": features.image_shape, "labels": None}
-    values |= {
-        "centre": features.centre,
-        "projection": projection.T,
-        "limit": np.inf if features.paper else _CLIP,
-    }
+    values |= features.linear_form(read)
     if model.encoding.scaling is not None:
         values["scaling"] = model.encoding.scaling
     if features.table is not None:

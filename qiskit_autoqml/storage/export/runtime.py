@@ -119,7 +119,14 @@ def _features(rows: np.ndarray) -> np.ndarray:
         down, across = map(_resizer, rows.shape[1:], MODEL["image_shape"])
         rows = down @ rows.astype(np.float32) @ across.T
         rows = (_autoencoded(rows) if "levels" in MODEL else rows).reshape(len(rows), -1)
-    features = ((rows - MODEL["centre"]) @ MODEL["projection"]).clip(-MODEL["limit"], MODEL["limit"])
+    # Angles are periodic, so a row outside the training range is moved to its edge.
+    held = rows.astype(float).clip(*MODEL["bounds"])
+    for column, edges, moved in MODEL["knots"]:
+        held[:, column] = np.interp(held[:, column], edges, moved)
+    features = (held - MODEL["centre"]) @ MODEL["projection"]
+    for feature, column in MODEL["raw"]:
+        features[:, feature] = rows[:, column]
+    features = features.clip(*MODEL["limits"])
     if "scaling" not in MODEL:
         return features
     low, high, per_unit = MODEL["scaling"]
