@@ -8,7 +8,7 @@ from timing import arguments, header, row, timed
 
 from qiskit_autoqml import AutoQSVC, PretrainedEncoder
 from qiskit_autoqml.evaluation.baselines import tuned_svm
-from qiskit_autoqml.features.splits import hold_out, linked_rows
+from qiskit_autoqml.features.splits import hold_out, row_groups
 from qiskit_autoqml.support.threads import map_threads, thread_count
 
 SPLITS = 10
@@ -20,7 +20,7 @@ def trial(X, y, test, seed, **settings):
     model = AutoQSVC(random_state=seed, n_jobs=1, verbose=False, **settings).fit(X[~test], y[~test])
     features = model.features_.classical(model.features_.transform(X))
     codes = np.unique(y, return_inverse=True)[1]
-    known = (features[~test], codes[~test], codes[~test], linked_rows(X[~test]))
+    known = (features[~test], codes[~test], codes[~test], row_groups(X[~test]))
     svc = tuned_svm(*known, np.random.default_rng(seed))
     size = model.pareto_front_.loc[model.chosen_, ["qubits", "gates", "cx"]].tolist()
     return [model.score(X[test], y[test]), svc.score(features[test], codes[test]), *size]
@@ -32,12 +32,12 @@ def side_by_side(work, items):
 
 def over_splits(X, y, distinct=False, **settings):
     """Ten stratified 75/25 splits that keep copies together, or of one image from each set of copies."""
-    y, links = np.asarray(y), linked_rows(X)
+    y, groups = np.asarray(y), row_groups(X)
     if distinct:
-        first = np.unique(links, return_index=True)[1]
-        X, y, links = X[first], y[first], links[first]
+        first = np.unique(groups, return_index=True)[1]
+        X, y, groups = X[first], y[first], groups[first]
     codes = np.unique(y, return_inverse=True)[1]
-    tests = [hold_out(codes, links, np.random.default_rng(seed)) for seed in range(SPLITS)]
+    tests = [hold_out(codes, groups, np.random.default_rng(seed)) for seed in range(SPLITS)]
     return side_by_side(lambda seed: trial(X, y, tests[seed], seed, **settings), range(SPLITS))
 
 

@@ -7,7 +7,7 @@ from data_sets import paper_sets
 from timing import arguments, header, row
 
 from qiskit_autoqml import AutoQSVC, paper_mlp
-from qiskit_autoqml.features.splits import hold_out, linked_rows
+from qiskit_autoqml.features.splits import hold_out, row_groups
 
 SEEDS = range(5)
 # For each set: the search's probabilities, the MLP's learning rate, and the paper's three accuracies.
@@ -30,7 +30,7 @@ def main(folder):
         paper_sets(folder).items(), PUBLISHED, strict=True
     ):
         X, y = load()
-        codes, first = np.unique(y, return_inverse=True)[1], np.unique(linked_rows(X), return_index=True)[1]
+        codes, first = np.unique(y, return_inverse=True)[1], np.unique(row_groups(X), return_index=True)[1]
         tests = [hold_out(codes[first], first, np.random.default_rng(seed)) for seed in SEEDS]
 
         def unseen(make, X=X[first], y=y[first], tests=tests):

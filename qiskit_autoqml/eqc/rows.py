@@ -14,7 +14,7 @@ def merged_rows(data: TrainingData) -> TrainingData:
     """
     if data.X.ndim == 3:
         return data
-    keys = [data.links, data.y]
+    keys = [data.groups, data.y]
     if isinstance(data.X, pd.DataFrame):
         # The hash tells apart rows that differ only in text that the encoder ignores.
         keys.append(pd.util.hash_pandas_object(data.X, index=False).to_numpy())
@@ -27,5 +27,5 @@ def merged_rows(data: TrainingData) -> TrainingData:
         differs |= key[order[1:]] != key[order[:-1]]
     starts = np.flatnonzero(np.r_[True, differs])
     first, weights = order[starts], np.add.reduceat(data.weights[order], starts)
-    links = pd.factorize(data.links[first])[0]
-    return TrainingData(data.rows(first), data.y[first], data.classes, weights, links, data.strata[first])
+    groups = pd.factorize(data.groups[first])[0]
+    return TrainingData(data.rows(first), data.y[first], data.classes, weights, groups, data.strata[first])

@@ -41,9 +41,9 @@ def _search_default(model: Any, data: TrainingData, run: SearchRun) -> tuple[Fea
     setup, course = run.seeds().spawn(2)
     classes, rng = len(data.classes), np.random.default_rng(setup)
     try:
-        check_splittable(data.y, data.classes, data.links)
+        check_splittable(data.y, data.classes, data.groups)
     except ValueError as error:
-        if not hold_out(data.y, data.links, rng).any():
+        if not hold_out(data.y, data.groups, rng).any():
             raise
         run.notes.append(f"The validation loss leaves out at least one class. {error}")
     least = (classes - 1).bit_length()
@@ -54,7 +54,7 @@ def _search_default(model: Any, data: TrainingData, run: SearchRun) -> tuple[Fea
     features, pool = FeatureExtractor.fit(
         data.X,
         data.y,
-        groups=data.links,
+        groups=data.groups,
         reducer=model.reducer,
         seed=int(rng.integers(2**31)),
         device=model.device,
@@ -64,7 +64,7 @@ def _search_default(model: Any, data: TrainingData, run: SearchRun) -> tuple[Fea
         pool,
         data.y,
         data.weights,
-        data.links,
+        data.groups,
         edges=edges,
         widths=range(least, most + 1),
         sharpness=int(model.sharpness or _SHARPNESS),

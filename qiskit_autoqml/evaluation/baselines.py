@@ -29,7 +29,7 @@ def tuned_svm(
     X: np.ndarray,
     y: np.ndarray,
     strata: np.ndarray,
-    links: np.ndarray,
+    groups: np.ndarray,
     rng: np.random.Generator,
     *,
     classify: bool = True,
@@ -37,7 +37,7 @@ def tuned_svm(
     class_weight: Any = None,
     threads: int = 1,
 ) -> Any:
-    """A fitted RBF SVM whose C and gamma won a five-fold grid search that keeps linked rows together."""
+    """A fitted RBF SVM whose C and gamma won a five-fold grid search that keeps groups together."""
     unit = 1.0 if classify else y.std() or 1.0
     penalties, gammas = unit * np.array(PENALTIES), np.array(WIDTHS) / (X.var(axis=0).sum() or 1.0)
 
@@ -50,7 +50,7 @@ def tuned_svm(
         return model
 
     rows = stratified_subset(strata, _MOST_TUNING_ROWS, rng)
-    folds, truth = assign_folds(strata[rows], links[rows], rng)[0], y[rows]
+    folds, truth = assign_folds(strata[rows], groups[rows], rng)[0], y[rows]
     distances, scorer = euclidean_distances(X[rows], squared=True), check_scoring(svm(), scoring)
 
     def scores(job: tuple[float, int]) -> list[float]:
@@ -97,7 +97,7 @@ def fit_baselines(
     X: np.ndarray,
     y: np.ndarray,
     strata: np.ndarray,
-    links: np.ndarray,
+    groups: np.ndarray,
     seed: int,
     *,
     classify: bool,
@@ -107,7 +107,7 @@ def fit_baselines(
 ) -> dict[str, Any]:
     """The tuned SVM, the paper's network and a constant prediction, by name."""
     options = {"classify": classify, "scoring": scoring, "class_weight": class_weight}
-    svm = tuned_svm(X, y, strata, links, np.random.default_rng(seed), threads=threads, **options)
+    svm = tuned_svm(X, y, strata, groups, np.random.default_rng(seed), threads=threads, **options)
     # Past a few thousand rows, small batches only add time.
     network = _small_network(
         SmallClassifier if classify else SmallRegressor, 0.01, seed, max(32, len(y) // 64)

@@ -20,7 +20,7 @@ from qiskit_autoqml.evaluation.outer_folds import (
 from qiskit_autoqml.evaluation.score_tables import score_tables, verdict
 from qiskit_autoqml.evolution.workers import Workers
 from qiskit_autoqml.features.splits import (
-    linked_rows,
+    row_groups,
     target_strata,
 )
 from qiskit_autoqml.hardware.budget import Budget
@@ -162,8 +162,8 @@ def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
     X = X if has_gaps else checked_features(X)
     y, classes = checked_target(y, is_classifier(model), "evaluate")
     check_consistent_length(X, y)
-    links = linked_rows(pd.DataFrame(X) if has_gaps else X, groups)
-    return TrainingData(X, y, classes, np.ones(len(y)), links, target_strata(y) if classes is None else y)
+    groups = row_groups(pd.DataFrame(X) if has_gaps else X, groups)
+    return TrainingData(X, y, classes, np.ones(len(y)), groups, target_strata(y) if classes is None else y)
 
 
 def _run(work: OuterFolds, executor: Any) -> list[Any]:

@@ -31,17 +31,17 @@ def assign_outer_folds(
     data: TrainingData, splits: int, test: Any, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[str]]:
     """The ``folds`` of :class:`OuterFolds`, and notes on what was kept together or left out."""
-    independent = len(np.unique(data.links))
+    independent = len(np.unique(data.groups))
     notes = []
-    if independent < len(data.links):
+    if independent < len(data.groups):
         notes.append(
-            f"The {len(data.links)} rows count as {independent}: copies and groups were kept together."
+            f"The {len(data.groups)} rows count as {independent}: copies and groups were kept together."
         )
     if test is not None and np.ndim(test):
         test = np.asarray(test)
         if test.dtype != bool or test.shape != data.y.shape:
             raise ValueError(f"test must be a share, or {len(data.y)} booleans that mark the test rows.")
-        leaked = test & np.isin(data.links, data.links[~test])
+        leaked = test & np.isin(data.groups, data.groups[~test])
         if leaked.any():
             notes.append(
                 f"{leaked.sum()} test rows were not scored: a copy or group mate is in the training rows."
@@ -49,13 +49,13 @@ def assign_outer_folds(
         folds = np.where(leaked, -2, np.where(test, 0, -1))
     else:
         if data.classes is not None:
-            check_splittable(data.y, data.classes, data.links, least=3)
+            check_splittable(data.y, data.classes, data.groups, least=3)
         if test is None:
             check_scalar(splits, "splits", Integral, min_val=2, max_val=independent)
-            return assign_folds(data.strata, data.links, rng, splits)[0], notes
+            return assign_folds(data.strata, data.groups, rng, splits)[0], notes
         check_scalar(test, "test", float, min_val=0, max_val=1, include_boundaries="neither")
-        folds = np.where(hold_out(data.strata, data.links, rng, test), 0, -1)
-    if len(np.unique(data.links[folds == 0])) < 2 or not (folds == -1).any():
+        folds = np.where(hold_out(data.strata, data.groups, rng, test), 0, -1)
+    if len(np.unique(data.groups[folds == 0])) < 2 or not (folds == -1).any():
         raise ValueError(
             "The split leaves too few independent rows to train on or to test. Hold out another share."
         )
@@ -82,7 +82,7 @@ class OuterFolds:
         data, test, train = self.data, self.folds == fold, (self.folds != fold) & (self.folds != -2)
         X, y, model = data.rows(train), self.truth[train], seeded_clone(self.model, self.seed)
         final = last_step(model)
-        model.fit(X, y, **self._groups_argument(model, data.links[train]))
+        model.fit(X, y, **self._groups_argument(model, data.groups[train]))
 
         known, unseen = (checked_features(input_of_last_step(model, rows)) for rows in (X, data.rows(test)))
         features = (
@@ -91,20 +91,20 @@ class OuterFolds:
         known, unseen = (features.classical(features.transform(rows)) for rows in (known, unseen))
         options = {"scoring": self.scoring, "class_weight": getattr(final, "class_weight", None)}
         options["threads"] = thread_count(getattr(final, "n_jobs", None))
-        rows = (known, y, data.strata[train], data.links[train])
+        rows = (known, y, data.strata[train], data.groups[train])
         baselines = fit_baselines(*rows, self.seed, classify=data.classes is not None, **options)
         outputs = {type(final).__name__: self._outputs(model, data.rows(test))}
         return model, outputs | {
             name: self._outputs(baseline, unseen) for name, baseline in baselines.items()
         }
 
-    def _groups_argument(self, model: Any, links: np.ndarray) -> dict[str, np.ndarray]:
+    def _groups_argument(self, model: Any, groups: np.ndarray) -> dict[str, np.ndarray]:
         if not self.has_groups or not isinstance(last_step(model), EvolvedEstimator):
             return {}
         prefix = ""
         while isinstance(model, Pipeline):
             prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
-        return {f"{prefix}groups": links}
+        return {f"{prefix}groups": groups}
 
     def _outputs(self, model: Any, X: Any) -> dict[str, np.ndarray]:
         methods = ["predict"] if self.scoring is None else ["predict", "decision_function", "predict_proba"]

@@ -16,9 +16,9 @@ def score_tables(
     """Each split's scores, and their means with intervals and paired tests."""
     tested = [np.flatnonzero(work.folds == fold) for fold in range(len(outputs))]
     truth, classes = work.truth[np.concatenate(tested)], work.data.classes
-    groups, group = np.unique(work.data.links[np.concatenate(tested)], return_inverse=True)
-    blocks = min(uncertainty.MOST_BLOCKS, len(groups))
-    block, split = rng.permutation(len(groups))[group] % blocks, work.folds[np.concatenate(tested)]
+    distinct, group = np.unique(work.data.groups[np.concatenate(tested)], return_inverse=True)
+    blocks = min(uncertainty.MOST_BLOCKS, len(distinct))
+    block, split = rng.permutation(len(distinct))[group] % blocks, work.folds[np.concatenate(tested)]
 
     split_scores: dict[str, list[float]] = {}
     left_out = {}
@@ -46,7 +46,7 @@ def score_tables(
         error = uncertainty.jackknife_error(left_out[name], len(outputs))
         low, high = uncertainty.score_interval(score, error, blocks)
         if is_accuracy:
-            trials = len(groups) / uncertainty.variance_inflation(len(outputs))
+            trials = len(distinct) / uncertainty.variance_inflation(len(outputs))
             low, high = uncertainty.accuracy_interval(score, error, trials)
         table[name] = {"score": score, "low": low, "high": high}
         if name != ours:

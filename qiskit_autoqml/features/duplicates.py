@@ -50,8 +50,8 @@ def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _components(count: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    links = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
-    return connected_components(links, directed=False)[1]
+    edges = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
+    return connected_components(edges, directed=False)[1]
 
 
 def _image_points(images: np.ndarray) -> tuple[np.ndarray, float]:

@@ -11,10 +11,10 @@ from qiskit_autoqml.features.tables import TableEncoder
 _TARGET_BINS = 5
 
 
-def linked_rows(X: Any, groups: Any = None, *, duplicates: bool = True) -> np.ndarray:
+def row_groups(X: Any, groups: Any = None, *, copies: bool = True) -> np.ndarray:
     """An id for each row, shared by rows that no split may separate: copies, and members of a group."""
     ids = np.arange(len(X))
-    if duplicates:
+    if copies:
         numbers = TableEncoder.fit(X).transform(X) if isinstance(X, pd.DataFrame) else X
         if numbers.ndim == 3 or not repeats_are_unavoidable(numbers):
             ids = duplicate_groups(numbers)
@@ -36,25 +36,25 @@ def target_strata(values: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(values, kind="stable")) * bins // len(values)
 
 
-def check_splittable(codes: np.ndarray, classes: np.ndarray, links: np.ndarray, least: int = 2) -> None:
+def check_splittable(codes: np.ndarray, classes: np.ndarray, groups: np.ndarray, least: int = 2) -> None:
     """Refuse a class that cannot be on both sides of a split."""
-    independent = np.bincount(np.unique(links * len(classes) + codes) % len(classes), minlength=len(classes))
+    independent = np.bincount(np.unique(groups * len(classes) + codes) % len(classes), minlength=len(classes))
     if independent.min() < least:
         code = int(independent.argmin())
         rows = int(np.count_nonzero(codes == code))
-        linked = f", which count as {independent[code]} since copies and groups stay together"
+        counted = f", which count as {independent[code]} since copies and groups stay together"
         raise ValueError(
             f"Class {classes.tolist()[code]!r} is too small to split: it has {rows} row{'s' * (rows > 1)}"
-            f"{linked if rows > independent[code] else ''}, and at least {least} are needed. "
+            f"{counted if rows > independent[code] else ''}, and at least {least} are needed. "
             "Add rows of that class, merge it with another, or drop it."
         )
 
 
 def _shuffled_groups(
-    strata: np.ndarray, links: np.ndarray, rng: np.random.Generator
+    strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each row's group, each group's size and stratum, and the groups by stratum in random order."""
-    _, group, sizes = np.unique(links, return_inverse=True, return_counts=True)
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     # A mixed group stands for its rarest stratum, which most needs to be spread out.
     commonest_first = np.argsort(-np.bincount(strata)[strata], kind="stable")
     stratum = np.empty(len(sizes), np.int64)
@@ -63,12 +63,12 @@ def _shuffled_groups(
 
 
 def assign_folds(
-    strata: np.ndarray, links: np.ndarray, rng: np.random.Generator, folds: int = 5, repeats: int = 1
+    strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator, folds: int = 5, repeats: int = 1
 ) -> np.ndarray:
     """The fold of each row, (repeats, rows). Each stratum's groups are dealt round the folds."""
     assigned = np.empty((repeats, len(strata)), np.int32)
     for repeat in range(repeats):
-        group, sizes, _, order = _shuffled_groups(strata, links, rng)
+        group, sizes, _, order = _shuffled_groups(strata, groups, rng)
         fold = np.empty(len(sizes), np.int32)
         fold[order] = np.arange(len(sizes)) % folds
         assigned[repeat] = fold[group]
@@ -76,10 +76,10 @@ def assign_folds(
 
 
 def hold_out(
-    strata: np.ndarray, links: np.ndarray, rng: np.random.Generator, fraction: float = 0.25
+    strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator, fraction: float = 0.25
 ) -> np.ndarray:
     """A mask of about ``fraction`` of each stratum. One with two groups or more is on both sides."""
-    group, sizes, stratum, order = _shuffled_groups(strata, links, rng)
+    group, sizes, stratum, order = _shuffled_groups(strata, groups, rng)
     held = np.zeros(len(sizes), bool)
     by_stratum = np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
     totals = np.bincount(strata)

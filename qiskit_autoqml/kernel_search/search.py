@@ -53,16 +53,16 @@ def search_front(
     options = {"reducer": settings.reducer, "paper": paper, "seed": seed, "device": settings.device}
     trains = np.ones(len(data.y), bool)
     if paper:
-        trains = ~hold_out(data.strata, data.links, np.random.default_rng(split_seed))
+        trains = ~hold_out(data.strata, data.groups, np.random.default_rng(split_seed))
         if trains.all() or len(np.unique(data.y[trains])) < len(np.unique(data.y)):
             raise ValueError("These groups leave no split with every class in training. Use finer groups.")
         run.attributes["validation_rows_"] = np.flatnonzero(~trains)
         options["train"] = trains
-    features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.links, **options)
+    features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.groups, **options)
 
     kernel_kind = kernel_code(settings.kernel)
     source, entangler_weight = _gram_source(settings, kernel_kind, seed)
-    rows = (pool, data.y, data.classes, data.weights, data.links, data.strata)
+    rows = (pool, data.y, data.classes, data.weights, data.groups, data.strata)
     epsilon = float(getattr(settings, "epsilon", 0.0))
     problem = Problem(
         *rows,

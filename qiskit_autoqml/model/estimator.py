@@ -71,7 +71,7 @@ class EvolvedEstimator(BaseEstimator):
         # Work on a copy, so that a failed fit leaves an earlier one whole.
         work = copy.copy(self)
         with single_threaded_blas():
-            data = training_data(work, X, y, groups, sample_weight, link_duplicates=self.protocol != "paper")
+            data = training_data(work, X, y, groups, sample_weight, group_copies=self.protocol != "paper")
             work.progress_ = self._starting_point(search_identity(self, data))
             for stale in ("image_size_", "pixel_range_", "metadata_"):
                 work.__dict__.pop(stale, None)

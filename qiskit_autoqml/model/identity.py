@@ -20,7 +20,7 @@ _INCIDENTAL |= {"n_jobs", "executor", "device", "verbose"}
 def search_identity(estimator: Any, data: TrainingData) -> dict[str, str]:
     """Only settings that differ from their default are listed, so that adding a setting breaks nothing."""
     X = pd.util.hash_pandas_object(data.X, index=False) if isinstance(data.X, pd.DataFrame) else data.X
-    identity = {"estimator": type(estimator).__name__, "data": _digest(X, data.y, data.weights, data.links)}
+    identity = {"estimator": type(estimator).__name__, "data": _digest(X, data.y, data.weights, data.groups)}
     return identity | _settings(estimator)
 
 

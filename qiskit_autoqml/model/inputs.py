@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
-from qiskit_autoqml.features.splits import check_splittable, linked_rows, target_strata
+from qiskit_autoqml.features.splits import check_splittable, row_groups, target_strata
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,14 @@ class TrainingData:
     """Checked rows, without those of zero weight.
 
     ``y`` holds indices into ``classes``, or floats if ``classes`` is ``None``. ``weights`` includes the
-    class weights. Rows with equal ``links`` must not be separated by a split; stratify by ``strata``.
+    class weights. Rows with equal ``groups`` must not be separated by a split; stratify by ``strata``.
     """
 
     X: Any
     y: np.ndarray
     classes: np.ndarray | None
     weights: np.ndarray
-    links: np.ndarray
+    groups: np.ndarray
     strata: np.ndarray
 
     def rows(self, which: np.ndarray) -> Any:
@@ -77,7 +77,7 @@ def checked_target(y: Any, classify: bool, name: str) -> tuple[np.ndarray, np.nd
 
 
 def training_data(
-    estimator: Any, X: Any, y: Any, groups: Any, sample_weight: Any, *, link_duplicates: bool = True
+    estimator: Any, X: Any, y: Any, groups: Any, sample_weight: Any, *, group_copies: bool = True
 ) -> TrainingData:
     """Check the arguments of ``fit``, and note on ``estimator`` the width and names of the input."""
     X = checked_features(X, estimator)
@@ -87,26 +87,26 @@ def training_data(
     weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True, copy=True)
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
-    links = linked_rows(X, groups, duplicates=link_duplicates)
+    groups = row_groups(X, groups, copies=group_copies)
     if classes is not None and (class_weight := getattr(estimator, "class_weight", None)) is not None:
         weights *= compute_class_weight(class_weight, classes=classes, y=classes[y], sample_weight=weights)[y]
     if not (kept := weights > 0).all():
-        X, y, weights, links = X[kept], y[kept], weights[kept], links[kept]
+        X, y, weights, groups = X[kept], y[kept], weights[kept], groups[kept]
 
     if classes is None:
-        if len(np.unique(links)) < 4:
+        if len(np.unique(groups)) < 4:
             raise ValueError(
-                f"Cross-validation needs 4 independent rows; got n_samples={len(np.unique(links))}."
+                f"Cross-validation needs 4 independent rows; got n_samples={len(np.unique(groups))}."
             )
-        return TrainingData(X, y, None, weights, links, target_strata(y))
+        return TrainingData(X, y, None, weights, groups, target_strata(y))
     present, y = np.unique(y, return_inverse=True)
     classes = classes[present]
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}. A classifier needs rows of at least two."
         )
-    check_splittable(y, classes, links, getattr(estimator, "_LEAST_OF_A_CLASS", 2))
-    return TrainingData(X, y, classes, weights, links, y)
+    check_splittable(y, classes, groups, getattr(estimator, "_LEAST_OF_A_CLASS", 2))
+    return TrainingData(X, y, classes, weights, groups, y)
 
 
 def prediction_input(estimator: Any, X: Any, takes_images: bool) -> Any:

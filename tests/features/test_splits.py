@@ -3,14 +3,14 @@ import pytest
 
 from qiskit_autoqml.features.duplicates import duplicate_groups
 from qiskit_autoqml.features.resize import resize_images
-from qiskit_autoqml.features.splits import assign_folds, hold_out, linked_rows, stratified_subset
+from qiskit_autoqml.features.splits import assign_folds, hold_out, row_groups, stratified_subset
 
 
 def smooth_images(count, rng):
     return resize_images(rng.random((count, 8, 8)), (64, 64))
 
 
-def test_brighter_rescaled_and_noisy_copies_are_linked():
+def test_brighter_rescaled_and_noisy_copies_are_grouped():
     rng = np.random.default_rng(0)
     images = smooth_images(30, rng)
     copies = [
@@ -30,7 +30,7 @@ def test_a_shared_background_does_not_make_copies():
 
 
 @pytest.mark.parametrize("columns", [2, 30])
-def test_jittered_rows_are_linked_and_dense_ones_are_not(columns):
+def test_jittered_rows_are_grouped_and_dense_ones_are_not(columns):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, columns))
     groups = duplicate_groups(np.vstack([X, X[:50] + 1e-5 * rng.normal(size=(50, columns))]))
@@ -40,7 +40,7 @@ def test_jittered_rows_are_linked_and_dense_ones_are_not(columns):
 
 def test_a_truth_table_is_not_collapsed():
     X = np.random.default_rng(0).integers(0, 2, (100, 2)).astype(float)
-    assert len(set(linked_rows(X))) == 100
+    assert len(set(row_groups(X))) == 100
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -48,8 +48,8 @@ def test_no_split_separates_copies_or_groups(seed):
     rng = np.random.default_rng(seed)
     source = rng.integers(0, 60, 100)
     X, y, patients = rng.normal(size=(60, 5))[source], source % 3, rng.integers(0, 200, 100).astype(str)
-    links = linked_rows(X, patients)
-    for sides in [*assign_folds(y, links, rng, repeats=2), hold_out(y, links, rng)]:
+    groups = row_groups(X, patients)
+    for sides in [*assign_folds(y, groups, rng, repeats=2), hold_out(y, groups, rng)]:
         for key in (source, patients):
             assert (sides[:, None] == sides)[key[:, None] == key].all()
         assert len(set(sides)) > 1
@@ -64,10 +64,10 @@ def test_splits_are_stratified():
 
 def test_mixed_groups_keep_the_class_shares():
     rng = np.random.default_rng(0)
-    links = np.r_[rng.integers(0, 30, 300), 30 + np.arange(300)]
-    y = (rng.random(600) < np.where(links < 30, 0.15, 0.5)).astype(int)
+    groups = np.r_[rng.integers(0, 30, 300), 30 + np.arange(300)]
+    y = (rng.random(600) < np.where(groups < 30, 0.15, 0.5)).astype(int)
     for _ in range(10):
-        held = hold_out(y, links, rng)
+        held = hold_out(y, groups, rng)
         np.testing.assert_allclose(np.bincount(y[held]) / np.bincount(y), 0.25, atol=0.02)
 
 
