@@ -12,6 +12,7 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.simplify import kernel_code, without_dead_gates
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
+from qiskit_autoqml.features.colour import LUMA
 from qiskit_autoqml.model.adapters import fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
@@ -85,6 +86,8 @@ def _inputs(model: Any, width: int) -> dict[str, Any]:
     values |= features.linear_form(read)
     if model.encoding.scaling is not None:
         values["scaling"] = model.encoding.scaling
+    if features.paper and features.image_shape is not None:
+        values["luma"] = LUMA
     if features.table is not None:
         values |= vars(features.table)
     if isinstance(encoder := features.reducer, ConvAutoencoder):

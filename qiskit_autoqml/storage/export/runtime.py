@@ -1,8 +1,9 @@
 """A quantum-inspired model from qiskit-autoqml, which needs only NumPy.
 
 ``predict(X)`` takes raw rows, as the model did: a 2-D array, or named columns (a DataFrame, a dict of
-columns or a list of dicts), or grey images of shape (n, height, width) in the range that it was fitted on.
-A classifier also has ``predict_proba(X)``. ``MODEL`` holds the weights, ``"labels"`` and ``"classes"``.
+columns or a list of dicts), or images of shape (n, height, width), or in colour (n, height, width, 3), in the
+range that it was fitted on. A classifier also has ``predict_proba(X)``.
+``MODEL`` holds the weights, ``"labels"`` and ``"classes"``.
 """
 
 import base64
@@ -55,9 +56,7 @@ def _elected(margins: np.ndarray) -> np.ndarray:
 
 def _outputs(X: Any) -> np.ndarray:
     """Class probabilities if the qubits are read out; otherwise the SVM's margin for each pair of classes."""
-    rows = _table(X) if MODEL["image_shape"] is None else np.asarray(X)
-    if MODEL["image_shape"] is not None and rows.ndim != 3:
-        raise ValueError(f"Expected grey images of shape (n, height, width), got shape {rows.shape}.")
+    rows = _table(X) if MODEL["image_shape"] is None else _images(np.asarray(X))
     if not len(rows) or not np.isfinite(rows).all():
         raise ValueError("X is empty, or contains NaN or infinity.")
     step = max(
@@ -68,6 +67,17 @@ def _outputs(X: Any) -> np.ndarray:
         return np.concatenate([_outcomes(states) @ MODEL["readout"] for states in blocks])
     support = _states(MODEL["support"])
     return np.concatenate([_kernel(states, support) @ MODEL["weights"] + MODEL["bias"] for states in blocks])
+
+
+def _images(stack: np.ndarray) -> np.ndarray:
+    """The images as (n, channels, height, width)."""
+    if "luma" in MODEL and stack.shape[3:] == (3,):
+        stack = stack @ MODEL["luma"]
+    channels = tuple(MODEL["image_shape"][2:])
+    if stack.ndim < 3 or stack.shape[3:] != channels:
+        wanted = "colour images, (n, height, width, 3)" if channels else "grey images, (n, height, width)"
+        raise ValueError(f"Expected {wanted}, got shape {stack.shape}.")
+    return np.moveaxis(stack, 3, 1) if channels else stack[:, None]
 
 
 def _table(X: Any) -> np.ndarray:
@@ -116,9 +126,9 @@ def _text(cell: Any, categories: list[str]) -> str:
 
 def _features(rows: np.ndarray) -> np.ndarray:
     if MODEL["image_shape"] is not None:
-        down, across = map(_resizer, rows.shape[1:], MODEL["image_shape"])
+        down, across = map(_resizer, rows.shape[2:], MODEL["image_shape"])
         rows = down @ rows.astype(np.float32) @ across.T
-        rows = (_autoencoded(rows) if "levels" in MODEL else rows).reshape(len(rows), -1)
+        rows = (_autoencoded(rows) if "levels" in MODEL else np.moveaxis(rows, 1, 3)).reshape(len(rows), -1)
     # Angles are periodic, so a row outside the training range is moved to its edge.
     held = rows.astype(float).clip(*MODEL["bounds"])
     for column, edges, moved in MODEL["knots"]:
@@ -142,8 +152,8 @@ def _resizer(source: int, target: int) -> np.ndarray:
 
 def _autoencoded(images: np.ndarray) -> np.ndarray:
     """Three rounds of 3 x 3 convolution, ReLU and 2 x 2 max pooling, from 28 x 28."""
-    (black, white), (down, across) = MODEL["levels"], map(_resizer, images.shape[1:], (28, 28))
-    maps = ((down @ images @ across.T - black) / (white - black))[:, None]
+    (black, white), (down, across) = MODEL["levels"], map(_resizer, images.shape[2:], (28, 28))
+    maps = (down @ images @ across.T - black) / (white - black)
     for layer in range(3):
         padded = np.pad(maps, ((0, 0), (0, 0), (1, 1), (1, 1)))
         windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
