@@ -12,7 +12,7 @@ _FORMATS = {
     ".qpy": "qpy",
     ".py": "numpy",
     **dict.fromkeys((".qasm", ".qasm3"), "qasm"),
-    **dict.fromkeys((".png", ".svg", ".pdf"), "picture"),
+    **dict.fromkeys((".png", ".svg", ".pdf", ".tex"), "picture"),
 }
 
 

@@ -17,7 +17,7 @@ _RIDGE = 1e-2
 
 
 def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
-    """Describe a fitted ``AutoQSVC`` or ``AutoQSVR``'s exact kernel on up to 400 of the rows.
+    """Describe the exact kernel of an ``AutoQSVC``, ``AutoQSVR``, ``QSVC`` or ``QSVR`` on up to 400 rows.
 
     Returns
     -------
@@ -25,12 +25,14 @@ def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
         ``alignment``: the centred correlation of the kernel with the targets, from -1 to 1.
         ``kernel_mean`` and ``concentration``: the mean and variance of the off-diagonal entries; as the
         variance nears 0, ever more shots are needed to tell rows apart.
-        ``geometric_difference``: Huang et al.'s g from the closest RBF kernel on the same parameter
-        values. Near 1, that RBF kernel can learn whatever this one can.
+        ``geometric_difference``: Huang et al.'s g from the closest RBF kernel on the same gate
+        angles. Near 1, that RBF kernel can learn whatever this one can.
         ``features_used``, ``entanglers_used``, ``qubits`` and ``gates``.
     """
     if not isinstance(fitted := fitted_model(model), KernelModel):
-        raise TypeError(f"Kernel diagnostics need an AutoQSVC or AutoQSVR, got {type(model).__name__}.")
+        raise TypeError(
+            f"Kernel diagnostics need an AutoQSVC, AutoQSVR, QSVC or QSVR, got {type(model).__name__}."
+        )
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
     X = checked_input(model, X)
     encoded = fitted.encoding(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
@@ -39,19 +41,20 @@ def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
     centred, ideal = _centred(K), _centred(ideal.astype(float))
     off_diagonal = K[np.triu_indices(len(K), 1)]
     data_gates = circuit.gates[:, FEATURE] != NONE
-    # How fast the circuit turns with each parameter, which a fair RBF kernel must be told too.
+    # How fast the circuit turns with each column, which a fair RBF kernel must be told too.
     rates = np.sqrt(np.bincount(circuit.gates[data_gates, FEATURE], circuit.angles[data_gates, SCALE] ** 2))
+    angles = circuit.columns(encoded)[:, : len(rates)] * rates
     return {
         "alignment": float(
             np.vdot(centred, ideal) / (np.linalg.norm(centred) * np.linalg.norm(ideal) or 1.0)
         ),
         "kernel_mean": float(off_diagonal.mean()),
         "concentration": float(off_diagonal.var()),
-        "geometric_difference": _geometric_difference(K, encoded * rates),
+        "geometric_difference": _geometric_difference(K, angles),
         "features_used": len(circuit.features),
-        "entanglers_used": circuit.num_entanglers,
-        "qubits": circuit.num_qubits,
-        "gates": len(circuit),
+        "entanglers_used": fitted.quantum_circuit.num_nonlocal_gates(),
+        "qubits": fitted.quantum_circuit.num_qubits,
+        "gates": fitted.quantum_circuit.size(),
     }
 
 

@@ -27,6 +27,21 @@ class SVM:
     epsilon: float | None
     calibration_slope: float = 1.0
 
+    @classmethod
+    def from_stock_model(cls, model: Any) -> "SVM":
+        """The solution in a fitted ``QSVC`` or ``QSVR``. Its margins are not calibrated."""
+        rows = np.asarray(model._BaseLibSVM__Xfit, dtype=np.float64)[model.support_]
+        is_classifier = hasattr(model, "classes_")
+        counts = model.n_support_ if is_classifier else np.full(2, len(rows))
+        return cls(
+            rows,
+            counts,
+            model.dual_coef_,
+            model.intercept_,
+            model.C,
+            None if is_classifier else model.epsilon,
+        )
+
     def check_shapes(self, classes: np.ndarray | None) -> None:
         """libsvm trusts its arrays to agree with each other, and a file's might not."""
         rows, count = len(self.rows), 2 if classes is None else len(classes)

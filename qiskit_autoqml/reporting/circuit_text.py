@@ -1,12 +1,13 @@
 """A model's chosen circuit, made readable."""
 
+import json
 import math
 import re
 import textwrap
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import ParameterExpression, QuantumCircuit
+from qiskit.circuit import ParameterExpression, QuantumCircuit, QuantumRegister
 
 from qiskit_autoqml.circuits.formulas import evaluate, formula_of
 from qiskit_autoqml.model.adapters import fitted_model
@@ -53,6 +54,7 @@ def parameter_legend(model: FittedModel) -> dict[str, str]:
     parameters, legend = [p.name for p in model.quantum_circuit.parameters], {}
     columns, has_reducer = model.encoding.features.num_columns, model.encoding.features.reducer is not None
     is_start = read[1:] == columns if has_reducer else read[1:] <= columns
+    is_start |= read[1:] >= len(model.encoding.features.spreads)
     starts = np.flatnonzero(is_start | (np.diff(read) > 1)) + 1
     for run in np.split(np.arange(len(read)), starts):
         if len(run) > 2:
@@ -78,11 +80,29 @@ def circuit_text(model: Any) -> str:
     model = fitted_model(model)
     drawing = rounded_circuit(model).draw("text", fold=_WIDTH, idle_wires=True)
     entries = [f"{name} = {meaning}" for name, meaning in parameter_legend(model).items()]
-    key = " (PC: principal component)" * bool(
-        (model.encoding.inputs >= model.encoding.features.num_columns).any()
-    )
-    legend = wrapped_list(f"Inputs, after scaling{key}", entries, _WIDTH)
+    legend = wrapped_list(inputs_heading(model), entries, _WIDTH)
     return "\n".join([*(line.rstrip() for line in drawing.lines()), legend])
+
+
+def circuit_latex(model: FittedModel) -> str:
+    """A standalone ``qcircuit`` document, with rounded angles, and the inputs' meanings in comments."""
+    circuit = QuantumCircuit(QuantumRegister(model.quantum_circuit.num_qubits, "q"))
+    source = circuit.compose(rounded_circuit(model)).draw("latex_source", idle_wires=True)
+    # Qiskit writes angles as Python does.
+    source = re.sub(r"(?<=\w)\[(\d+)\]", r"_{\1}", source)
+    source = re.sub(r"\*\*(-?[\d.]+)", r"^{\1}", source).replace("**", "^").replace("*", r"{\cdot}")
+    # JSON escapes every line break, so a name cannot leave its comment.
+    comments = [f"% {name} = {json.dumps(meaning)}" for name, meaning in parameter_legend(model).items()]
+    return "\n".join([f"% {inputs_heading(model)}:", *comments, source, ""])
+
+
+def inputs_heading(model: FittedModel) -> str:
+    encoding, features = model.encoding, model.encoding.features
+    scaled = encoding.inputs[encoding.inputs < len(features.spreads)]
+    if (scaled >= features.num_columns).any():
+        return "Inputs, after scaling (PC: principal component)"
+    is_scaled = encoding.scaling is not None or (features.scale[scaled] != 1).any()
+    return "Inputs, after scaling" if is_scaled or features.centre[scaled].any() else "Inputs"
 
 
 def wrapped_list(heading: str, inputs: list[str], width: int) -> str:

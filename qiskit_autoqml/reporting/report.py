@@ -17,9 +17,9 @@ from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml import __version__
 from qiskit_autoqml.evaluation.held_out import Evaluation
-from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.adapters import adapted, fitted_model, is_evolved
 from qiskit_autoqml.model.kernel_model import KernelModel
-from qiskit_autoqml.reporting.circuit_text import parameter_legend, rounded_circuit
+from qiskit_autoqml.reporting.circuit_text import inputs_heading, parameter_legend, rounded_circuit
 from qiskit_autoqml.reporting.plots import boundary as boundary_plots
 from qiskit_autoqml.reporting.plots import circuit as circuit_plots
 from qiskit_autoqml.reporting.plots import inputs as inputs_plots
@@ -51,7 +51,7 @@ def write_report(
 
     Parameters
     ----------
-    model : fitted AutoQSVC, AutoQSVR or EQC, or Evaluation
+    model : fitted AutoQSVC, AutoQSVR, EQC, QSVC or QSVR, or Evaluation
         An evaluation stands for its scores and its first split's model.
     path : path
     X, y : optional
@@ -80,26 +80,30 @@ def write_report(
     """
     if isinstance(model, Evaluation):
         model, evaluation = model.models[0], model
+    name, searched = type(model).__name__, is_evolved(model)
+    model = adapted(model)
     fitted = fitted_model(model)
     check_writable(path, overwrite=overwrite)
-    if X is not None:
-        X, y = sampled_rows(model, X, y)
     with matplotlib.rc_context(_SVG_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         pictures = _pictures(model, X, y, evaluation)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
     page = template.render(
-        name=type(model).__name__ + ".paper()" * (model.protocol == "paper"),
+        name=name + ".paper()" * (searched and model.protocol == "paper"),
+        searched=searched,
+        inputs_heading=inputs_heading(fitted),
         model=model,
         circuit=rounded_circuit(fitted),
         legend=parameter_legend(fitted),
         evaluation=evaluation,
         pictures=pictures,
-        notes=list(dict.fromkeys([*notes, *(evaluation.notes if evaluation else ()), *model.notes_])),
+        notes=list(
+            dict.fromkeys([*notes, *(evaluation.notes if evaluation else ()), *getattr(model, "notes_", ())])
+        ),
         device_cost=device_cost or _estimated_cost(model, X),
         details=dict(details or {}),
-        run=_run_facts(model),
+        run=(_search_facts(model) if searched else {}) | {"Versions": _versions()},
     )
     with write_atomically(path) as file:
         file.write(page.encode("utf-8", "backslashreplace"))
@@ -108,10 +112,10 @@ def write_report(
 def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict[str, str]:
     """Each plot that applies, as a data URL."""
     fitted = fitted_model(model)
-    plots: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
-        "front": (search_plots.plot_pareto_front, (model,)),
-        "convergence": (search_plots.plot_convergence, (model,)),
-    }
+    plots: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {}
+    if is_evolved(model):
+        plots["front"] = search_plots.plot_pareto_front, (model,)
+        plots["convergence"] = search_plots.plot_convergence, (model,)
     if evaluation is not None:
         plots["scores"] = scores_plots.plot_scores, (evaluation,)
         plots["confusion"] = scores_plots.plot_confusion_matrix, (evaluation,)
@@ -138,11 +142,12 @@ def _data_url(figure: Figure) -> str:
 def _estimated_cost(model: Any, X: Any) -> str:
     if X is None:
         return "Estimating it needs rows of data."
-    rows = X[:_PRICED_ROWS]
+    fitted = fitted_model(model)
+    rows = fitted.encoding(sampled_rows(model, X)[0][:_PRICED_ROWS])
     lattice = CouplingMap.from_heavy_hex(_HEAVY_HEX_DISTANCE)
     device = GenericBackendV2(lattice.size(), coupling_map=lattice, seed=0)
     try:
-        cost = model.on_backend(device, shots=_SHOTS).estimate(rows)
+        cost = fitted.on_backend(device, _SHOTS).estimate(rows)
     except (ValueError, MemoryError) as error:
         return f"It cannot be estimated: {error}"
     return (
@@ -151,16 +156,17 @@ def _estimated_cost(model: Any, X: Any) -> str:
     )
 
 
-def _run_facts(model: Any) -> dict[str, str]:
-    # The search's identity lists the settings that are not at their defaults.
-    identity = model.progress_.identity
-    settings = {key: identity[key] for key in identity if key not in ("estimator", "data", "random_state")}
+def _search_facts(model: Any) -> dict[str, str]:
+    settings = {name: text for name, text in model.progress_.settings.items() if name != "random_state"}
     limits = {name: getattr(model, name) for name in ("generations", "patience", "max_time")}
     settings |= {name: value for name, value in limits.items() if value is not None}
-    versions = [f"qiskit-autoqml {__version__}", *(f"{name} {version(name)}" for name in _PACKAGES)]
     return {
         "Seed": str(model.progress_.seed),
         "Settings": ", ".join(f"{key}={value}" for key, value in settings.items()) or "the defaults",
         "Generations": f"{len(model.history_):,} (stop reason: {model.stop_reason_})",
-        "Versions": ", ".join([*versions, f"Python {platform.python_version()}"]),
     }
+
+
+def _versions() -> str:
+    versions = [f"qiskit-autoqml {__version__}", *(f"{name} {version(name)}" for name in _PACKAGES)]
+    return ", ".join([*versions, f"Python {platform.python_version()}"])

@@ -1,32 +1,31 @@
 """Plots of the chosen circuit: its gates, its kernel, and what each qubit adds."""
 
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.text import Text
-from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
-from qiskit.circuit import QuantumCircuit, QuantumRegister
 
 from qiskit_autoqml.model.adapters import fitted_model
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.model.kernel_model import KernelModel
-from qiskit_autoqml.reporting.circuit_text import parameter_legend, rounded_circuit, wrapped_list
+from qiskit_autoqml.reporting.circuit_text import (
+    circuit_latex,
+    parameter_legend,
+    rounded_circuit,
+    wrapped_list,
+)
+from qiskit_autoqml.reporting.plots.circuit_layout import INCHES_PER_WIRE, draw_circuit, scale_ink
 from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
 from qiskit_autoqml.reporting.plots.style import ACCENT, add_colourbar, axes_for, label_axes, plain
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
-_FOLD, _SHORT_COLUMN, _INCHES_PER_WIRE = 22, 6, 0.66
 _MOST_ZOOM, _LETTERS_PER_INCH, _INCHES_PER_LINE = 1.3, 14.5, 0.19
 # In inches, across and down.
 _LEAST_ROOM = 3.5, 1.0
 _MOST_NAMED_CLASSES = 12
+_DPI, _MOST_PIXELS = 150, 64e6
 
 
 def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -37,7 +36,7 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
     model = fitted_model(model)
     circuit, is_new = rounded_circuit(model), ax is None
     # Qiskit closes a figure of its own making, which a notebook would then not show.
-    size = _draw(circuit, ax := axes_for(ax))
+    size = draw_circuit(circuit, ax := axes_for(ax))
     room = np.maximum(size, _LEAST_ROOM) if is_new else np.divide(ax.bbox.size, ax.figure.dpi)
     # A long caption would squeeze the caller's axes after the text is sized for them.
     caption = _caption(model, int(_LETTERS_PER_INCH * room[0]), 6 if is_new else 2)
@@ -45,8 +44,8 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
         lines = 2 + len(caption.splitlines())
         cast(Figure, ax.figure).set_size_inches(room[0] + 0.1, room[1] + _INCHES_PER_LINE * lines)
     zoom = min(*(room / size), 1 if is_new else _MOST_ZOOM)
-    _scale_ink([*ax.texts, *ax.lines, *ax.patches], zoom)
-    across, down = (room / zoom - size) / _INCHES_PER_WIRE / 2
+    scale_ink([*ax.texts, *ax.lines, *ax.patches], zoom)
+    across, down = (room / zoom - size) / INCHES_PER_WIRE / 2
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     ax.set(xlim=(left - across, right + across), ylim=(bottom - down, top + down), anchor="N")
     ax.set(xticks=[], yticks=[], frame_on=False)
@@ -55,9 +54,9 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def circuit_figure(model: FittedModel) -> Figure:
-    """The circuit at its natural size, a tall one in columns, on a figure that pyplot does not keep."""
+    """The circuit at its natural size, a wide one in panels, on a figure that pyplot does not keep."""
     figure = Figure()
-    figure.set_size_inches(*_draw(rounded_circuit(model), figure.add_axes((0, 0, 1, 1))))
+    figure.set_size_inches(*draw_circuit(rounded_circuit(model), figure.add_axes((0, 0, 1, 1))))
     return figure
 
 
@@ -70,70 +69,32 @@ def _caption(model: FittedModel, letters: int, lines: int) -> str:
     return caption
 
 
-def _columns(circuit: QuantumCircuit) -> list[QuantumCircuit]:
-    """Runs of neighbouring qubits that no gate joins, as many as fit side by side."""
-    count = min(-(-circuit.num_qubits // _SHORT_COLUMN), _FOLD // (2 * circuit.depth() + 2))
-    if count < 2:
-        return [circuit]
-    steps = [(step.operation, [circuit.find_bit(q).index for q in step.qubits]) for step in circuit.data]
-    spanned = {cut for _, wires in steps for cut in range(min(wires) + 1, max(wires) + 1)}
-    starts = [0]
-    for cut in range(1, circuit.num_qubits):
-        if cut not in spanned and cut - starts[-1] >= circuit.num_qubits / count:
-            starts.append(cut)
-    parts = []
-    for start, end in pairwise([*starts, circuit.num_qubits]):
-        parts.append(part := QuantumCircuit(*(QuantumRegister(1, f"q{k}") for k in range(start, end))))
-        for operation, wires in steps:
-            if start <= wires[0] < end:
-                part.append(operation, [wire - start for wire in wires])
-    return parts
-
-
-def _draw(circuit: QuantumCircuit, ax: Axes) -> np.ndarray:
-    """Draw the circuit's columns side by side. Returns the size, in inches, that its text is made for."""
-    width = height = 0.0
-    for part in _columns(circuit):
-        earlier, inches = set(ax.get_children()), ax.bbox.width / ax.figure.dpi
-        part.draw("mpl", fold=_FOLD, idle_wires=True, ax=ax, style={"name": "iqp", "subfontsize": 9})
-        (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-        drawn = [artist for artist in ax.get_children() if artist not in earlier]
-        # Qiskit sizes text as if each part were to fill the width of the axes.
-        _scale_ink(drawn, _INCHES_PER_WIRE * (right - left) / inches)
-        shift = Affine2D().translate(width - left, -top) + ax.transData
-        # The clip keeps Qiskit's wide white mask off the column before.
-        clip = TransformedBbox(Bbox([[left, bottom], [right, top]]), shift)
-        for artist in drawn:
-            artist.set(transform=shift, clip_box=clip)
-        width, height = width + right - left, max(height, top - bottom)
-    ax.set(xlim=(0, width), ylim=(-height, 0))
-    return _INCHES_PER_WIRE * np.array([width, height])
-
-
-def _scale_ink(artists: list[Artist], factor: float) -> None:
-    for artist in artists:
-        if isinstance(artist, Text):
-            artist.set_fontsize(factor * artist.get_fontproperties().get_size())
-        elif isinstance(artist, Line2D | Patch):
-            artist.set_linewidth(factor * artist.get_linewidth())
-
-
 def export_picture(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write a picture of the chosen circuit: SVG or PDF by the extension of ``path``, and otherwise PNG."""
+    """Draw the chosen circuit, with rounded angles: as SVG, PDF or LaTeX (.tex) by extension, or else PNG.
+
+    A wide circuit is cut into panels, except in LaTeX. A qubit in brackets belongs to another panel.
+    """
+    fitted, kind = fitted_model(model), Path(path).suffix.lower()[1:]
     check_writable(path, overwrite=overwrite)
-    figure, kind = circuit_figure(fitted_model(model)), Path(path).suffix.lower()[1:]
     with write_atomically(path) as file:
-        figure.savefig(file, format=kind if kind in ("svg", "pdf") else "png", dpi=150, bbox_inches="tight")
+        if kind == "tex":
+            file.write(circuit_latex(fitted).encode())
+        else:
+            figure = circuit_figure(fitted)
+            dpi = min(_DPI, np.sqrt(_MOST_PIXELS / figure.get_size_inches().prod()))
+            figure.savefig(
+                file, format=kind if kind in ("svg", "pdf") else "png", dpi=dpi, bbox_inches="tight"
+            )
 
 
 def plot_kernel_matrix(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Show the exact kernel of an ``AutoQSVC`` or ``AutoQSVR`` on up to 400 rows, sorted by ``y``.
+    """Show the exact kernel of an ``AutoQSVC``, ``AutoQSVR``, ``QSVC`` or ``QSVR`` on up to 400 rows.
 
-    Returns ``ax``, by default new axes.
+    They are sorted by ``y``. Returns ``ax``, by default new axes.
     """
     X, y = sampled_rows(model, X, y)
     if not isinstance(model := fitted_model(model), KernelModel):
-        raise ValueError("EQC has no kernel. plot_kernel_matrix is for AutoQSVC and AutoQSVR.")
+        raise ValueError("EQC has no kernel. plot_kernel_matrix is for kernel models, such as AutoQSVC.")
     order = np.arange(len(X)) if y is None else np.argsort(y, kind="stable")
     matrix, ax = model.exact_kernel.evaluate(model.encoding(X)[order]), axes_for(ax)
     # A few outlying rows would otherwise take most of the colour range.

@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.adapters import evolved
 from qiskit_autoqml.reporting.plots.style import ACCENT, HIGHLIGHT, MUTED, axes_for, label_axes
 
 _LABELS = {
@@ -20,7 +20,7 @@ def plot_pareto_front(model: Any, *, column: str = "search_score", ax: Axes | No
 
     Points carry their row, which ``model.select`` takes. Returns ``ax``, by default new axes.
     """
-    fitted_model(model)
+    model = evolved(model)
     front = _with_column(model.pareto_front_, column, "pareto_front_")
     size = "complexity" if "complexity" in front else "gates"
     ax, front = axes_for(ax), front.sort_values(size)
@@ -51,7 +51,7 @@ def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None =
 
     Returns ``ax``, by default new axes.
     """
-    fitted_model(model)
+    model = evolved(model)
     history = model.history_
     column = column or next(
         name for name in ("guarded_loss", "search_loss", "search_score") if name in history

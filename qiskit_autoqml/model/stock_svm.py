@@ -1,0 +1,121 @@
+"""A user's own fitted ``QSVC`` or ``QSVR``, made to look like an evolved estimator with one circuit."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from qiskit.circuit import Gate, Instruction, QuantumCircuit
+from qiskit_machine_learning.kernels import FidelityQuantumKernel, FidelityStatevectorKernel
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from qiskit_autoqml.circuits.lowering import lower
+from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.kernels.base import checked_rows
+from qiskit_autoqml.kernels.exact import ExactKernel
+from qiskit_autoqml.model.encoding import Encoding
+from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.model.svm import SVM
+
+
+class StockSVM(BaseEstimator):
+    """``estimator`` may be a pipeline that ends in the SVM. Its own kernel, which may bill, never runs."""
+
+    chosen_ = 0
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+        self._svm = svm = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        check_is_fitted(svm)
+        feature_map, kernel_kind, gamma = _kernel_settings(svm.quantum_kernel)
+        self.n_features_in_ = width = feature_map.num_parameters
+        ones = np.ones(width)
+        as_given = FeatureExtractor(True, None, None, None, 0 * ones, ones, width, np.empty((0, width)), ones)
+        self.model_ = KernelModel(
+            encoding=Encoding(as_given, np.arange(width)),
+            circuit=lower(feature_map, keep_phase=kernel_kind == "overlap"),
+            quantum_circuit=feature_map,
+            classes=getattr(svm, "classes_", None),
+            svm=SVM.from_stock_model(svm),
+            kernel_kind=kernel_kind,
+            gamma=gamma,
+        )
+        if self.model_.classes is not None:
+            self.classes_ = self.model_.classes
+
+    @property
+    def pareto_front_(self) -> pd.DataFrame:
+        circuit = self.model_.quantum_circuit
+        sizes = {"qubits": circuit.num_qubits, "gates": circuit.size(), "cx": circuit.num_nonlocal_gates()}
+        return pd.DataFrame([sizes | {"chosen": True}])
+
+    def select(self, index: int) -> Self:
+        return self
+
+    def on_backend(
+        self, backend: Any = None, shots: int = 1024, *, refit: bool = False, **options: Any
+    ) -> Self:
+        if refit:
+            raise ValueError(
+                "A QSVC does not keep its labels, so it cannot refit. Fit it with a BackendKernel."
+            )
+        other = copy.copy(self)
+        other.model_ = self.model_.on_backend(backend, shots, **options)
+        return other
+
+    def estimate(self, X: Any) -> Any:
+        return self.model_.estimate(self._checked(X))
+
+    def fit(self, X: Any, y: Any) -> Self:
+        # Scorers accept only what has this method.
+        raise TypeError("Fit the QSVC itself.")
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._on_our_kernel().predict(self._checked(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._on_our_kernel().decision_function(self._checked(X))
+
+    def score(self, X: Any, y: Any) -> float:
+        return self._on_our_kernel().score(self._checked(X), y)
+
+    def __sklearn_tags__(self) -> Any:
+        return self._svm.__sklearn_tags__()
+
+    def _on_our_kernel(self) -> Any:
+        model = self.model_
+        return model.svm.as_stock_model(model.on_device or model.exact_kernel, model.classes, "ovr")
+
+    def _checked(self, X: Any) -> np.ndarray:
+        if self.estimator is not self._svm:
+            # Step by step, since a pipeline that ends in a stateless step does not count as fitted.
+            for _, step in self.estimator.steps[:-1]:
+                X = X if step in (None, "passthrough") else step.transform(X)
+        return checked_rows(X, self.n_features_in_, "X")
+
+
+def _kernel_settings(kernel: Any) -> tuple[QuantumCircuit, str, float]:
+    """The feature map, with any trained parameters bound, the kernel's kind and its gamma."""
+    from qiskit_autoqml.kernels.backend import BackendKernel
+
+    if not isinstance(
+        kernel, FidelityQuantumKernel | FidelityStatevectorKernel | ExactKernel | BackendKernel
+    ):
+        given = repr(kernel) if isinstance(kernel, str) else f"a {type(kernel).__name__}"
+        raise TypeError(
+            f"The SVM's quantum_kernel is {given}, which does not say how a circuit gives its values. "
+            "Use one of Qiskit's fidelity kernels, ExactKernel or BackendKernel."
+        )
+    feature_map = kernel.feature_map
+    if len(trained := getattr(kernel, "training_parameters", ())):
+        feature_map = feature_map.assign_parameters(dict(zip(trained, kernel.parameter_values, strict=True)))
+    # A block, such as a whole library circuit, would be drawn and counted as one gate.
+    while blocks := [
+        step.name
+        for step in feature_map.data
+        if type(step.operation) in (Gate, Instruction) and step.operation.definition is not None
+    ]:
+        feature_map = feature_map.decompose(blocks)
+    return feature_map, getattr(kernel, "kind", "fidelity"), getattr(kernel, "gamma", 1.0)
