@@ -1,6 +1,8 @@
 """``evaluate``: held-out scores of the whole search, or of one saved model."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,39 +25,46 @@ def run(args: Namespace, console: Console) -> None:
     if len(args.paths) > 2:
         raise UsageError(f"Give DATA, or MODEL and DATA; got {len(args.paths)} paths.")
     if len(args.paths) == 2 or is_model_file(args.paths[0]):
-        fields, paragraphs = _of_saved_model(args, console)
+        fields, paragraphs, write_report = _of_saved_model(args, console)
     else:
-        fields, paragraphs = _of_search(args, console)
-    if args.report is not None:
-        console.note(f"Wrote the report to {args.report}.")
-    console.result(fields | {"report": args.report}, paragraphs)
+        fields, paragraphs, write_report = _of_search(args, console)
+    # The scores are printed even if the report cannot be written.
+    try:
+        if args.report is not None:
+            write_report()
+            console.note(f"Wrote the report to {args.report}.")
+    finally:
+        console.result(fields | {"report": args.report}, paragraphs)
 
 
-def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[str]]:
+def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[str], Callable[[], None]]:
     data = read_labelled(args.paths[0], args, console)
     test = given_test_rows(data, console) if args.splits is None else None
     model = build_estimator(args, data, console)
     with cluster(args.scheduler) as executor:
         options = {"splits": args.splits or 5, "test": test, "scoring": args.scoring, "executor": executor}
         result = aq.evaluate(model, data.data, data.target, data.groups, args.seed, **options)
-    if result.models[0].stop_reason_ == "interrupted":
-        raise KeyboardInterrupt
-    if args.report is not None:
-        details = {"Data": f"{Path(args.paths[0]).resolve().name}: {described(data)}"}
-        extras = {"evaluation": result, "notes": data.notes, "details": details, "overwrite": args.force}
-        aq.write_report(result.models[0], args.report, data.data, data.target, **extras)
+    details = {"Data": f"{Path(args.paths[0]).resolve().name}: {described(data)}"}
+    extras = {"evaluation": result, "notes": data.notes, "details": details, "overwrite": args.force}
+    write_report = partial(aq.write_report, result.models[0], args.report, data.data, data.target, **extras)
     diagnostics = result.diagnostics.T.add_prefix("split ").to_string(float_format="{:.3g}".format)
     fields = {
         "held_out": results.evaluation_fields(result),
         "diagnostics": result.diagnostics.to_dict("records"),
     }
-    return fields | {"seed": args.seed, "notes": data.notes}, [
-        results.evaluation_paragraph(result),
-        f"The circuit of each split (search_score is not a test score):\n{diagnostics}",
-    ]
+    return (
+        fields | {"seed": args.seed, "notes": data.notes},
+        [
+            results.evaluation_paragraph(result),
+            f"The circuit of each split (search_score is not a test score):\n{diagnostics}",
+        ],
+        write_report,
+    )
 
 
-def _of_saved_model(args: Namespace, console: Console) -> tuple[dict[str, Any], list[str]]:
+def _of_saved_model(
+    args: Namespace, console: Console
+) -> tuple[dict[str, Any], list[str], Callable[[], None]]:
     for option in (*SEARCH_OPTIONS, "splits"):
         if getattr(args, option):
             raise UsageError(
@@ -72,12 +81,11 @@ def _of_saved_model(args: Namespace, console: Console) -> tuple[dict[str, Any], 
         fields["data"], words = _score_unseen(model, X, y, args)
         notes, details["Scored again"] = list(dict.fromkeys(notes + more)), words
         paragraphs.append(words)
-    if args.report is not None:
-        extras = {"evaluation": result, "notes": notes, "details": details, "overwrite": args.force}
-        aq.write_report(model, args.report, X, y, **extras)
-    elif not paragraphs:
+    extras = {"evaluation": result, "notes": notes, "details": details, "overwrite": args.force}
+    write_report = partial(aq.write_report, model, args.report, X, y, **extras)
+    if args.report is None and not paragraphs:
         raise UsageError(f"{args.paths[0]} holds no test score. Give labelled DATA after it.")
-    return fields, paragraphs or ["The model holds no test score."]
+    return fields, paragraphs or ["The model holds no test score."], write_report
 
 
 def _labelled_rows(

@@ -1,10 +1,12 @@
 """``fit``: search, score on held-out rows, save, and run the held-out rows on a backend."""
 
+import shutil
 import signal
+import tempfile
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from sklearn.metrics import get_scorer
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli import results
 from qiskit_autoqml.cli.backends import chosen_backend, cost_fields, on_backend
-from qiskit_autoqml.cli.console import INTERRUPTED, Console, UsageError
+from qiskit_autoqml.cli.console import FAILED, INTERRUPTED, Console, UsageError
 from qiskit_autoqml.cli.reading import check_outputs, given_test_rows, read_labelled, rows_of
 from qiskit_autoqml.cli.record import make_record
 from qiskit_autoqml.cli.search import build_estimator, check_scoring, cluster
@@ -52,15 +54,13 @@ def run(args: Namespace, console: Console) -> int:
             model.stop_reason_ = "interrupted"
         counts, training = _training_rows(model, data, test, result)
         record = make_record(data, args, result, training)
-        if args.out is not None:
-            aq.save_model(model, args.out, overwrite=args.force, metadata=record)
-            console.note(f"Saved the model to {args.out}.")
+        saved, failure = _save(model, record, args, console)
     console.note(*model.notes_)
 
     fields = results.search_fields(model) | {"rows": counts, "notes": data.notes + model.notes_}
     fields |= {
         "held_out": result and results.evaluation_fields(result),
-        "out": args.out,
+        "out": saved,
         "report": args.report,
     }
     paragraphs = results.search_paragraphs(model) + ([results.evaluation_paragraph(result)] if result else [])
@@ -71,7 +71,7 @@ def run(args: Namespace, console: Console) -> int:
         if args.search_on_backend:
             fields["backend"] = cost_fields(budget.spent, args)
             device = f"The search and its predictions on {args.backend} took {budget.spent}."
-        elif backend is not None and not interrupted.is_set():
+        elif backend is not None and not interrupted.is_set() and failure is None:
             fields["backend"], device = _run_held_out(
                 on_backend(model, backend, args), data, result, args, console
             )
@@ -79,10 +79,12 @@ def run(args: Namespace, console: Console) -> int:
         try:
             console.result(fields, paragraphs + ([device] if device else []))
         finally:
+            if failure is not None:
+                console.error(failure)
             _write_report(model, data, result, record, device, args, console)
     if model.stop_reason_ == "interrupted" and args.checkpoint is not None:
         console.note("To continue the search, repeat the command with --force.")
-    return INTERRUPTED if interrupted.is_set() else 0
+    return FAILED if failure else INTERRUPTED if interrupted.is_set() else 0
 
 
 def _check_options(args: Namespace) -> None:
@@ -110,6 +112,27 @@ def _fit(model: Any, data: Any, test: Any, args: Namespace) -> tuple[Any, Any]:
         model, data.data, data.target, data.groups, args.seed, test=test, scoring=args.scoring
     )
     return result.models[0], result
+
+
+def _save(model: Any, record: dict, args: Namespace, console: Console) -> tuple[str | None, str | None]:
+    """Where the model is, and what went wrong. If --out fails, the temporary folder may still have room."""
+    if args.out is None:
+        return None, None
+    try:
+        aq.save_model(model, args.out, overwrite=args.force, metadata=record)
+    except OSError as error:
+        failure = f"Cannot save the model to {args.out}: {error.strerror or error}."
+    else:
+        console.note(f"Saved the model to {args.out}.")
+        return args.out, None
+    try:
+        with ExitStack() as cleanup:
+            cleanup.callback(shutil.rmtree, folder := tempfile.mkdtemp(prefix="qiskit-autoqml-"))
+            aq.save_model(model, spare := str(Path(folder, Path(args.out).name)), metadata=record)
+            cleanup.pop_all()
+    except OSError:
+        return None, f"{failure} Make room, and repeat the command with --seed {model.progress_.seed}."
+    return spare, f"{failure} It is in {spare} instead; move it from there."
 
 
 def _training_rows(model: Any, data: Any, test: Any, result: Any) -> tuple[dict[str, int], str]:

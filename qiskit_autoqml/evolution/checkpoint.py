@@ -6,8 +6,13 @@ from typing import Any
 
 from qiskit_autoqml.support.archive import read_archive, write_archive
 from qiskit_autoqml.support.files import PathLike
+from qiskit_autoqml.support.incidents import report_incident
+from qiskit_autoqml.support.messages import Message, Setting
 
 FORMAT = 2
+# An identity tells a setting's functions apart under its name with this ending. Format 1 did not.
+DEFINITION = " (definition)"
+_NOT_SETTINGS = ("estimator", "data")
 
 
 @dataclass
@@ -16,7 +21,8 @@ class Progress:
 
     ``identity`` describes the data and each setting that shapes the search. ``history`` has a list for
     each column, and ``state`` is the strategy's own. Only the method can convert an older
-    ``state``, so ``state_format`` says which format wrote it.
+    ``state``, so ``state_format`` says which format wrote it. ``trainings`` has the fitted attributes of each
+    autoencoder that made the search's features.
     """
 
     identity: dict[str, str]
@@ -24,16 +30,32 @@ class Progress:
     history: dict[str, list[float]] = field(default_factory=dict)
     state: dict[str, Any] | None = None
     state_format: int = FORMAT
+    trainings: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def generations(self) -> int:
         return len(self.history.get("generation", ()))
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """The settings that shape the search and are not at their defaults, as text."""
+        return {
+            k: text
+            for k, text in self.identity.items()
+            if k not in _NOT_SETTINGS and not k.endswith(DEFINITION)
+        }
+
     def check_matches(self, identity: dict[str, str], source: str, remedy: str) -> None:
         """Refuse to continue a search that was of other data or settings."""
-        differing = sorted({name for name, _ in self.identity.items() ^ identity.items()})
+        if self.state_format == 1:
+            identity = {name: value for name, value in identity.items() if not name.endswith(DEFINITION)}
+        differing = sorted(
+            {name.removesuffix(DEFINITION) for name, _ in self.identity.items() ^ identity.items()}
+        )
         if differing:
-            raise ValueError(f"{source} comes from a search with different {', '.join(differing)}. {remedy}")
+            names = [name if name in _NOT_SETTINGS else Setting(name) for name in differing]
+            listed = [part for name in names for part in (", ", name)][1:]
+            raise ValueError(Message(f"{source} comes from a search with different ", *listed, ". ", remedy))
 
 
 def migrated_progress(fields: dict[str, Any], version: int) -> dict[str, Any]:
@@ -42,7 +64,14 @@ def migrated_progress(fields: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def save_checkpoint(path: PathLike, progress: Progress) -> None:
-    write_archive(path, "checkpoint", FORMAT, vars(progress))
+    """A failed write leaves the last checkpoint whole, and is no reason to lose the search."""
+    try:
+        write_archive(path, "checkpoint", FORMAT, vars(progress))
+    except OSError as error:
+        report_incident(
+            f"The checkpoint {path} could not be written ({error.strerror or error}), so it may be behind. "
+            "The search goes on, and tries again."
+        )
 
 
 def load_checkpoint(path: PathLike, identity: dict[str, str]) -> Progress | None:

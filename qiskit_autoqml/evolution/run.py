@@ -1,16 +1,14 @@
 """The loop around every search: stopping, progress bar, callback, checkpoints and Ctrl-C."""
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tqdm import tqdm
 
 from qiskit_autoqml.evolution.checkpoint import FORMAT, Progress, save_checkpoint
+from qiskit_autoqml.evolution.interrupt import DeferredInterrupt
 from qiskit_autoqml.support.files import PathLike
 
 _SECONDS_BETWEEN_CHECKPOINTS = 1.0
@@ -45,6 +43,7 @@ def run_search(
     strategy: Strategy,
     progress: Progress,
     limits: Limits,
+    interrupt: DeferredInterrupt,
     *,
     callback: Callable[[dict[str, float]], Any] | None = None,
     checkpoint: PathLike | None = None,
@@ -70,7 +69,8 @@ def run_search(
         disable=None if verbose is None else not verbose,
     )
     saved_at = -float("inf")
-    with bar, _deferred_interrupt() as interrupted:
+    interrupt.defer()
+    with bar:
         reason = _reason_to_stop(strategy, progress, limits) if progress.generations else None
         while reason is None:
             record = {"generation": progress.generations + 1, **strategy.step()}
@@ -81,13 +81,27 @@ def run_search(
             if checkpoint is not None and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                 keep()
                 saved_at = time.monotonic()
-            if callback is not None and callback(record):
+            if callback is not None and _asks_to_stop(callback, record, interrupt):
                 reason = "callback"
-            else:
-                reason = "interrupted" if interrupted else _reason_to_stop(strategy, progress, limits)
+            reason = (
+                "interrupted" if interrupt.received else reason or _reason_to_stop(strategy, progress, limits)
+            )
         bar.total = progress.generations
         keep()
     return reason
+
+
+def _asks_to_stop(
+    callback: Callable[..., Any], record: dict[str, float], interrupt: DeferredInterrupt
+) -> bool:
+    try:
+        return bool(callback(record))
+    except KeyboardInterrupt:
+        if interrupt.received:
+            raise
+        # Between generations the search is whole, so this one can wait too.
+        interrupt.received = True
+        return True
 
 
 def _reason_to_stop(strategy: Strategy, progress: Progress, limits: Limits) -> str | None:
@@ -98,24 +112,3 @@ def _reason_to_stop(strategy: Strategy, progress: Progress, limits: Limits) -> s
     if limits.deadline is not None and time.monotonic() >= limits.deadline:
         return "max_time"
     return None
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[list[int]]:
-    """Note the first Ctrl-C in the yielded list, so that a generation can finish; a second one raises."""
-    received: list[int] = []
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield received
-        return
-
-    def note(number: int, frame: Any) -> None:
-        if received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    signal.signal(signal.SIGINT, note)
-    try:
-        yield received
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

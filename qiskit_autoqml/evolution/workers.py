@@ -3,10 +3,11 @@
 import pickle
 import uuid
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, wait
 from itertools import count
 from typing import Any
 
+from qiskit_autoqml.support.incidents import report_incident
 from qiskit_autoqml.support.threads import single_threaded_blas
 
 # In a worker: the latest objects that it was sent, by token.
@@ -57,21 +58,34 @@ class Workers:
         if self.executor is not None:
             try:
                 self._spread(self.executor, method, items, results)
-            except BrokenExecutor:
+            except (BrokenExecutor, CancelledError) as error:
                 # A process pool does not outlive a killed worker. The answers are the same from here.
                 self.executor = None
+                report_incident(
+                    f"The executor stopped working ({type(error).__name__}), so the rest of the work ran in "
+                    "this process. The result is the same."
+                )
         local = getattr(self.subject, method)
         return [results[index] if index in results else local(item) for index, item in enumerate(items)]
 
     def _spread(self, executor: Executor, method: str, items: Sequence[Any], results: dict[int, Any]) -> None:
         def submit(index: int, payload: bytes | None) -> Any:
-            return executor.submit(_call, self.token, payload, method, items[index], next(self.attempts))
+            try:
+                return executor.submit(_call, self.token, payload, method, items[index], next(self.attempts))
+            except BrokenExecutor:
+                raise
+            except Exception as error:
+                # Each kind of executor has its own error for having been shut down.
+                raise BrokenExecutor from error
 
         running = {submit(index, None): index for index in range(len(items))}
         try:
             while running:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     index = running.pop(future)
+                    if isinstance(future.exception(), KeyboardInterrupt):
+                        # A terminal sends Ctrl-C to a pool's workers too. This process decides what it means.
+                        return
                     if answer := future.result():
                         results[index] = answer[0]
                     else:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from qiskit_autoqml.features.image_stacks import ImageEncoder, pixel_range, unit_images
+from qiskit_autoqml.features.resuming import resumable
 from qiskit_autoqml.support.devices import torch_device
 from qiskit_autoqml.support.extras import import_extra
 from qiskit_autoqml.support.threads import row_blocks
@@ -90,6 +91,7 @@ class ConvAutoencoder(ImageEncoder):
         self.verbose = verbose
         self.random_state = random_state
 
+    @resumable
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on images of shape (n, h, w) or (n, h, w, 3), in any numeric range. ``y`` is ignored."""
         self._check_positive("epochs", "batch_size", *([] if self.max_steps is None else ["max_steps"]))

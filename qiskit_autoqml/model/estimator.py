@@ -14,13 +14,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_scalar
 
 from qiskit_autoqml.evolution.checkpoint import Progress, load_checkpoint
+from qiskit_autoqml.evolution.interrupt import DeferredInterrupt
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.resuming import trainings_logged_in
 from qiskit_autoqml.model.fitted import FittedModel, Front
 from qiskit_autoqml.model.identity import search_identity
 from qiskit_autoqml.model.inputs import TrainingData, prediction_input, training_data
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.devices import torch_device, uses_torch
 from qiskit_autoqml.support.files import check_writable
+from qiskit_autoqml.support.incidents import incidents_noted_in
+from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import single_threaded_blas, thread_count
 
 
@@ -65,26 +69,31 @@ class EvolvedEstimator(BaseEstimator):
         sample_weight : array of shape (n,), optional
         groups : array of shape (n,), optional
             Rows that share a value, such as a patient's scans, stay on one side of every split.
+
+        Raises
+        ------
+        KeyboardInterrupt
+            After Ctrl-C during the search, once the model is fitted with the best circuit so far.
         """
         started = time.monotonic()
         self._check_settings()
         # Work on a copy, so that a failed fit leaves an earlier one whole.
         work = copy.copy(self)
-        with single_threaded_blas():
+        work.__dict__ = {name: value for name, value in vars(self).items() if not _is_fitted_name(name)}
+        with single_threaded_blas(), DeferredInterrupt() as interrupt:
             data = training_data(work, X, y, groups, sample_weight, group_copies=self.protocol != "paper")
             work.progress_ = self._starting_point(search_identity(self, data))
-            for stale in ("image_size_", "pixel_range_", "metadata_"):
-                work.__dict__.pop(stale, None)
             if data.X.ndim == 3:
                 work.image_size_ = data.X.shape[1:]
                 work.pixel_range_ = float(data.X.min()), float(data.X.max())
             if data.classes is not None:
                 work.classes_ = data.classes
-            run = SearchRun(self, work.progress_, self.max_time and started + self.max_time)
-            work.features_, front, on_device = self._search(data, run)
+            run = SearchRun(self, work.progress_, self.max_time and started + self.max_time, interrupt)
+            with incidents_noted_in(run.notes), trainings_logged_in(run.progress.trainings):
+                work.features_, front, on_device = self._search(data, run)
             vars(work).update(run.attributes, notes_=work.features_.notes + run.notes)
             work._use(front, on_device)
-        self.__dict__ = work.__dict__
+            self.__dict__ = work.__dict__
         return self
 
     def encode(self, X: Any) -> np.ndarray:
@@ -239,10 +248,11 @@ class EvolvedEstimator(BaseEstimator):
         """The furthest of the checkpoint and the previous fit, or else a new search."""
         known = [load_checkpoint(self.checkpoint, identity)] if self.checkpoint is not None else []
         if self.warm_start and self.__sklearn_is_fitted__():
-            self.progress_.check_matches(identity, "The previous fit", "Set warm_start=False to start again.")
+            remedy = Message("Set ", Setting("warm_start", False), " to start again.")
+            self.progress_.check_matches(identity, "The previous fit", remedy)
             known.append(copy.deepcopy(self.progress_))
         if started := [progress for progress in known if progress is not None]:
-            return max(started, key=lambda progress: progress.generations)
+            return replace(max(started, key=lambda progress: progress.generations), identity=identity)
         if isinstance(self.random_state, Integral):
             return Progress(identity, check_scalar(int(self.random_state), "random_state", int, min_val=0))
         return Progress(identity, int(np.random.default_rng(self.random_state).integers(2**32)))

@@ -10,6 +10,8 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import CouplingMap
 
+from qiskit_autoqml.evolution.checkpoint import DEFINITION
+from qiskit_autoqml.model.function_identity import definition, functions_in, trial_scores
 from qiskit_autoqml.model.inputs import TrainingData
 
 # These change where or how long a search runs, but not its course.
@@ -21,7 +23,13 @@ def search_identity(estimator: Any, data: TrainingData) -> dict[str, str]:
     """Only settings that differ from their default are listed, so that adding a setting breaks nothing."""
     X = pd.util.hash_pandas_object(data.X, index=False) if isinstance(data.X, pd.DataFrame) else data.X
     identity = {"estimator": type(estimator).__name__, "data": _digest(X, data.y, data.weights, data.groups)}
-    return identity | _settings(estimator)
+    settings = _settings(estimator)
+    for name in settings:
+        value = getattr(estimator, name)
+        if functions := list(functions_in(value)):
+            traits = trial_scores(value, data) if name == "scoring" else list(map(definition, functions))
+            identity[name + DEFINITION] = hashlib.sha256(repr(traits).encode()).hexdigest()
+    return identity | settings
 
 
 def _digest(*arrays: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.evolution.checkpoint import Progress
+from qiskit_autoqml.evolution.interrupt import DeferredInterrupt
 from qiskit_autoqml.evolution.run import Limits, Strategy, run_search
 
 
@@ -19,6 +20,7 @@ class SearchRun:
     settings: Any
     progress: Progress
     deadline: float | None
+    interrupt: DeferredInterrupt
     notes: list[str] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)
 
@@ -34,6 +36,7 @@ class SearchRun:
             strategy,
             self.progress,
             Limits(generations, settings.patience or patience, self.deadline),
+            self.interrupt,
             callback=settings.callback,
             checkpoint=settings.checkpoint,
             verbose=settings.verbose,

@@ -26,7 +26,9 @@ def migrated(content: Fields, version: int) -> Fields:
     content = map_records(content, _record_from_format_1)
     state = content["state"]
     state["front_"] = _eqc_front(state) if content["estimator"] == "EQC" else _kernel_front(state)
-    state["progress_"] = state["_progress"]
+    state["progress_"], reducer = state["_progress"], state["features_"].fields["reducer"]
+    if isinstance(reducer, Record) and reducer.name == "ConvAutoencoder":
+        state["progress_"].fields["trainings"] = [reducer.fields["state"]]
     kept = {name: value for name, value in state.items() if name[0] != "_" and name != "chosen_"}
     return {"metadata": {}, **content, "state": kept}
 

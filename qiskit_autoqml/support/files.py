@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from qiskit_autoqml.support.messages import Message, Setting
+
 PathLike = str | os.PathLike[str]
 
 
@@ -20,9 +22,8 @@ def check_writable(path: PathLike, *, overwrite: bool = True) -> None:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give a file name.")
     if path.exists() and not overwrite:
-        raise FileExistsError(
-            f"{path} already exists. Choose another name, or replace it with overwrite=True (--force)."
-        )
+        remedy = "Choose another name, or replace it with "
+        raise FileExistsError(Message(f"{path} already exists. {remedy}", Setting("overwrite", True), "."))
     probe = _scratch_beside(path)
     try:
         probe.touch()
@@ -42,5 +43,10 @@ def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(scratch, path)
+    except OSError as error:
+        # A full disk's error names no file, and others name the scratch file.
+        if error.errno is not None and error.filename in (None, str(scratch)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)

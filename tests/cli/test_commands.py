@@ -2,9 +2,12 @@
 
 import ast
 import csv
+import errno
 import io
+import os
 import runpy
 import shutil
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -206,7 +209,7 @@ def test_evaluate_report_and_export(cli, iris):
 )
 def test_mistakes_get_a_message_before_any_search(cli, iris, line, code, words):
     Path("old.aqml").write_text("precious")
-    with mock.patch("qiskit_autoqml.model.estimator.run_search", side_effect=AssertionError):
+    with mock.patch("qiskit_autoqml.model.search_run.run_search", side_effect=AssertionError):
         done = cli(line, code)
     assert (words in done.err, done.out, Path("old.aqml").read_text()) == (True, "", "precious")
 
@@ -262,3 +265,25 @@ def test_a_scheduler_spreads_the_search_and_changes_nothing(cli, iris):
         spread = cli(f"{FIT} --scheduler {cluster.scheduler_address} --json").json
         assert cluster.scheduler.n_tasks > 1
     assert spread == cli(f"{FIT} --json").json
+
+
+@pytest.mark.parametrize("spare_room", [True, False])
+def test_a_full_disk_loses_no_result(cli, iris, monkeypatch, tmp_path, spare_room):
+    (spare := tmp_path / "spare").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(spare))
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch.object(os, "fsync", side_effect=[full, None if spare_room else full]):
+        done = cli("fit iris.csv --generations 1 --out m.aqml", 1)
+    assert "Held-out accuracy" in done.out
+    assert "Chosen circuit" in done.out
+    assert "Cannot save the model to m.aqml: No space left on device." in done.err
+    assert not Path("m.aqml").exists()
+    if spare_room:
+        rescued = next(spare.glob("*/m.aqml"))
+        assert str(rescued) in done.err
+        assert "Held-out accuracy" in cli(f"evaluate {rescued}").out
+        with mock.patch.object(os, "fsync", side_effect=full):
+            done = cli(f"evaluate {rescued} --report r.html", 1)
+        assert ("Held-out accuracy" in done.out, "r.html: No space left" in done.err) == (True, True)
+    else:
+        assert not list(spare.iterdir())

@@ -58,7 +58,7 @@ def test_a_killed_dask_worker_changes_nothing(client, alone):
     assert_same(AutoQSVC(executor=client.get_executor(), callback=kill, **SETTINGS).fit(X, y), alone)
 
 
-def test_a_broken_process_pool_changes_nothing(alone):
+def test_a_broken_process_pool_is_reported_and_changes_nothing(alone):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         victim = pool.submit(os.getpid).result()
 
@@ -66,7 +66,17 @@ def test_a_broken_process_pool_changes_nothing(alone):
             if row["generation"] == 2:
                 os.kill(victim, 9)
 
-        assert_same(AutoQSVC(executor=pool, callback=kill, **SETTINGS).fit(X, y), alone)
+        with pytest.warns(RuntimeWarning, match="executor stopped working") as warned:
+            model = AutoQSVC(executor=pool, callback=kill, **SETTINGS).fit(X, y)
+    assert_same(model, alone)
+    assert model.notes_ == [str(warning.message) for warning in warned]
+
+
+def test_an_executor_that_is_shut_down_loses_no_search(alone):
+    pool = ThreadPoolExecutor(1)
+    with pytest.warns(RuntimeWarning, match="executor stopped working"):
+        model = AutoQSVC(executor=pool, callback=lambda _: pool.shutdown(), **SETTINGS).fit(X, y)
+    assert_same(model, alone)
 
 
 def test_models_with_an_executor_clone_and_pickle(alone):

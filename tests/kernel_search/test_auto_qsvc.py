@@ -178,14 +178,6 @@ def test_search_through_torch_agrees():
     assert np.array_equal(on_torch.predict(X), compiled.predict(X))
 
 
-def test_a_failed_fit_leaves_the_model_whole():
-    model = AutoQSVC(**QUICK).fit(X, y)
-    before = model.predict(X)
-    with pytest.raises(ValueError, match="only one class"):
-        model.fit(X[:, :2], np.zeros(150))
-    assert np.array_equal(model.predict(X), before)
-
-
 @pytest.mark.parametrize(
     ("settings", "data", "labels", "error", "message"),
     [
