@@ -17,7 +17,8 @@ from qiskit_autoqml.readers.tables.load import load_table
 from qiskit_autoqml.support.files import PathLike
 
 _READERS: dict[str, Any] = {"images": load_images, "table": load_table}
-_FILE_OPTIONS = ("header", "separator", "encoding", "sheet")
+_FIELDS = ("filenames", "split", "target_name", "group_names", "columns", "options", "empty")
+_FILE_OPTIONS = ("header", "separator", "quote", "encoding", "sheet")
 
 
 def load_data(
@@ -56,7 +57,7 @@ def load_data(
         raise ValueError(f"Tables are read one at a time, got {len(path)} paths.")
     chosen = {name: value for name, value in options.items() if name in accepted[kind]}
     result = _READERS[kind](path, target=target, **chosen)
-    return Bunch(**(dict.fromkeys(("filenames", "split", "target_name", "columns")) | result), kind=kind)
+    return Bunch(**(dict.fromkeys(_FIELDS) | result), kind=kind)
 
 
 def _kind_of(path: PathLike | Sequence[PathLike], options: dict[str, Any]) -> str:

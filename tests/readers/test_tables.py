@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
-from qiskit_autoqml.readers.tables import files as table_files
+from qiskit_autoqml.features.carried_groups import carried_groups
+from qiskit_autoqml.readers.data import load_data
+from qiskit_autoqml.readers.tables import table as table_files
 from qiskit_autoqml.readers.tables.load import load_table
 
 ROWS = 30
@@ -46,7 +49,7 @@ SAVED = {
     "plain": csv(),
     "tabs": csv(sep="\t"),
     "bars": csv(sep="|"),
-    "german": csv(sep=";", decimal=",", date_format="%d.%m.%Y").encode("cp1252"),
+    "german": csv(sep=";", decimal=",", date_format="%d.%m.%Y"),
     "quoted decimal commas": csv(decimal=","),
     "byte-order mark": csv().encode("utf-8-sig"),
     "utf-16": csv(sep="\t").encode("utf-16"),
@@ -68,6 +71,9 @@ SAVED = {
     "month names": csv(date_format="%d %b %Y"),
     "thousands": csv(CLEAN.assign(mass=CLEAN["mass"].map("{:,.0f}".format))),
     "unit in cells": csv(CLEAN.assign(mass=CLEAN["mass"].map("{:.0f} g".format))),
+    "single quotes": csv(quotechar="'", quoting=2),
+    "spaces after commas": csv(sep="|").replace("Café, east", '"Café, east"').replace("|", ", "),
+    "doubled line ends": csv().replace("\n", "\r\r\n"),
     "pandas index": CLEAN.to_csv(),
     "r row names": CLEAN.to_csv(index_label=False),
 }
@@ -101,12 +107,12 @@ def test_workbook_and_parquet(tmp_path):
             load_table(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    ("word", "encoding"),
-    [("Deë Féfô-Geçrütâ", "utf-8"), ("Deë Féfô-Geçrütâ", "cp1252"), ("да конечно", "cp1251")],
-)
-def test_encodings(load, word, encoding):
-    assert load(("x,y\n" + f"1.5,{word}\n2.5,b\n" * 9).encode(encoding)).target[0] == word
+@pytest.mark.parametrize(("word", "encoding"), [("Deë Féfô-Geçrütâ", "cp1252"), ("да конечно", "cp1251")])
+def test_a_code_page_must_be_named(load, word, encoding):
+    content = "x,y\n" + f"1.5,{word}\n2.5,b\n" * 9
+    assert load(content).target[0] == load(content.encode(encoding), encoding=encoding).target[0] == word
+    with pytest.raises(ValueError, match="name its encoding"):
+        load(content.encode(encoding))
 
 
 @pytest.mark.parametrize(
@@ -141,7 +147,7 @@ def test_headers(load, content, names, rows):
         ("d,y\n01/02/2024,a\n03/02/2024,b\n", "day_first"),
         ('x,y\n"1,234",a\n"2,500",b\n', "decimals or thousands"),
         ("x,remark\n1.5,\n2.5,\n3.5,odd\n", "mostly empty"),
-        (b"PK\x03\x04\x14\x00\x08\x08", "not a text file"),
+        (b"AB\x03\x04\x14\x00\x08\x08", "not a text file"),
     ],
     ids=lambda value: str(value)[-24:],
 )
@@ -250,3 +256,124 @@ def test_limits(load):
         load(b"1,2\n" * (table_files.MAX_ROWS + 2))
     with pytest.raises(ValueError, match="limit of 100,000 columns"):
         load(b"1," * table_files.MAX_COLUMNS + b"1\n")
+
+
+def test_skipped_lines_are_noted_by_number_only(load):
+    table = load("For Dr Secret only\n" + csv() + "Contact: secret@example.org, room 4\n")
+    assert_clean(table)
+    assert table.notes[:2] == ["Skipped above the data: line 1.", "Skipped below the data: line 33."]
+
+
+def test_line_numbers_count_breaks_inside_cells(load):
+    with pytest.raises(ValueError, match="'about 7' on line 4"):
+        load(below_header('1.5,7,"two\nlines",2024-01-01,fern\n1.5,about 7,x,2024-01-01,fern'))
+
+
+@pytest.mark.parametrize("gap", ["", ",,,,", "  ", ",".join(CLEAN)])
+def test_prediction_keeps_a_row_for_each_line(load, gap):
+    lines = csv().splitlines()
+    table = load("\n".join([*lines[:3], gap, *lines[3:], ",,,,", "", ""]), columns=load(csv()).columns)
+    assert np.flatnonzero(table.empty).tolist() == [2, ROWS + 1]
+    assert table.data[table.empty].isna().all(axis=None)
+    assert table.data["mass"][~table.empty].tolist() == CLEAN["mass"].tolist()
+
+
+def test_prediction_keeps_a_last_row_with_only_a_name(load):
+    data = load("site,x,z\nnorth,1,2\nsouth,3,4\nwest,5,6\neast,,\n", columns=["site", "x"]).data
+    assert data["site"].tolist() == ["north", "south", "west", "east"]
+
+
+@pytest.mark.parametrize(("first", "given"), [("1.250,5", {}), ("1.250", {"decimal": ","})])
+def test_options_read_a_new_file_in_the_same_way(load, first, given):
+    trained = load(f"x;z;y\n{first};-9;a\n2.500;4;b\n", missing=-9, **given)
+    data = load("x,z\n8.500,-9\n", columns=trained.columns, **trained.options).data
+    np.testing.assert_array_equal(data, [[8500, np.nan]])
+    # This file shows its own decimal mark.
+    data = load("x,z\n8.500,0.25\n", columns=trained.columns, **trained.options).data
+    np.testing.assert_array_equal(data, [[8.5, 0.25]])
+
+
+def test_a_workbooks_true_numbers_ignore_the_decimal_mark(tmp_path):
+    pd.DataFrame({"x": [8.125, 1.375], "y": ["a", "b"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert load_table(tmp_path / "t.xlsx", decimal=",").data["x"].tolist() == [8.125, 1.375]
+    texts = pd.DataFrame({"x": ["8.125", "1.375"], "z": ["0,5", "1,25"], "y": ["a", "b"]})
+    texts.to_excel(tmp_path / "t.xlsx", index=False)
+    assert load_table(tmp_path / "t.xlsx").data["x"].tolist() == [8125, 1375]
+
+
+@pytest.mark.parametrize("numbers", [(1, 2, 3), (39, 40, 7), (5, 2)])
+def test_a_header_of_sample_numbers(load, numbers):
+    header = "Gene,Accession" + "".join(f",{number},call" for number in numbers)
+    rows = [f"gene {k},A{k}x" + f",{k * 37 % 101},{'AP'[k % 3 > 0]}" * len(numbers) for k in range(40)]
+    table = load("\n".join([header, *rows]))
+    assert (len(table.data), set(table.target)) == (40, {"A", "P"})
+    assert "samples are columns" in table.notes[0]
+
+
+FEATURES = pd.DataFrame({"width": rng.normal(size=60).round(2), "mass": rng.integers(0, 900, 60)})
+KINDS = np.array(["safe", "toxic"])[np.arange(60) % 2]
+
+
+@pytest.mark.parametrize("name", ["label", "Target"])
+def test_a_column_called_the_target_is_the_target(load, name):
+    table = load(csv(pd.DataFrame({name: KINDS}).join(FEATURES)))
+    assert (table.target.tolist(), list(table.data)) == (KINDS.tolist(), ["width", "mass"])
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "header"),
+    [("class", KINDS, True), ("Diagnosis", KINDS, True), ("x", KINDS, False), ("x", KINDS == "safe", False)],
+)
+def test_classes_in_the_first_column_are_not_passed_over(load, name, first, header):
+    content = csv(pd.DataFrame({name: first}).join(FEATURES), header=header)
+    with pytest.raises(ValueError, match=f"as in target='{name if header else 'column_1'}'"):
+        load(content)
+    assert load(content, -1).target.tolist() == FEATURES["mass"].tolist()
+
+
+PEOPLE = np.repeat(rng.permutation(30), 4)
+VISITS = pd.DataFrame({"x": rng.normal(size=120), "y": rng.integers(0, 2, 30)[PEOPLE]})
+
+
+def assert_grouped(groups, by=PEOPLE):
+    np.testing.assert_array_equal(pd.factorize(groups)[0], pd.factorize(by)[0])
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("name", ["id", "patient_id", "PatientID", "subject#", "Speaker", "name", "case no"])
+def test_a_repeated_id_groups_the_rows(load, name, as_text):
+    content = csv(pd.DataFrame({name: [f"P{n}" for n in PEOPLE] if as_text else PEOPLE}).join(VISITS))
+    for table in (load(content), load(content, drop=name)):
+        assert (list(table.data), table.group_names) == (["x"], [name])
+        assert_grouped(table.groups)
+    assert load(content, groups=False).groups is load(content, keep=name).groups is None
+
+
+def test_which_ids_group(load):
+    def groups(**columns):
+        return load(csv(pd.DataFrame(columns).join(VISITS))).groups
+
+    assert groups(id=np.arange(120)) is groups(class_id=VISITS["y"]) is None
+    assert_grouped(groups(visit_id=np.arange(120) % 23, row_id=np.arange(120), patient=PEOPLE))
+    unknown = PEOPLE < 3
+    assert_grouped(groups(id=np.where(unknown, np.nan, PEOPLE)), np.where(unknown, ~np.arange(120), PEOPLE))
+    assert_grouped(load(csv(pd.DataFrame({"id": 10**6 + 7 * PEOPLE}).join(VISITS), header=False)).groups)
+
+
+def test_the_data_carries_its_groups(load):
+    data = load(csv(pd.DataFrame({"id": PEOPLE}).join(VISITS))).data
+    rows = rng.permutation(120)[:70]
+    assert_grouped(carried_groups(data.iloc[rows][["x"]]), PEOPLE[rows])
+    assert carried_groups(load(csv()).data) is carried_groups(data.rename(index=str)) is None
+
+
+def test_a_list_of_images_is_grouped_too_and_takes_an_encoding(tmp_path):
+    for number in range(120):
+        Image.new("L", (2, 2), number).save(tmp_path / f"{number}.png")
+    frame = pd.DataFrame({"file": [f"{n}.png" for n in range(120)], "lesion_id": PEOPLE})
+    frame.assign(label=np.array(["é", "e"])[VISITS["y"]]).to_csv(
+        tmp_path / "t.csv", index=False, encoding="cp1252"
+    )
+    images = load_data(tmp_path / "t.csv", size=2, encoding="cp1252")
+    assert (images.kind, set(images.target)) == ("images", {"é", "e"})
+    assert_grouped(images.groups)

@@ -15,7 +15,8 @@ from qiskit_autoqml.readers.images.names import names_only_a_split, split_of, wo
 from qiskit_autoqml.readers.images.pixels import has_image_suffix
 from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables.columns import read_groups, read_labels
-from qiskit_autoqml.readers.tables.layout import Table
+from qiskit_autoqml.readers.tables.ids import named_ids, shared_ids
+from qiskit_autoqml.readers.tables.table import Table
 from qiskit_autoqml.readers.tables.values import read_text
 
 _PROBED_ROWS = 3
@@ -102,12 +103,11 @@ def list_images(table: Table, target: Any, groups: Any, labelled: bool) -> Listi
     files = file_column(table, certain=True)
     if files is None:
         raise ValueError(
-            f"No column of {table.path} names image files. Add one, with paths from the table's folder, "
-            "or read the file as a table with load_table."
+            f"No column of {table.path} names image files. Add one, with paths from the table's folder."
         )
     listing = Listing([], notes=table.notes)
     if labelled:
-        groups = None if groups is None else table.find(groups)
+        by_ids, groups = groups is None, None if groups is None or groups is False else table.find(groups)
         split = _split_column(table, besides=None if target is None else table.find(target))
         others = [name for name in table.cells if name not in (files, groups, split)]
         if target is None:
@@ -123,6 +123,10 @@ def list_images(table: Table, target: Any, groups: Any, labelled: bool) -> Listi
             listing.split = np.array([split_of(cell) for cell in read_text(table.cells[split])])
         if groups is not None:
             listing.groups = read_groups(table, groups)
+        elif by_ids and listing.target is not None:
+            codes = np.unique(listing.target, return_inverse=True)[1]
+            ids = named_ids(table, [name for name in others if name != target], codes)
+            listing.groups = shared_ids(table, ids, codes)[0]
     listing.paths = _locate(table, files)
     return listing
 
@@ -171,7 +175,7 @@ def _locate(table: Table, column: str) -> list[Path]:
     by_name: dict[str | int | None, list[Path]] = {}
     paths, problems, masks = [], [], None
     # File names are used as typed: "NA" may be one, and normalising accents would name another file.
-    for line, cell in zip(table.lines, table.cells[column], strict=True):
+    for line, cell in zip(table.lines, table.cells[column].to_pylist(), strict=True):
         name = Path(str(cell).strip().replace("\\", "/"))
         if (folder / name).is_file():
             paths.append(folder / name)

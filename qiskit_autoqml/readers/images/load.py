@@ -41,6 +41,7 @@ def load_images(
     target: str | int | None = None,
     groups: str | int | None = None,
     class_folder: str | None = None,
+    encoding: str | None = None,
     skip_unreadable: bool = False,
     n_jobs: int | None = None,
 ) -> Bunch:
@@ -63,6 +64,8 @@ def load_images(
         In a table of file names, the columns with the label and the group (a patient, say).
     class_folder : str, optional
         The name of one folder that is a class, for folders whose layout leaves that in doubt.
+    encoding : str, optional
+        Of a table of file names. Needed unless its text is Unicode.
     skip_unreadable : bool
         Name damaged and multi-frame images in ``notes`` and go on, instead of raising.
     n_jobs : int, optional
@@ -90,7 +93,7 @@ def load_images(
         own_size = (None, DEFAULT_SIDE) if isinstance(size, str) else (shape, None)
         data, listing = read_archive(Path(path), *own_size, colour, labelled)  # type: ignore[arg-type]
     else:
-        listing = list_source(path, labelled, target, groups, class_folder)
+        listing = list_source(path, labelled, target, groups, class_folder, encoding)
         data = read_files(listing, shape, colour, skip_unreadable, n_jobs)
     filenames = np.array([str(file) for file in listing.paths])
     if labelled:
@@ -134,11 +137,16 @@ def is_archive(path: Any) -> bool:
 
 
 def list_source(
-    path: Any, labelled: bool, target: Any = None, groups: Any = None, class_folder: str | None = None
+    path: Any,
+    labelled: bool,
+    target: Any = None,
+    groups: Any = None,
+    class_folder: str | None = None,
+    encoding: str | None = None,
 ) -> Listing:
     """The images that a table, a folder, a file or a list of folders and files stands for."""
     if _suffix(path) in TABLE_SUFFIXES:
-        return list_images(read_table(Path(path)), target, groups, labelled)
+        return list_images(read_table(Path(path), encoding=encoding), target, groups, labelled)
     if not isinstance(path, str | os.PathLike):
         return list_paths([Path(item) for item in path])
     found = list_paths([Path(path)])

@@ -1,168 +1,180 @@
 """A table's column as typed values, or an error that names the line at fault."""
 
-import re
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from qiskit_autoqml.readers.notes import counted, listed
-from qiskit_autoqml.readers.tables.layout import Table
-from qiskit_autoqml.readers.tables.values import (
-    date_order,
-    is_date,
-    is_gap,
-    is_value,
-    read_dates,
-    read_number,
-    read_numbers,
-    read_text,
-    split_unit,
-)
+from qiskit_autoqml.readers.tables import values
+from qiskit_autoqml.readers.tables.table import Table
+from qiskit_autoqml.support.messages import Message, Setting
 
 FEATURE_KINDS = ("number", "text", "date", "date_dmy", "date_mdy")
 # With this share of numbers or dates, the other cells are mistakes and not categories.
 _MOSTLY = 0.9
 _FEW_VALUES = 10
-_PROBED_CELLS = 200
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_GROUPED = r"-?\d+\.\d{3}"
+_WITH_UNIT = r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°/]{1,8})$"
 
 
-def read_column(table: Table, name: str, kind: str | None = None) -> tuple[np.ndarray, str]:
-    """A column's values and its kind, which is worked out unless given."""
+def shown_decimal(table: Table) -> str | None:
+    """The decimal mark that more of the file's numbers need, or ``None`` if they leave it open."""
+    rows = np.arange(0, len(table.lines), max(1, len(table.lines) * len(table.cells) // 2000))
+    sample = [cell for cells in list(table.cells.values())[:500] for cell in cells.take(rows).to_pylist()]
+    texts = pa.array([str(cell).strip() for cell in sample])
+    lead = np.isnan(values.read_numbers(texts, ",")).sum() - np.isnan(values.read_numbers(texts, ".")).sum()
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def read_column(table: Table, name: str, kind: str | None = None) -> tuple[Any, str]:
+    """A column's floats, datetimes or ``Categorical``, and its kind, which is worked out unless given."""
     cells = table.cells[name]
-    spread = cells[:: max(1, len(cells) // _PROBED_CELLS)] if cells.dtype == object else cells[:0]
-    probe = [cell for cell in read_text(spread, table.missing) if isinstance(cell, str) and not is_gap(cell)]
-    if unit := _shared_unit(probe, kind):
-        table.notes.append(f"Read column {name!r} as numbers, without the unit {unit!r}.")
-        cells = np.array([cell.strip().removesuffix(unit) for cell in cells], dtype=object)
-    elif kind is None and probe:
-        if sum(map(is_date, probe)) >= _MOSTLY * len(probe):
-            return _dates(table, name, None)
-        if 2 * sum(map(is_value, probe)) < len(probe):
-            kind = "text"
-    if kind is not None and kind.startswith("date"):
-        return _dates(table, name, kind)
     if kind == "text":
-        return read_text(cells, table.missing), "text"
+        return values.read_categories(cells, table.missing), kind
+    mark = "." if table.is_typed else table.decimal
+    texts = cells
+    if (numbers := values.plain_numbers(cells, mark)) is None:
+        numbers = values.plain_numbers(texts := values.trimmed(cells, table.missing), mark)
+    if numbers is not None and kind in (None, "number"):
+        return _finite(table, name, numbers), "number"
 
-    numbers, strays = read_numbers(cells, table.decimal or ".", table.missing)
-    if strays.any():
-        found = numbers[~np.isnan(numbers)]
-        mostly = len(found) >= _MOSTLY * (len(found) + strays.sum())
-        # Levels such as 0, 1, 2 and 3+ are text; one odd cell, or a few among measurements, is a slip.
-        if kind == "number" or (mostly and (strays.sum() == 1 or len(np.unique(found)) > _FEW_VALUES)):
-            raise _stray_error(table, name, strays, "numbers")
-        if mostly:
-            table.notes.append(f"Column {name!r} is read as text, because of {cells[strays][0]!r}.")
-        return read_text(cells, table.missing), "text"
-    if table.decimal is None and (
-        unclear := [c for c in probe if "," in c and read_number(c, ".") is not None]
-    ):
-        raise ValueError(
-            f"{table.path}, column {name!r}: the comma in {unclear[0]!r} may mark decimals or thousands. "
-            "Pass decimal=',' or decimal='.'."
+    probe = (present := texts.cast("string").drop_null()).take(
+        np.arange(0, len(present), max(1, len(present) // 200))
+    )
+    probe = probe.filter(~values.is_gap(probe))
+    if kind != "number" and (kind or values.matches(probe, values.DATE).sum() >= _MOSTLY * len(probe) > 0):
+        return _dates(table, name, texts.cast("string"), kind)
+    units = set(pc.struct_field(pc.extract_regex(probe, _WITH_UNIT), 0).to_pylist())
+    # A few doses or sizes are left as categories.
+    if len(units) == 1 and (unit := units.pop()) and (kind or len(probe.unique()) > _FEW_VALUES):
+        table.notes.append(f"Read column {name!r} as numbers, without the unit {unit!r}.")
+        texts = pc.replace_substring_regex(texts, f" ?{unit}$", "")
+    elif kind is None and 2 * values.is_number(probe).sum() < len(probe):
+        return read_column(table, name, "text")
+    return _numbers(table, name, texts, must_be=kind == "number")
+
+
+def _numbers(table: Table, name: str, texts: Any, must_be: bool) -> tuple[Any, str]:
+    # Semicolons are what spreadsheets write when the comma is taken.
+    has_commas = values.matches(texts, ".*,.*").any()
+    mark = table.decimal or ("," if table.separator == ";" and has_commas else ".")
+    gaps, numbers = values.is_gap(texts), values.read_numbers(texts, mark)
+    if (strays := np.isnan(numbers) & ~gaps).any():
+        # One column may follow the other convention, as after pasting from elsewhere.
+        other = values.read_numbers(texts, "," if mark == "." else ".")
+        numbers = min(numbers, other, key=lambda reading: np.isnan(reading).sum())
+        strays = np.isnan(numbers) & ~gaps
+    elif table.decimal is None and table.separator != ";" and values.matches(texts, r"[^.,]*,[^.,]*").any():
+        example = texts.filter(values.matches(texts, ".*,.*"))[0]
+        problem = (
+            f"{table.path}, column {name!r}: the comma in '{example}' may mark decimals or thousands. Pass "
         )
-    dotted = {cell for cell in probe if "." in cell}
+        raise ValueError(Message(problem, Setting("decimal", ","), " or ", Setting("decimal", "."), "."))
+    if not strays.any():
+        return _finite(table, name, numbers), "number"
+    found = numbers[~np.isnan(numbers)]
+    mostly = len(found) >= _MOSTLY * (len(found) + strays.sum())
+    # Levels such as 0, 1, 2 and 3+ are text; one odd cell, or a few among measurements, is a slip.
+    if must_be or (mostly and (strays.sum() == 1 or len(pd.unique(found)) > _FEW_VALUES)):
+        raise _stray_error(table, name, strays, "numbers")
+    if mostly:
+        table.notes.append(f"Column {name!r} is read as text, because of line {table.lines[strays][0]}.")
+    return read_column(table, name, "text")
+
+
+def _finite(table: Table, name: str, numbers: np.ndarray) -> np.ndarray:
     if (
-        table.separator != ","
-        and table.decimal != ","
-        and len(dotted) > 3
-        and all(map(_GROUPED.fullmatch, dotted))
+        table.decimal is None
+        and table.separator != ","
+        and values.matches(table.cells[name][:200], _GROUPED).any()
     ):
-        table.notes.append(
-            f"In column {name!r}, the point in {min(dotted)} is read as a decimal mark. "
-            "If it marks thousands, pass decimal=','."
-        )
+        doubt = f"In column {name!r}, the point is read as a decimal mark. If it marks thousands, pass "
+        table.notes.append(Message(doubt, Setting("decimal", ","), "."))
     if (infinite := np.isinf(numbers)).any():
-        numbers[infinite] = np.nan
         table.notes.append(f"Read {counted(int(infinite.sum()), 'infinite value')} in {name!r} as missing.")
-    return numbers, "number"
+    if extra := table.missing - values.MISSING - {""}:
+        infinite |= np.isin(numbers, values.read_numbers(pa.array(extra), table.decimal or "."))
+    return np.where(infinite, np.nan, numbers) if infinite.any() else numbers
 
 
-def _shared_unit(probe: list[str], kind: str | None) -> str | None:
-    """The unit after every number of a measurement. A few doses or sizes are left as categories."""
-    if kind == "number" or (kind is None and len(set(probe)) > _FEW_VALUES):
-        units = {parts and parts[1] for parts in map(split_unit, probe)}
-        return units.pop() if len(units) == 1 else None
-    return None
-
-
-def _dates(table: Table, name: str, kind: str | None) -> tuple[np.ndarray, str]:
-    texts = read_text(table.cells[name], table.missing)
-    distinct = pd.unique(texts[~pd.isna(texts)])
-    order = date_order(distinct)
-    if order is None:
-        order = (kind or "")[5:] if table.day_first is None else "dmy" if table.day_first else "mdy"
-        if not order:
+def _dates(table: Table, name: str, texts: Any, kind: str | None) -> tuple[np.ndarray, str]:
+    parts = pc.extract_regex(texts.unique(), f"^{values.SHORT_DATE}$").drop_null()
+    first, second = (np.array(parts.field(part).cast("int64")) for part in ("first", "second"))
+    order = (kind or "")[5:] if table.day_first is None else "dmy" if table.day_first else "mdy"
+    if (first > 12).any() != (second > 12).any():
+        order = "dmy" if (first > 12).any() else "mdy"
+    elif not order and (first != second).any():
+        if (first > 12).any() or not values.matches(parts.field("mark"), r"\.").all():
+            problem = f"{table.path}, column {name!r}: dates such as '{texts.drop_null()[0]}' do not show "
+            problem += "whether the day or the month comes first. Pass "
             raise ValueError(
-                f"{table.path}, column {name!r}: dates such as {distinct[0]!r} do not show whether the day "
-                "or the month comes first. Pass day_first=True or False, or write them as 2024-01-31."
+                Message(problem, Setting("day_first", True), " or ", Setting("day_first", False), ".")
             )
-    dates, strays = read_dates(texts, order == "dmy")
-    if strays.any():
+        order = "dmy"
+    dates = values.read_dates(texts, order == "dmy")
+    if np.isnat(dates).any() and (strays := np.isnat(dates) & ~values.is_gap(texts)).any():
         raise _stray_error(table, name, strays, "dates")
-    return dates, f"date_{order}" if order else "date"
+    return dates, f"date_{order}" if order and len(parts) else "date"
 
 
 def _stray_error(table: Table, name: str, strays: np.ndarray, what: str) -> ValueError:
-    places = zip(table.cells[name][strays], table.lines[strays], strict=True)
-    return ValueError(
-        f"{table.path}, column {name!r} should hold {what}, but has "
-        f"{listed(f'{str(cell)!r} on line {line}' for cell, line in places)}. Correct or empty those cells, "
-        "list the words that mean no value in missing=, or name the column in text= or drop=."
+    places = zip(table.cells[name].filter(strays).to_pylist(), table.lines[strays], strict=True)
+    found = listed(f"{cell!r} on line {line}" for cell, line in places)
+    problem = (
+        f"{table.path}, column {name!r} should hold {what}, but has {found}. Correct or empty those cells, "
     )
+    remedies = "list the words that mean no value in ", Setting("missing"), ", or name the column in "
+    return ValueError(Message(problem, *remedies, Setting("text"), " or ", Setting("drop"), "."))
 
 
 def read_labels(table: Table, name: str, as_text: bool = False) -> np.ndarray:
     """The labels in a column. The rows that have none are taken out of ``table``."""
-    texts = read_text(table.cells[name], table.missing)
-    distinct = pd.unique(texts[~pd.isna(texts)])
+    distinct = values.trimmed(table.cells[name].unique(), table.missing).drop_null()
     # A few labels of which one is a word are all words, and 007 is a name.
-    few_words = len(distinct) <= 2 * _FEW_VALUES and not all(
-        is_value(text) or is_gap(text) for text in distinct
+    few = len(distinct) <= 2 * _FEW_VALUES
+    as_text |= (
+        not (values.is_number(distinct) | values.is_gap(distinct)).all()
+        if few
+        else table.declared.get(name) == "text"
     )
-    labels = texts
-    if not (as_text or few_words or any(re.fullmatch(r"0\d+", text) for text in distinct)):
-        values, kind = read_column(table, name)
-        labels = values if kind == "number" else texts
-    absent = pd.isna(labels)
-    if absent.all():
-        raise ValueError(f"{table.path}, column {name!r} holds no labels. Name the target column.")
-    if absent.any():
-        table.notes.append(
-            f"Left out {counted(int(absent.sum()), 'row')} with no value in {name!r}: "
-            f"line {listed(table.lines[absent])}."
+    labels, kind = read_column(
+        table, name, "text" if as_text or values.matches(distinct, r"0\d+").any() else None
+    )
+    labels = read_column(table, name, "text")[0] if kind.startswith("date") else labels
+    if (absent := pd.isna(labels)).all():
+        raise ValueError(
+            Message(
+                f"{table.path}, column {name!r} holds no labels. Name another in ", Setting("target"), "."
+            )
         )
+    if absent.any():
+        rows = counted(int(absent.sum()), "row")
+        table.notes.append(f"Left out {rows} with no value in {name!r}: line {listed(table.lines[absent])}.")
         table.keep_rows(~absent)
         labels = labels[~absent]
-    if labels.dtype == object:
+    if kind != "number":
         note_spellings(table, name, labels)
-        return labels.astype(str)
-    return (
-        labels.astype(np.int64)
-        if (labels == np.round(labels)).all() and abs(labels).max() < 2**53
-        else labels
-    )
+        return np.array(labels.categories, dtype=str).take(labels.codes)
+    return labels.astype(np.int64) if not (labels % 1).any() and abs(labels).max() < 2**53 else labels
 
 
-def note_spellings(table: Table, name: str, texts: np.ndarray) -> None:
+def note_spellings(table: Table, name: str, texts: pd.Categorical) -> None:
     """Point out categories that may be one category typed in two ways."""
     spellings: dict[str, list[str]] = {}
-    for text in pd.unique(texts[~pd.isna(texts)]):
-        spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), []).append(
-            repr(text)
-        )
-    if pairs := [" and ".join(forms) for forms in spellings.values() if len(forms) > 1]:
+    for text in texts.categories.tolist():
+        spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), []).append(text)
+    if pairs := [" and ".join(map(repr, forms)) for forms in spellings.values() if len(forms) > 1]:
         table.notes.append(f"In column {name!r}, these count as different values: {listed(pairs, 3, '; ')}.")
 
 
 def read_groups(table: Table, name: str) -> np.ndarray:
     """Each row's group, as text."""
-    groups = read_text(table.cells[name], table.missing)
+    groups = values.read_text(table.cells[name], table.missing)
     if (absent := pd.isna(groups)).any():
-        raise ValueError(
-            f"{table.path}, column {name!r} gives no group on line {listed(table.lines[absent])}. "
-            "Give every row one."
-        )
+        lines = listed(table.lines[absent])
+        raise ValueError(f"{table.path}, column {name!r} gives no group on line {lines}. Give every row one.")
     return groups.astype(str)

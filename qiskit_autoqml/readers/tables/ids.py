@@ -1,48 +1,92 @@
-"""Columns that identify a row instead of describing it.
+"""Columns that identify a row, or whom it belongs to, instead of describing it.
 
 Files are often sorted or numbered by class, and a model would then learn the number.
 """
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from qiskit_autoqml.readers.tables.layout import is_positional
+from qiskit_autoqml.features.duplicates import merge_groups
+from qiskit_autoqml.readers.notes import counted
+from qiskit_autoqml.readers.tables.table import Table, is_positional
+from qiskit_autoqml.readers.tables.values import read_categories
+from qiskit_autoqml.support.messages import Message, Setting
 
-_ID_WORDS = {"id", "uuid", "guid", "identifier", "mrn", "rowid", "patientid", "unnamed"}
+_ID_WORDS = {"id", "uuid", "guid", "identifier", "mrn", "rowid", "pid", "qid", "unnamed"}
 # These also end the names of measurements, so the values must agree.
 _WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "idx", "barcode", "accession", "serial"}
-_ROW_WORDS = {"index", "row", "sample", "case", "patient", "subject", "participant", "record", "#"}
+_PEOPLE = {
+    "patient",
+    "subject",
+    "subj",
+    "participant",
+    "person",
+    "speaker",
+    "user",
+    "customer",
+    "animal",
+    "donor",
+}
+_ROW_WORDS = {"index", "row", "sample", "case", "record", "name", "#", *_PEOPLE}
 _MIN_ROWS = 8
 _MANY_VALUES = 20
 
 
-def identifier_reason(name: str, values: np.ndarray, labels: np.ndarray, is_first: bool) -> str | None:
-    """Why the column is an id, or ``None``. ``labels`` holds an integer code for each row."""
-    present = ~pd.isna(values)
-    values, labels = values[present], labels[present]
-    if values.dtype.kind == "M" or not len(values):
-        return None
+def _words(name: str) -> list[str]:
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#", name)] or [""]
-    named_id = words[0] in _ID_WORDS or words[-1] in _ID_WORDS
-    if values.dtype.kind == "f" and (values != np.round(values)).any():
+    return [words[0][:-2], "id"] if words[0].endswith("id") and words[0][:-2] in _ROW_WORDS else words
+
+
+def _is_named_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint((_words(name)[0], _words(name)[-1]))
+
+
+def _may_be_id(name: str) -> bool:
+    return _words(name)[-1] in _WEAK_ID_WORDS or set(_words(name)) <= _ROW_WORDS
+
+
+def _names_people(name: str) -> bool:
+    """Whether the name is like ``patient``, ``subject#`` or ``Speaker no``."""
+    return _words(name)[0] in _PEOPLE and set(_words(name)) <= _ROW_WORDS | _ID_WORDS | _WEAK_ID_WORDS
+
+
+def identifier_reason(name: str, values: Any, labels: np.ndarray, is_first: bool) -> str | None:
+    """Why the column is an id, or ``None``. ``labels`` holds an integer code for each row."""
+    is_text = isinstance(values, pd.Categorical)
+    if not is_text and (
+        values.dtype.kind == "M" or any((np.floor(v) < v).any() for v in (values[:50], values))
+    ):
         return None
-    distinct = len(pd.unique(values))
-    share = distinct / len(values)
-    if named_id and (distinct > _MANY_VALUES or share > 0.5 or _within_one_class(values, labels)):
+    absent, values = pd.isna(values), values.codes if is_text else values
+    if absent.any():
+        values, labels = values[~absent], labels[~absent]
+    distinct = len(values) if (rises := (np.diff(values) > 0).all()) else len(pd.unique(values))
+    share, many = distinct / len(values), distinct > _MANY_VALUES
+    is_long = is_first and is_positional(name) and np.median(values) >= 10_000
+    if _is_named_id(name) and (many or share > 0.5 or _within_one_class(values, labels)):
+        return "its name marks it as an id"
+    # "subject" may hold a few school subjects, and "customer" yes or no.
+    if _names_people(name) and distinct >= 5 and (many or not is_text or _is_named_id(name)):
         return "its name marks it as an id"
     if len(values) < _MIN_ROWS:
         return None
-    if values.dtype.kind == "O":
-        return "most of its texts differ" if share > (0.5 if distinct > _MANY_VALUES else 0.9) else None
+    may_be_id = _may_be_id(name)
+    has_owners = distinct >= max(10, 3 * (labels.max() + 1) if labels.max() < _MANY_VALUES else 0)
+    if (may_be_id or is_long) and has_owners and share < 0.85 and _within_one_class(values, labels):
+        return "each of its many values has one label"
+    if is_text:
+        return "most of its texts differ" if share > (0.5 if many else 0.9) else None
     if _counts_rows(values, labels):
         return "it counts the rows"
-    if share >= 0.9 and (words[-1] in _WEAK_ID_WORDS or set(words) <= _ROW_WORDS):
+    if share >= 0.9 and may_be_id:
         return "its name and its distinct whole numbers mark it as an id"
-    if is_first and is_positional(name) and share >= 0.85 and np.median(values) >= 10_000:
+    if is_long and share >= 0.85:
         return "it is an unnamed first column of long, distinct whole numbers"
-    if is_first and len(values) >= _MANY_VALUES and (np.diff(values) > 0).all():
+    if is_first and len(values) >= _MANY_VALUES and rises:
         return "it is a first column of whole numbers that rise with every row"
     return None
 
@@ -56,14 +100,50 @@ def _counts_rows(values: np.ndarray, labels: np.ndarray) -> bool:
     """Whether the numbers run through the file or through each class, in any row order."""
 
     def is_run(numbers: np.ndarray) -> bool:
-        return len(np.unique(numbers)) == len(numbers) and np.ptp(numbers) < 1.25 * len(numbers)
+        return len(numbers) - 1 <= np.ptp(numbers) < 1.25 * len(numbers) and pd.Index(numbers).is_unique
 
-    classes = np.unique(labels)
-    if is_run(values):
-        return True
-    if len(values) >= 4 * len(classes) and all(is_run(values[labels == label]) for label in classes):
+    classes = np.flatnonzero(np.bincount(labels))
+    if is_run(values) or (
+        len(values) >= 4 * len(classes) and all(is_run(values.compress(labels == c)) for c in classes)
+    ):
         return True
     # Hours and months count up too, but start again much more often.
-    steps = np.diff(values)
-    restarts = min(len(classes), len(values) // 4)
+    steps, restarts = np.diff(values), min(len(classes), len(values) // 4)
     return bool(np.mean(steps == 1) >= 0.8 and np.sum(steps <= 0) < restarts <= _MANY_VALUES)
+
+
+def named_ids(table: Table, names: Iterable[str], labels: np.ndarray) -> dict[str, Any]:
+    """The values of those columns among ``names`` that are ids by their name."""
+    likely = [name for name in names if _is_named_id(name) or _may_be_id(name)]
+    texts = {name: read_categories(table.cells[name], table.missing) for name in likely}
+    return {n: v for n, v in texts.items() if len(v.categories) and identifier_reason(n, v, labels, False)}
+
+
+def shared_ids(table: Table, ids: dict[str, Any], labels: np.ndarray) -> tuple[np.ndarray | None, list[str]]:
+    """Groups that keep the rows of each repeated id together, and the columns that they come from."""
+    groups, sources = np.arange(len(labels)), []
+    for name in sorted(ids, key=lambda name: (not _names_people(name), not _is_named_id(name))):
+        if pd.Index(ids[name]).is_unique:
+            continue
+        codes = pd.factorize(ids[name])[0]
+        count = codes.max() + 1
+        # A row without an id is on its own.
+        codes = np.where(codes < 0, count + np.arange(len(labels)), codes)
+        merged = merge_groups(groups, codes)
+        restates_label = count <= min(_MANY_VALUES, labels.max() + 1) and _within_one_class(codes, labels)
+        # A filler such as "none", or visit numbers that all patients share, would join most of the rows.
+        is_trusted = not sources and (_is_named_id(name) or _names_people(name))
+        largest = np.bincount(merged).max()
+        if (
+            merged.max() < groups.max()
+            and not restates_label
+            and (is_trusted or largest <= max(2, len(labels) / 8))
+        ):
+            groups = merged
+            sources.append(name)
+    if not sources:
+        return None, []
+    kept = f"Rows that share a value of {' or '.join(map(repr, sources))} stay on one side of every split: "
+    kept += f"{counted(groups.max() + 1, 'group')}. If they are unrelated, pass "
+    table.notes.append(Message(kept, Setting("groups", False), "."))
+    return groups, sources

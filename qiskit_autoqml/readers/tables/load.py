@@ -1,26 +1,24 @@
-"""`load_table`: a CSV, TSV, xlsx or Parquet file as features and a target."""
+"""`load_table`: a table file as features and a target."""
 
 from collections.abc import Iterable, Mapping
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.utils import Bunch
 
+from qiskit_autoqml.features.carried_groups import attach_groups
 from qiskit_autoqml.readers.notes import counted, listed
-from qiskit_autoqml.readers.tables.columns import (
-    FEATURE_KINDS,
-    note_spellings,
-    read_column,
-    read_groups,
-    read_labels,
-)
-from qiskit_autoqml.readers.tables.ids import identifier_reason
-from qiskit_autoqml.readers.tables.layout import Table, is_positional, positional_name, read_table
-from qiskit_autoqml.readers.tables.values import MISSING, read_text
+from qiskit_autoqml.readers.tables import columns as typed
+from qiskit_autoqml.readers.tables.ids import identifier_reason, named_ids, shared_ids
+from qiskit_autoqml.readers.tables.layout import read_table
+from qiskit_autoqml.readers.tables.table import Table, is_positional
+from qiskit_autoqml.readers.tables.target import default_target
+from qiskit_autoqml.readers.tables.values import read_categories
 from qiskit_autoqml.support.files import PathLike
+from qiskit_autoqml.support.messages import Message, Setting
 
 Column = str | int
 Columns = Column | Iterable[Column]
@@ -37,7 +35,9 @@ def load_table(
     columns: Iterable[str] | Mapping[str, str] | None = None,
     header: bool | None = None,
     separator: str | None = None,
+    quote: str | None = None,
     decimal: str | None = None,
+    usual_decimal: str | None = None,
     day_first: bool | None = None,
     missing: str | Iterable[str] = (),
     encoding: str | None = None,
@@ -48,19 +48,24 @@ def load_table(
     Parameters
     ----------
     path : path
-        A CSV, TSV or other delimited text file, an xlsx workbook or a Parquet file.
+        A CSV, TSV or other delimited text file, or an xlsx, Parquet, ARFF, KEEL or libsvm file.
     target : str or int, optional
-        The label column, by name or by position from 0; the last one by default. Rows without a label are
-        left out. Without a header, the columns are called ``column_1``, ``column_2`` and so on.
-    groups : str or int, optional
-        A column whose equal values (a patient, say) must stay on one side of every split.
+        The label column, by name or by position from 0. By default it is the one that the file declares or
+        calls ``target`` or ``label``, or else the last. Rows without a label are left out.
+    groups : str, int or False, optional
+        A column whose equal values (a patient, say) must stay on one side of every split. By default it is
+        any id that repeats; ``False`` means none. ``data`` carries the groups to ``fit`` and ``evaluate``.
     keep, drop, text : column or list of columns
         Columns to use although they look like ids, to leave out, and to read as text.
     columns : list of str, or dict, optional
         Read for prediction: exactly these features, in this order, and every row. Give the model's feature
         names or, better, the ``columns`` of the training table, which also fix each one's kind and place.
-    header, separator, decimal, day_first, encoding, sheet : optional
+    header, separator, quote, decimal, day_first, sheet : optional
         What is otherwise worked out from the file.
+    usual_decimal : {".", ","}, optional
+        The decimal mark to assume if the file does not show its own.
+    encoding : str, optional
+        Needed unless the text is Unicode.
     missing : str or list of str
         Further cell texts that mean "no value", such as ``"-999"``.
 
@@ -68,9 +73,10 @@ def load_table(
     -------
     Bunch
         ``data``: a DataFrame of float, text and datetime columns. ``target`` and ``groups``: arrays, or
-        ``None``. ``target_name``. ``columns``: a dict from each of the file's columns to ``"number"``,
-        ``"text"``, ``"date"``, ``"date_dmy"``, ``"date_mdy"``, ``"target"`` or ``"ignored"``.
-        ``notes``: sentences on what was left out or assumed.
+        ``None``. ``target_name`` and ``group_names``. ``columns``: a dict from each of the file's columns to
+        ``"number"``, ``"text"``, ``"date"``, ``"date_dmy"``, ``"date_mdy"``, ``"target"`` or ``"ignored"``.
+        ``options``: keywords that read a new file in the same way. ``empty``: a mask of the empty rows,
+        which only reading for prediction keeps. ``notes``: sentences on what was left out or assumed.
 
     Raises
     ------
@@ -89,141 +95,148 @@ def load_table(
     >>> table.notes[-1]
     "Left out column 'id': its name marks it as an id. To use it, name it in keep."
     """
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', got {decimal!r}.")
-    wanted: dict[str, str | None] | None = None
+    if not {decimal, usual_decimal} <= {None, ".", ","}:
+        raise ValueError(f"A decimal mark must be '.' or ',', got {decimal or usual_decimal!r}.")
+    wanted = dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(map(str, _several(columns)))
+    options: dict[str, Any] = {
+        "header": header,
+        "separator": separator,
+        "quote": quote,
+        "encoding": encoding,
+        "sheet": sheet,
+    }
+    expected = wanted or ([target] if isinstance(target, str) else [])
+    table = read_table(Path(path), expected=expected, every_row=columns is not None, **options)
+    shown, missing = typed.shown_decimal(table), list(map(str, _several(missing)))
+    table.decimal = decimal or shown or ("." if table.is_typed else usual_decimal)
+    table.day_first, table.missing = day_first, table.missing.union(missing)
     if columns is not None:
-        wanted = dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(map(str, _several(columns)))
-    table = read_table(
-        Path(path),
-        expected=wanted or ([target] if isinstance(target, str) else []),
-        header=header,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-    )
-    table.decimal, table.day_first = decimal or table.decimal, day_first
-    if extra := {str(word) for word in _several(missing)}:
-        table.missing = MISSING | extra
-    if wanted is not None:
-        return _for_prediction(table, wanted | dict.fromkeys(_several(text), "text"))
-    kept, dropped, texts = ({table.find(name) for name in _several(names)} for names in (keep, drop, text))
-    return _for_fitting(table, target, None if groups is None else table.find(groups), kept, dropped, texts)
+        result = _for_prediction(table, wanted | dict.fromkeys(_several(text), "text"))
+    else:
+        result = _for_fitting(
+            table, target, groups, *(set(map(table.find, _several(c))) for c in (keep, drop, text))
+        )
+    # Another file may show its own decimal mark, unless this one's was overruled.
+    options |= {"decimal": decimal if shown not in (None, decimal) else None, "day_first": day_first}
+    options |= {"usual_decimal": decimal if table.is_typed else table.decimal, "missing": missing or None}
+    options = {name: value for name, value in options.items() if value is not None}
+    return Bunch(**result, options=options, empty=np.isin(table.lines, table.empty_lines), notes=table.notes)
 
 
 def _several(items: Any) -> list[Any]:
-    return (
-        []
-        if items is None
-        else list(items)
-        if isinstance(items, Iterable) and not isinstance(items, str)
-        else [items]
-    )
+    return [] if items is None else list(items) if pd.api.types.is_list_like(items) else [items]
+
+
+def _frame(features: dict[str, Any]) -> pd.DataFrame:
+    texts = {
+        n: v.categories.array.take(v.codes, allow_fill=True)
+        for n, v in features.items()
+        if isinstance(v, pd.Categorical)
+    }
+    return pd.DataFrame(features | texts)
 
 
 def _for_fitting(
-    table: Table, target: Column | None, groups: str | None, keep: set[str], drop: set[str], text: set[str]
-) -> Bunch:
-    candidates = [name for name in table.cells if name != groups and name not in drop]
-    if len(candidates) < 2:
+    table: Table, target: Column | None, group: Column | None, keep: set[str], drop: set[str], text: set[str]
+) -> dict[str, Any]:
+    group_names = [] if group is None or group is False else [table.find(group)]
+    names = [name for name in table.cells if name not in drop and name not in group_names]
+    if len(names) < 2:
+        found = listed(names) or "none"
         raise ValueError(
-            f"{table.path} needs a target and at least one other column, but has only: "
-            f"{listed(candidates) or 'none'}. Check the separator."
+            f"{table.path} needs a target and another column, but has only: {found}. Check the separator."
         )
-    target_name = _default_target(table, candidates[-1]) if target is None else table.find(target)
-    labels = read_labels(table, target_name, as_text=target_name in text)
-    codes = pd.factorize(labels)[0]
-    kinds = dict.fromkeys(table.cells, "ignored") | {target_name: "target"}
-    first = next(iter(table.cells))
-    features = {}
-    for name in candidates:
-        if name == target_name:
+    if table.has_header and sum(map(str.isdigit, names)) > 1 and names[-1].rpartition(".")[0] in names:
+        table.notes.append(
+            "The numbered headings suggest that samples are columns. If so, transpose the table."
+        )
+    target_name = default_target(table, names) if target is None else table.find(target)
+    labels = typed.read_labels(table, target_name, as_text=target_name in text)
+    codes = pd.factorize(
+        read_categories(table.cells[target_name]) if labels.dtype.kind == "U" else labels,
+        use_na_sentinel=False,
+    )[0]
+    kinds, first = dict.fromkeys(table.cells, "ignored") | {target_name: "target"}, next(iter(table.cells))
+    features, ids = {}, named_ids(table, [name for name in table.cells if name in drop], codes)
+    for name in (name for name in names if name != target_name):
+        declared = table.declared.get(name)
+        if declared == "target":
+            table.notes.append(f"Left out column {name!r}: the file declares it an output.")
             continue
-        values, kind = _read_feature(table, name, codes, name == first, name in keep, name in text)
-        if values is not None:
-            features[name], kinds[name] = values, kind
+        values, kind = typed.read_column(table, name, "text" if name in text else declared)
+        if name not in keep:
+            is_empty = pd.isna(values).all()
+            if reason := "it is empty" if is_empty else identifier_reason(name, values, codes, name == first):
+                advice = "To use it, name it in ", Setting("keep"), "."
+                table.notes.append(Message(f"Left out column {name!r}: {reason}. ", *advice))
+                ids |= {} if is_empty else {name: values}
+                continue
+        features[name], kinds[name] = values, kind
+        if kind == "text":
+            typed.note_spellings(table, name, values)
+        if len(codes) >= 10 * (codes.max() + 1) > 10 and all(
+            np.array_equal(pd.factorize(values[:end])[0], codes[:end]) for end in (100, None)
+        ):
+            leak = f"Column {name!r} gives the label away. If it restates the label, name it in "
+            table.notes.append(Message(leak, Setting("drop"), "."))
     if not features:
-        raise ValueError(f"{table.path} has no column to learn from. {' '.join(table.notes)}")
+        raise ValueError(
+            Message(f"{table.path} has no column to learn from.", *(Message(" ", n) for n in table.notes))
+        )
+    groups = typed.read_groups(table, group_names[0]) if group_names else None
+    if group is None:
+        groups, group_names = shared_ids(table, ids, codes)
+    data = _frame(features)
+    if groups is not None:
+        attach_groups(data, groups)
     return Bunch(
-        data=pd.DataFrame(features),
+        data=data,
         target=labels,
         target_name=target_name,
-        groups=None if groups is None else read_groups(table, groups),
+        groups=groups,
+        group_names=group_names,
         columns=kinds,
-        notes=table.notes,
     )
 
 
-def _default_target(table: Table, name: str) -> str:
-    if pd.isna(read_text(table.cells[name], table.missing)).mean() > 0.5:
-        raise ValueError(
-            f"The last column of {table.path}, {name!r}, is mostly empty, so it is hardly the target. "
-            f"Name the target among: {listed(table.cells, 30)}."
-        )
-    table.notes.append(f"The target is the last column, {name!r}.")
-    return name
-
-
-def _read_feature(
-    table: Table, name: str, labels: np.ndarray, is_first: bool, keep: bool, as_text: bool
-) -> tuple[np.ndarray | None, str]:
-    """A column's values and kind. The values are ``None`` if it is left out."""
-    values, kind = read_column(table, name, "text" if as_text else None)
-    if not keep:
-        reason = "it is empty" if pd.isna(values).all() else identifier_reason(name, values, labels, is_first)
-        if reason is not None:
-            table.notes.append(f"Left out column {name!r}: {reason}. To use it, name it in keep.")
-            return None, kind
-    if kind == "text":
-        note_spellings(table, name, values)
-    if len(labels) >= 10 * (labels.max() + 1) > 10 and np.array_equal(pd.factorize(values)[0], labels):
-        table.notes.append(
-            f"Column {name!r} gives the label away. If it restates the label, name it in drop."
-        )
-    return values, kind
-
-
-def _for_prediction(table: Table, wanted: dict[str, str | None]) -> Bunch:
-    if unknown := set(wanted.values()) - {None, "target", "ignored", *FEATURE_KINDS}:
-        raise ValueError(f"A column's kind must be one of {FEATURE_KINDS}, got {listed(unknown)}.")
+def _for_prediction(table: Table, wanted: dict[str, Any]) -> dict[str, Any]:
+    if unknown := set(wanted.values()) - {None, "target", "ignored", *typed.FEATURE_KINDS}:
+        raise ValueError(f"A column's kind must be one of {typed.FEATURE_KINDS}, got {listed(unknown)}.")
     features = [name for name, kind in wanted.items() if kind not in ("target", "ignored")]
-    sources = (
-        {name: table.match(name) for name in features} if table.has_header else _by_position(table, wanted)
+    if table.omits_zeros:
+        zeros = pa.array(np.zeros(len(table.lines)))
+        table.cells |= {
+            name: zeros for name in features if name not in table.cells and name.startswith("feature_")
+        }
+    by_name = table.has_header and not (table.declared and all(map(is_positional, wanted)))
+    sources: dict[str, Any] = (
+        {name: table.match(name) for name in features} if by_name else _by_position(table, wanted, features)
     )
     if absent := [name for name in features if sources[name] is None]:
         raise ValueError(
             f"{table.path} lacks {counted(len(absent), 'column')} that the model needs: "
             f"{listed(map(repr, absent), 10)}. It has: {listed(table.cells, 30)}."
         )
-    values = {name: read_column(table, str(sources[name]), wanted[name]) for name in features}
-    return Bunch(
-        data=pd.DataFrame({name: column for name, (column, _) in values.items()}),
-        target=None,
-        target_name=None,
-        groups=None,
-        columns={name: kind for name, (_, kind) in values.items()},
-        notes=table.notes,
-    )
+    read = {name: typed.read_column(table, sources[name], wanted[name]) for name in features}
+    data, kinds = ({name: pair[part] for name, pair in read.items()} for part in (0, 1))
+    return Bunch(data=_frame(data), target=None, target_name=None, groups=None, group_names=[], columns=kinds)
 
 
-def _by_position(table: Table, wanted: dict[str, str | None]) -> dict[str, str | None]:
+def _by_position(table: Table, wanted: dict[str, Any], features: list[str]) -> dict[str, str]:
     """Match a file without a header: laid out like the training file, less its target, or features only."""
-    features = [name for name, kind in wanted.items() if kind not in ("target", "ignored")]
     layouts = [list(wanted), [name for name, kind in wanted.items() if kind != "target"], features]
     if "target" not in wanted.values() and all(map(is_positional, wanted)):
         # The names alone give the places, with any target after the last feature.
         places = max(int(name.removeprefix("column_")) for name in wanted)
-        layouts += [[positional_name(place) for place in range(width)] for width in (places, places + 1)]
-    widths = (len(table.cells) + table.blank_tail, len(table.cells))
-    for width, layout in product(widths, layouts):
-        if len(layout) == width:
-            for place in range(len(table.cells), width):
-                table.cells[positional_name(place)] = np.full(len(table.lines), "", dtype=object)
-            sources: dict[str, str | None] = dict(zip(layout, table.cells, strict=True))
-            if any(sources[name] != name for name in features):
-                table.notes.append(f"Took the columns to be, in order: {listed(layout, 10)}.")
-            return sources
-    raise ValueError(
-        f"{table.path} has no header and {counted(len(table.cells), 'column')}, but the model needs "
-        f"{len(features)}: {listed(features, 30)}. Give exactly those, or add a header with their names."
-    )
+        layouts += [[f"column_{place + 1}" for place in range(width)] for width in (places, places + 1)]
+    names = list(table.cells)
+    # Empty columns at the end are gaps in the rows or, failing that, stray separators.
+    while not (layout := next((each for each in layouts if len(each) == len(names)), None)):
+        if len(names) == 1 or len(read_categories(table.cells[names.pop()]).categories):
+            raise ValueError(
+                f"{table.path} has no header and {counted(len(table.cells), 'column')}, but the model needs "
+                f"{len(features)}: {listed(features, 30)}. Give exactly those, or add a header."
+            )
+    if layout != names:
+        table.notes.append(f"Took the columns to be, in order: {listed(layout, 10)}.")
+    return dict(zip(layout, names, strict=True))
