@@ -27,10 +27,10 @@ def lanes_of(dtype: Any) -> int:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, registers: int = 1) -> None:
+    def __init__(self, dtype: Any, registers: int = 1, size: int = REGISTER_BYTES) -> None:
         self.dtype, self.registers = dtype, registers
-        self.lanes = REGISTER_BYTES * 8 // dtype.bitwidth
-        super().__init__(f"Vector({dtype}, {registers})")
+        self.lanes = size * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {registers}, {size})")
 
     @property
     def register(self) -> Any:
@@ -93,10 +93,10 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
 
 
-def _reader(array: Any, index: Any, registers: int, spread: bool = False) -> Any:
+def _reader(array: Any, index: Any, registers: int, spread: bool = False, size: int = REGISTER_BYTES) -> Any:
     if array.layout != "C":
         return None
-    vector = Vector(array.dtype, registers)
+    vector = Vector(array.dtype, registers, size)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, signature, values)
@@ -113,6 +113,12 @@ def _reader(array: Any, index: Any, registers: int, spread: bool = False) -> Any
 def load(typing: Any, array: Any, index: Any) -> Any:
     """One register of consecutive elements, from a flat index."""
     return _reader(array, index, 1)
+
+
+@intrinsic
+def load_wide(typing: Any, array: Any, index: Any) -> Any:
+    """Twice as many elements, in one register with AVX-512 and otherwise in two."""
+    return _reader(array, index, 1, size=2 * REGISTER_BYTES)
 
 
 @intrinsic
@@ -139,7 +145,12 @@ def _write(context: Any, builder: Any, signature: Any, values: Any) -> None:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a register at a flat index."""
-    return (types.void(array, index, Vector(array.dtype)), _write) if array.layout == "C" else None
+    fits = (
+        array.layout == "C"
+        and isinstance(vector, Vector)
+        and (vector.dtype, vector.registers) == (array.dtype, 1)
+    )
+    return (types.void(array, index, vector), _write) if fits else None
 
 
 @intrinsic

@@ -1,13 +1,14 @@
 """The default search's bit string: four header genes, then a gate gene for each qubit and layer."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import KIND
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 from qiskit_autoqml.circuits.simplify import live_gates
+from qiskit_autoqml.evolution.fields import to_bits, to_integers
 from qiskit_autoqml.kernel_search.designs import Designs
 
 # Header genes, and how many bits each has.
@@ -57,12 +58,14 @@ class Genome:
     def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Headers (genomes, 4) and gate genes (genomes, genes, 4) as integers."""
         head, rest = bits[:, : sum(HEADER_BITS)], bits[:, sum(HEADER_BITS) :]
-        genes = _integers(rest.reshape(-1, sum(self.gene_bits)), self.gene_bits).reshape(len(bits), -1, 4)
+        genes = to_integers(rest.reshape(-1, sum(self.gene_bits)), self.gene_bits).reshape(len(bits), -1, 4)
         genes[..., READS] %= len(self.spreads)
-        return _integers(head, HEADER_BITS), genes
+        return to_integers(head, HEADER_BITS), genes
 
     def pack(self, headers: np.ndarray, genes: np.ndarray) -> np.ndarray:
-        return np.hstack([_bits(headers, HEADER_BITS), _bits(genes, self.gene_bits).reshape(len(genes), -1)])
+        return np.hstack(
+            [to_bits(headers, HEADER_BITS), to_bits(genes, self.gene_bits).reshape(len(genes), -1)]
+        )
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Random genomes, from nearly empty to half full."""
@@ -125,20 +128,3 @@ class Genome:
             np.where(qubits > first, qubits - 1, qubits + 1),
         )
         return np.clip(targets, first, last)
-
-
-@cache
-def _layout(widths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """For each bit, its field and its place in it, most significant first."""
-    return np.repeat(range(len(widths)), widths), np.concatenate([np.arange(width)[::-1] for width in widths])
-
-
-def _integers(bits: np.ndarray, widths: tuple[int, ...]) -> np.ndarray:
-    fields, places = _layout(widths)
-    values = (fields[:, None] == np.arange(len(widths))) << places[:, None]
-    return (bits.astype(np.float32) @ values.astype(np.float32)).astype(np.int16)
-
-
-def _bits(integers: np.ndarray, widths: tuple[int, ...]) -> np.ndarray:
-    fields, places = _layout(widths)
-    return integers.astype(np.int16).take(fields, axis=-1) & (1 << places).astype(np.int16) != 0

@@ -41,7 +41,7 @@ class Validator:
         *,
         tolerance: float,
         widest_cluster: int,
-        fitness: Fitness = cross_validate_gram,
+        fitness: Fitness | None = None,
     ) -> None:
         self.fitness = fitness
         classes, size = problem.classes, len(problem.y)
@@ -138,7 +138,7 @@ class Validator:
         count, size = len(designs), len(self.pool)
         decisions = np.empty((count * keep_decisions, *self.decision_shape))
         outcomes = Outcomes(np.empty((count, 3)), np.empty((count, size)), decisions)
-        if self.source is None and self.fitness is cross_validate_gram:
+        if self.source is None and self.fitness is None:
             queue, circuits = np.zeros(1, np.int64), (designs.gates, designs.angles, designs.Cs)
             arguments = (queue, *circuits, designs.num_qubits, self.code, self.columns, self.splits, outcomes)
             map_threads(lambda _: cross_validate_queue(*arguments), range(min(threads, count)), threads)
@@ -147,7 +147,7 @@ class Validator:
                 K = np.zeros((len(self.columns) * LANES,) * 2, np.float32)
                 K[:size, :size] = (self.source or self._exact_gram)(designs.circuit(index), self.pool)
                 np.fill_diagonal(K, 1.0)
-                self.fitness(K, designs.Cs[index], self.splits, outcomes, index)
+                (self.fitness or cross_validate_gram)(K, designs.Cs[index], self.splits, outcomes, index)
         if self.scorer is not None:
             for verdict, values in zip(outcomes.verdicts, decisions, strict=True):
                 verdict[SCORE] = self.scorer(values, verdict[SHARPNESS], self.held)

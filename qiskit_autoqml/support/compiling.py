@@ -13,13 +13,18 @@ from qiskit_autoqml.support.machine_code import MachineCodeCache
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = njit(**_OPTIONS)(function)
+    dispatcher = njit(**_OPTIONS, **options)(function)
     # numba raises this when no cache folder is writable. Each process then compiles for itself.
     with suppress(RuntimeError):
         dispatcher._cache = MachineCodeCache(function)
     return dispatcher
+
+
+def without_allocation(function: Callable[..., Any]) -> Any:
+    """:func:`compiled` without reference counting, which slows small calls on arrays that threads share."""
+    return compiled(function, _nrt=False)
 
 
 def inner(function: Callable[..., Any]) -> Any:

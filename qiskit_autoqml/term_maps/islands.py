@@ -1,0 +1,135 @@
+"""Lineages of term maps that evolve apart, so that no partial answer crowds out the others."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.support.threads import map_threads
+from qiskit_autoqml.term_maps.genes import COLUMN, REPEATS, WIDTH, blank
+from qiskit_autoqml.term_maps.moves import TERM_MOVES, TUNING_MOVES, WIRING_MOVES
+from qiskit_autoqml.term_maps.screening import MAX_TARGETS, padded, workspace
+from qiskit_autoqml.term_maps.space import TermSpace
+from qiskit_autoqml.term_maps.walks import Sample, explore, refine
+
+# With fewer rows than this, a search of so many maps finds only accidents.
+MIN_ROWS, MAX_ROWS = 40, 500
+# The islands kept for each width, and the widths that start afresh in every generation, slowest first.
+_ISLANDS = (1, 2, 3, 3)
+_RESTARTS = (4, 4, 4, 4, 3, 3, 3, 3, 2, 1)
+# Maps screened in a restart on several qubits, in one on a lone qubit, and in growing a map by a qubit.
+_RESTART_SCREENINGS, _LONE_SCREENINGS, _GROWTH_SCREENINGS = 3000, 15000, 1000
+# Chains as (random maps to start from, steps, temperature). Which kind does best depends on the task.
+_CHAINS = ((200, 200, 0.5), (200, 200, 0.5), (800, 300, 1.0), (50, 1500, 2.5))
+# The effort of refining: a chain's end, a restart's best chain, and an island.
+_BRIEF, _THOROUGH, _LONG = 300.0, 2000.0, 6000.0
+# In nats: what each choice in a map costs, and the least gain that counts against stagnation.
+_PRICE, _GAIN = 2.0, 5.0
+# A generation of random search draws this many times the restarts' screenings, which takes as long.
+_RANDOM_FACTOR = 2
+
+Job = Callable[[np.random.Generator], tuple[np.ndarray, float]]
+
+
+def screening_targets(y: np.ndarray, is_classes: bool) -> np.ndarray:
+    """Standardised targets, (outputs, rows): the values, or indicators of the largest classes."""
+    if is_classes:
+        counts = np.bincount(y)
+        present = np.count_nonzero(counts)
+        y = y == np.argsort(-counts, kind="stable")[: 1 if present < 3 else min(present, MAX_TARGETS), None]
+    centred = np.atleast_2d(y) - np.mean(y, axis=-1, keepdims=True)
+    return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
+
+
+class Islands:
+    """The best map of each niche, best first. A niche is a set of columns and a number of repeats.
+
+    ``fitness`` is each map's evidence in nats, less the price of its choices, so noise stays near or below
+    zero. ``pool`` and ``targets`` hold from ``MIN_ROWS`` to ``MAX_ROWS`` independent rows.
+    """
+
+    def __init__(self, space: TermSpace, pool: np.ndarray, targets: np.ndarray, threads: int = 1) -> None:
+        self.words, self.rows, self.threads = space.vocabulary, len(pool), threads
+        self.sample = Sample(padded(pool.T[space.features]), padded(targets))
+        self.maps, self.fitness = np.empty((0, *blank().shape), np.int64), np.empty(0)
+        self.stalled_for = 0
+        self._local = threading.local()
+
+    def advance(self, rng: np.random.Generator, at_random: bool = False) -> np.ndarray:
+        """Run a generation, and return which of the maps are new. ``at_random`` only draws maps afresh."""
+        widths = [width for width in _RESTARTS if width <= self.words.max_width]
+        jobs: list[Job] = [partial(self._draw if at_random else self._restart, width) for width in widths]
+        if not at_random:
+            growing = [genes for genes in self.maps if 1 < genes[0, WIDTH] < self.words.max_width]
+            jobs += [partial(self._evolve, genes) for genes in [*self.maps, *self.maps[:1], *self.maps[:1]]]
+            jobs += [partial(self._grow, genes) for genes in growing]
+        # Each job has its own seed, so the threads' timing changes nothing.
+        seeds = rng.integers(2**63, size=len(jobs))
+        born = map_threads(lambda k: jobs[k](np.random.default_rng(seeds[k])), range(len(jobs)), self.threads)
+        maps = np.concatenate([self.maps, [genes for genes, _ in born]])
+        fitness = np.r_[self.fitness, [value for _, value in born]]
+
+        kept, niches, room = [], set(), list(_ISLANDS)
+        for index in np.argsort(-fitness, kind="stable"):
+            header = maps[index, 0]
+            niche = (header[REPEATS], *sorted(header[COLUMN : COLUMN + header[WIDTH]]))
+            if niche not in niches and room[header[WIDTH] - 1] and np.isfinite(fitness[index]):
+                niches.add(niche)
+                room[header[WIDTH] - 1] -= 1
+                kept.append(index)
+        has_gained = fitness.max() > self.fitness.max(initial=0.0) + _GAIN
+        is_new = np.array(kept, int) >= len(self.maps)
+        self.maps, self.fitness = maps[kept], fitness[kept]
+        self.stalled_for = 0 if has_gained else self.stalled_for + 1
+        return is_new
+
+    def state(self) -> dict[str, Any]:
+        return {"maps": self.maps, "fitness": self.fitness, "stalled_for": self.stalled_for}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.maps, self.fitness = np.array(state["maps"]), np.array(state["fitness"])
+        self.stalled_for = state["stalled_for"]
+
+    def _tools(self, rng: np.random.Generator) -> tuple[Any, ...]:
+        if not hasattr(self._local, "work"):
+            self._local.work = workspace(self.rows)
+        return self.words, rng.integers(2**63, size=1, dtype=np.uint64), self._local.work
+
+    def _restart(self, width: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        if width == 1:
+            return self._best_chain(blank(), width, _LONE_SCREENINGS, TUNING_MOVES, rng)
+        return self._best_chain(blank(), width, _RESTART_SCREENINGS, TERM_MOVES, rng)
+
+    def _grow(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        moves = (TERM_MOVES, WIRING_MOVES)[rng.integers(2)]
+        return self._best_chain(parent, parent[0, WIDTH] + 1, _GROWTH_SCREENINGS, moves, rng)
+
+    def _evolve(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        genes, tools = parent.copy(), self._tools(rng)
+        mixes = (TUNING_MOVES, TERM_MOVES, WIRING_MOVES, WIRING_MOVES)
+        moves = mixes[rng.integers(len(mixes)) * (genes[0, WIDTH] > 1)]
+        return genes, refine(genes, _LONG, rng.uniform(1, 12), _PRICE, moves, self.sample, *tools)
+
+    def _best_chain(
+        self, start: np.ndarray, width: int, screenings: int, moves: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
+        tools, ends = self._tools(rng), []
+        rows = self.sample.targets[rng.integers(len(self.sample.targets))], self.sample.columns
+        while screenings > 0:
+            draws, steps, temperature = _CHAINS[rng.integers(len(_CHAINS))]
+            genes = start.copy()
+            explore(genes, width, draws, steps, temperature, moves, *rows, *tools)
+            ends.append((refine(genes, _BRIEF, 0.0, _PRICE, moves, self.sample, *tools), genes))
+            screenings -= draws + steps
+        genes = max(ends, key=lambda end: end[0])[1]
+        moves = moves if width == 1 else WIRING_MOVES
+        return genes, refine(genes, _THOROUGH, 1.0, _PRICE, moves, self.sample, *tools)
+
+    def _draw(self, width: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        genes, tools = blank(), self._tools(rng)
+        rows = self.sample.targets[rng.integers(len(self.sample.targets))], self.sample.columns
+        draws = _RANDOM_FACTOR * (_LONE_SCREENINGS if width == 1 else _RESTART_SCREENINGS)
+        explore(genes, width, draws, 0, 0.0, TERM_MOVES, *rows, *tools)
+        return genes, refine(genes, 0.0, 0.0, _PRICE, TERM_MOVES, self.sample, *tools)
