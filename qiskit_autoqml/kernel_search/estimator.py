@@ -104,4 +104,7 @@ class KernelEstimator(EvolvedEstimator):
 
     def _pipeline(self, name: str) -> Pipeline:
         stock = self.model_.svm.as_stock_model(self.kernel_, self.model_.classes, "ovr")
-        return Pipeline([("encode", FunctionTransformer(copy.copy(self).encode)), (name, stock)])
+        # Without the front, a pickled pipeline holds no training rows but the support vectors.
+        encoder = copy.copy(self)
+        vars(encoder)["front_"] = None
+        return Pipeline([("encode", FunctionTransformer(encoder.encode)), (name, stock)])

@@ -20,6 +20,10 @@ class Encoding:
     inputs: np.ndarray
     scaling: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        if self.inputs.max(initial=-1) >= self.features.size:
+            raise ValueError("the circuit reads a feature that does not exist")
+
     def __call__(self, X: Any) -> np.ndarray:
         return self.scaled(self.features.transform(X, self.inputs))
 

@@ -5,6 +5,7 @@ from typing import Any
 from qiskit_autoqml.eqc.estimator import EQC
 from qiskit_autoqml.kernel_search.auto_qsvc import AutoQSVC
 from qiskit_autoqml.kernel_search.auto_qsvr import AutoQSVR
+from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.storage.migrations import migrated
 from qiskit_autoqml.storage.model_values import from_data, rebuilt, to_data
 from qiskit_autoqml.support.archive import read_archive, write_archive
@@ -20,8 +21,8 @@ def save_model(
     """Write a fitted ``AutoQSVC``, ``AutoQSVR`` or ``EQC`` to one data-only file, atomically.
 
     Backends, executors and functions among its settings are left out. A kernel model's file holds the
-    features of its training rows, so share it only as you would the data. ``metadata``, a dict of JSON
-    values and arrays, comes back as the loaded model's ``metadata_``.
+    features of its training rows, as its header says, so share it only as you would the data.
+    ``metadata``, a dict of JSON values and arrays, comes back as the loaded model's ``metadata_``.
 
     Examples
     --------
@@ -45,7 +46,17 @@ def save_model(
     loaded_metadata = state.pop("metadata_", {})
     content = {"estimator": name, "settings": to_data(settings), "state": to_data(state)}
     content["metadata"] = to_data(loaded_metadata if metadata is None else metadata)
-    write_archive(path, "model", FORMAT, content)
+    write_archive(path, "model", FORMAT, content, _rows_notice(model))
+
+
+def _rows_notice(model: Any) -> str:
+    """What a model's file gives away of the data."""
+    if not isinstance(model.front_, KernelFront):
+        return "This file holds no training rows."
+    return (
+        f"This file holds the features and targets of {len(model.front_.y):,} training rows, which its "
+        "kernel and select need. Share it only as you would the data."
+    )
 
 
 def load_model(path: PathLike) -> Any:
@@ -55,5 +66,13 @@ def load_model(path: PathLike) -> Any:
         content = rebuilt(migrated({key: from_data(node) for key, node in stored.items()}, version))
         state = content["state"] | {"metadata_": content["metadata"]}
         return _ESTIMATORS[content["estimator"]].from_portable_state(content["settings"], state)
-    except (AssertionError, LookupError, TypeError, AttributeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AssertionError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        AttributeError,
+        ValueError,
+    ) as error:
         raise ValueError(f"{path} does not hold a valid model ({type(error).__name__}: {error}).") from error

@@ -12,6 +12,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.formulas import evaluate, features_of
 from qiskit_autoqml.circuits.gates import GATES, NONE
 from qiskit_autoqml.eqc.encoding import FixedEncoding
 from qiskit_autoqml.eqc.readout_model import EQCFront
@@ -158,6 +159,17 @@ def _checked_circuit(circuit: Circuit) -> Circuit:
     )
     if not in_range.all() or circuit.angles.shape != (len(circuit), 2):
         raise ValueError("a gate lies outside its circuit")
+    has_angle = np.array([bool(gate.axes) for gate in GATES])[kinds]
+    if not np.isfinite(circuit.angles).all() or (features[~has_angle] != NONE).any():
+        raise ValueError("a gate has an angle that it cannot take")
+    if circuit.formulas and features.max(initial=NONE) >= len(circuit.formulas):
+        raise ValueError("a gate reads a formula that its circuit lacks")
+    for formula in circuit.formulas:
+        if max(read := features_of(formula), default=0) >= _MOST_FEATURES:
+            raise ValueError("a formula reads a feature that does not exist")
+        # This raises unless the formula is plain arithmetic.
+        with np.errstate(all="ignore"):
+            evaluate(formula, dict.fromkeys(read, np.ones(1)))
     return circuit
 
 

@@ -16,8 +16,11 @@ MAX_UNPACKED_BYTES = 4 * GIB
 _MANIFEST = "manifest.json"
 
 
-def write_archive(path: PathLike, kind: str, version: int, content: Any) -> None:
-    """Write ``content``, made of JSON values and NumPy arrays without objects, atomically."""
+def write_archive(path: PathLike, kind: str, version: int, content: Any, notice: str = "") -> None:
+    """Write ``content``, made of JSON values and NumPy arrays without objects, atomically.
+
+    ``notice`` is a sentence for the header.
+    """
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(value: Any) -> Any:
@@ -29,7 +32,7 @@ def write_archive(path: PathLike, kind: str, version: int, content: Any) -> None
         return {"$array": name}
 
     manifest = {"kind": kind, "format": version, "written_by": f"qiskit-autoqml {__version__}"}
-    text = json.dumps({**manifest, "content": content}, default=set_aside)
+    text = json.dumps({**manifest, "notice": notice, "content": content}, default=set_aside)
     check_unpacked_size(len(text) + sum(array.nbytes + 256 for array in arrays.values()), path, kind)
     with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, text, zipfile.ZIP_DEFLATED, compresslevel=1)

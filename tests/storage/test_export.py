@@ -16,20 +16,21 @@ from sklearn.preprocessing import StandardScaler
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
-from qiskit_autoqml.circuits.gates import CX, RX, RY, RYY, RZ
+from qiskit_autoqml.circuits.gates import CX, RX, RY, RYY, RZ, H
 
 IRIS = load_iris(return_X_y=True)
 HOSTILE = '"""\nraise SystemExit(7) # \\ $x$ é'
+pytestmark = pytest.mark.filterwarnings("ignore:.*This file holds the features")
 
 
-def using(model, gates, qubits):
+def using(model, gates, qubits, formulas=()):
     """A fitted model with these gates in place of its evolved ones."""
     row = model.chosen_
     if isinstance(model, aq.EQC):
         model.front_.candidates[row]["circuit"] = Circuit.from_gates(model.model_.circuit.num_qubits, gates)
     else:
         model.front_.finalists[row] = replace(
-            model.front_.finalists[row], circuit=Circuit.from_gates(qubits, gates)
+            model.front_.finalists[row], circuit=Circuit.from_gates(qubits, gates, formulas)
         )
     return model.select(row)
 
@@ -67,6 +68,36 @@ def test_predictor_agrees_for_every_kernel(kernel, classes, tmp_path):
     model = aq.AutoQSVC(generations=1, kernel=kernel, num_qubits=4, random_state=0).fit(X, y)
     model = using(model, mixed_gates(model), 3)
     assert_same(model, exported(model, tmp_path), np.random.default_rng(0).normal(0, 4, (500, 6)))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("kernel", "qubits", "needs_rows"),
+    [("fidelity", 2, False), ("overlap", 3, False), ("fidelity", 7, True), ("projected", 2, True)],
+)
+def test_predictor_holds_training_rows_only_if_it_must_and_then_says_so(
+    kernel, qubits, needs_rows, classes, tmp_path, recwarn
+):
+    X, y = make_classification(200, 6, n_informative=4, n_classes=classes, flip_y=0.3, random_state=0)
+    model = aq.AutoQSVC(generations=1, kernel=kernel, num_qubits=4, random_state=0).fit(X, y)
+    model = using(model, mixed_gates(model, qubits), qubits)
+    predictor, header = exported(model, tmp_path), (tmp_path / "predictor.py").read_text()[:200]
+    assert_same(model, predictor, X)
+    stored = np.concatenate(
+        [v.real.ravel() for v in predictor["MODEL"].values() if isinstance(v, np.ndarray)]
+    )
+    assert np.isin(model.encode(X), stored).all(axis=1).any() == needs_rows
+    count = f"features of {len(model.qsvc_.support_)} training rows"
+    assert (count if needs_rows else "no training rows") in header
+    assert any(count in str(warning.message) for warning in recwarn) == needs_rows
+
+
+def test_predictor_takes_any_one_qubit_gate_and_any_formula(tmp_path):
+    model = aq.AutoQSVC(generations=1, random_state=0).fit(*IRIS)
+    a, b = model.front_.features[:2]
+    gates = [Gate(H, 0), Gate(RZ, 0, feature=0, scale=0.7), Gate(RY, 1, feature=1, scale=1.0)]
+    model = using(model, gates, 2, [f"(3.1 - x{a}) * (3.1 - x{b})", f"-atan(x{b} / 2) ** 2 + sign(x{a})"])
+    assert_same(model, exported(model, tmp_path), IRIS[0])
 
 
 def test_predictor_reads_raw_tables_and_keeps_text_as_data(tmp_path):

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from qiskit_autoqml import EQC, AutoQSVC, AutoQSVR, ConvAutoencoder, load_model, save_model
+from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.gates import RY, H
 from qiskit_autoqml.support import archive
 
 X, y = load_iris(return_X_y=True)
@@ -138,13 +141,43 @@ def test_loading_runs_no_code(saved, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(("column", "value"), [(0, 9), (1, 500), (1, -1), (2, 500), (3, 10**6)])
+@pytest.mark.parametrize(("column", "value"), [(0, 99), (1, 500), (1, -1), (2, 500), (3, 10**6)])
 def test_a_circuit_that_points_outside_itself_never_reaches_compiled_code(column, value, tmp_path):
     model = AutoQSVC(**QUICK).fit(X, y)
     model.front_.finalists[model.chosen_].circuit.gates[0, column] = value
     save_model(model, tmp_path / "model")
     with pytest.raises(ValueError, match="valid model"):
         load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("gate", "formula"),
+    [
+        *(
+            (Gate(RY, 0, feature=0, scale=1.0), text)
+            for text in ("x0.real", "open('f')", "x0 +", "x0 + 9**9**9", 7)
+        ),
+        (Gate(RY, 0, feature=0, scale=1.0), "x999999999"),
+        (Gate(RY, 0, feature=1, scale=1.0), "x0"),
+        (Gate(RY, 0, feature=0, scale=np.nan), "x0"),
+        (Gate(H, 0, feature=0), "x0"),
+    ],
+)
+def test_a_bad_formula_anywhere_on_the_front_is_refused(gate, formula, saved, tmp_path):
+    model = load_model(saved / "paper")
+    finalists = model.front_.finalists
+    finalists.append(replace(finalists[0], circuit=Circuit.from_gates(1, [gate], [formula])))
+    save_model(model, tmp_path / "model")
+    with pytest.raises(ValueError, match="valid model"):
+        load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(("name", "words"), [("qsvc", "of 150 training rows"), ("eqc", "no training rows")])
+def test_the_header_says_which_rows_a_file_holds(name, words, saved):
+    with zipfile.ZipFile(saved / name) as file:
+        assert words in json.loads(file.read("manifest.json"))["notice"]
+        lengths = [len(np.load(io.BytesIO(file.read(member)))) for member in file.namelist()[1:]]
+    assert (150 in lengths) == (name == "qsvc")
 
 
 def test_nothing_is_overwritten_unasked_or_by_a_failed_save(saved, tmp_path):

@@ -70,7 +70,7 @@ def scale_ink(artists: list[Artist], factor: float) -> None:
 
 def _has_no_gap(spanned: set[int], start: int, cut: int) -> bool:
     """Whether gates join the qubits from ``cut`` on to beyond a tall panel that begins at ``start``."""
-    return spanned.issuperset(range(cut, start + _TALL_PANEL + 1)) or start in spanned
+    return spanned.issuperset(range(cut, start + _TALL_PANEL + 1))
 
 
 def _panel(steps: list[tuple[Any, list[int]]], own: range) -> QuantumCircuit:

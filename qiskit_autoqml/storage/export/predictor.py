@@ -1,8 +1,9 @@
-"""A model without entanglers as one Python file: the source of ``export_runtime``, then its weights."""
+"""A model without entanglers as one Python file: the source of ``runtime.py``, then its weights."""
 
 import base64
 import io
 import json
+import warnings
 from importlib.resources import files
 from itertools import combinations
 from typing import Any
@@ -10,19 +11,21 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.formulas import evaluate, features_of
 from qiskit_autoqml.circuits.simplify import kernel_code, without_dead_gates
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.colour import LUMA
 from qiskit_autoqml.model.adapters import fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.storage.export.runtime import joined_states, qubit_states
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
 
 def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Write one ``.py`` file whose ``predict`` and ``predict_proba`` take raw rows and need only NumPy.
 
-    Labels and column names are stored as data, never as source. A kernel model's file holds the features
-    of its support vectors.
+    Labels and column names are stored as data, never as source. Where a kernel needs the features of
+    its support vectors, which are training rows, the export warns and the file's first lines say so.
 
     Raises
     ------
@@ -47,17 +50,28 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     values = _inputs(fitted, model.n_features_in_)
     values |= _svm(fitted) if isinstance(fitted, KernelModel) else {"readout": np.asarray(fitted.readout)}
     values |= {"qubits": circuit.num_qubits, "gates": circuit.gates, "angles": circuit.angles}
+    values["formulas"] = list(map(_formula_tree, circuit.formulas))
+    notice = "This file holds no training rows."
+    if "support" in values:
+        values = _with_rows_summed(values)
+    if "support" in values:
+        notice = (
+            f"This file holds the features of {len(values['support']):,} training rows, which its kernel is "
+            "measured against. Share it only as you would the data."
+        )
+        warnings.warn(f"{path}: {notice}", stacklevel=2)
     values["classes"] = None if fitted.classes is None else fitted.classes.tolist()
     arrays: Any = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     rest = json.dumps({name: value for name, value in values.items() if name not in arrays}, default=str)
     np.savez_compressed(buffer := io.BytesIO(), json=np.frombuffer(rest.encode(), np.uint8), **arrays)
     source = files(__package__).joinpath("runtime.py").read_bytes()
     with write_atomically(path) as file:
+        file.write(f"# {notice}\n".replace(". ", ".\n# ").encode())
         file.write(source + b'\n\n_load("""\n' + base64.encodebytes(buffer.getvalue()) + b'""")\n')
 
 
 def _product_circuit(model: Any, front: Any) -> Circuit:
-    circuit = model.circuit
+    circuit = model.circuit.elementary()
     if isinstance(model, KernelModel):
         # A CX that cancels in the kernel is no obstacle.
         circuit = without_dead_gates(circuit, kernel_code(model.kernel_kind))
@@ -72,11 +86,23 @@ def _product_circuit(model: Any, front: Any) -> Circuit:
         raise ValueError(
             f"The NumPy predictor needs a circuit without entangling gates; this one has {count}. {remedy}"
         )
-    if circuit.formulas:
-        raise ValueError(
-            "The NumPy predictor needs angles that are linear in one input. Use feature_map='rx'."
-        )
     return circuit
+
+
+class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """Records the NumPy functions that are applied to it."""
+
+    def __init__(self, tree: Any) -> None:
+        self.tree = tree
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> "_Traced":  # type: ignore[override]
+        return _Traced([ufunc.__name__, *(getattr(operand, "tree", operand) for operand in operands)])
+
+
+def _formula_tree(formula: str) -> Any:
+    """A formula as JSON values, which the predictor evaluates without running any text."""
+    traced = evaluate(formula, {feature: _Traced(feature) for feature in features_of(formula)})
+    return getattr(traced, "tree", traced)
 
 
 def _inputs(model: Any, width: int) -> dict[str, Any]:
@@ -116,3 +142,19 @@ def _svm(model: KernelModel) -> dict[str, Any]:
         )
     values = {"support": support.rows, "weights": weights, "bias": bias}
     return values | {"kernel": model.kernel_kind, "calibration_slope": float(support.calibration_slope)}
+
+
+def _with_rows_summed(values: dict[str, Any]) -> dict[str, Any]:
+    """``values`` with a weighted sum of states for each margin in place of the support vectors.
+
+    The projected kernel has no such sum. Nor is one used if it has as many numbers as the rows, since they
+    could then be worked out from it.
+    """
+    rest = dict(values)
+    support, weights, is_overlap = rest.pop("support"), rest.pop("weights"), values["kernel"] == "overlap"
+    numbers = 2 << values["qubits"] if is_overlap else 4 ** values["qubits"]
+    if values["kernel"] == "projected" or numbers * weights.shape[1] >= support.size > 0:
+        return values
+    states = joined_states(qubit_states(support, values))
+    sums = weights.T @ states if is_overlap else np.array([(states.T * w) @ states.conj() for w in weights.T])
+    return rest | {"sums": sums}

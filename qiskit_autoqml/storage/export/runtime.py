@@ -59,13 +59,14 @@ def _outputs(X: Any) -> np.ndarray:
     rows = _table(X) if MODEL["image_shape"] is None else _images(np.asarray(X))
     if not len(rows) or not np.isfinite(rows).all():
         raise ValueError("X is empty, or contains NaN or infinity.")
-    step = max(
-        1, _BLOCK_VALUES // max(rows[0].size, len(MODEL["readout" if "readout" in MODEL else "support"]))
-    )
-    blocks = (_states(_features(rows[start : start + step])) for start in range(0, len(rows), step))
+    weights = next(MODEL[name] for name in ("readout", "support", "sums") if name in MODEL)
+    step = max(1, _BLOCK_VALUES // max(rows[0].size, weights.size if "sums" in MODEL else len(weights)))
+    blocks = (qubit_states(_features(rows[at : at + step]), MODEL) for at in range(0, len(rows), step))
     if "readout" in MODEL:
-        return np.concatenate([_outcomes(states) @ MODEL["readout"] for states in blocks])
-    support = _states(MODEL["support"])
+        return np.concatenate([np.abs(joined_states(states)) ** 2 @ weights for states in blocks])
+    if "sums" in MODEL:
+        return np.concatenate([_summed_kernel(joined_states(states)) for states in blocks]) + MODEL["bias"]
+    support = qubit_states(weights, MODEL)
     return np.concatenate([_kernel(states, support) @ MODEL["weights"] + MODEL["bias"] for states in blocks])
 
 
@@ -164,14 +165,23 @@ def _autoencoded(images: np.ndarray) -> np.ndarray:
     return maps
 
 
-def _states(features: np.ndarray) -> np.ndarray:
+def qubit_states(features: np.ndarray, model: dict[str, Any]) -> np.ndarray:
     """Each qubit's two amplitudes for each row, of shape (qubits, rows, 2)."""
-    states = np.zeros((MODEL["qubits"], len(features), 2), complex)
+    if model["formulas"]:
+        features = np.column_stack([_formula(tree, features) for tree in model["formulas"]])
+    states = np.zeros((model["qubits"], len(features), 2), complex)
     states[..., 0] = 1
-    for (axis, qubit, _, feature), (scale, offset) in zip(MODEL["gates"], MODEL["angles"], strict=True):
+    for (axis, qubit, _, feature), (scale, offset) in zip(model["gates"], model["angles"], strict=True):
         half = (offset + (scale * features[:, [feature]] if feature >= 0 else 0)) / 2
         states[qubit] = np.cos(half) * states[qubit] - 1j * np.sin(half) * (states[qubit] @ _PAULIS[axis].T)
     return states
+
+
+def _formula(tree: Any, features: np.ndarray) -> np.ndarray:
+    """A tree is a feature's number, a constant, or the name of a NumPy function and then its arguments."""
+    if isinstance(tree, list):
+        return getattr(np, tree[0])(*(_formula(branch, features) for branch in tree[1:]))
+    return features[:, tree] if isinstance(tree, int) else np.full(len(features), tree)
 
 
 def _kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -184,12 +194,19 @@ def _kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return product.real if MODEL["kernel"] == "overlap" else np.abs(product) ** 2
 
 
-def _outcomes(states: np.ndarray) -> np.ndarray:
-    """The chance of each bit string, with qubit 0 as the least significant bit."""
-    chances = np.ones((states.shape[1], 1))
-    for qubit in np.abs(states) ** 2:
-        chances = (qubit[:, :, None] * chances[:, None]).reshape(len(chances), -1)
-    return chances
+def _summed_kernel(states: np.ndarray) -> np.ndarray:
+    """Each margin's kernel with a weighted sum of states, or of their density matrices."""
+    if MODEL["kernel"] == "overlap":
+        return (states.conj() @ MODEL["sums"].T).real
+    return (states.conj() @ MODEL["sums"] * states).sum(axis=2).T.real
+
+
+def joined_states(states: np.ndarray) -> np.ndarray:
+    """The amplitude of each bit string, with qubit 0 as the least significant bit."""
+    joined = np.ones((states.shape[1], 1))
+    for qubit in states:
+        joined = (qubit[:, :, None] * joined[:, None]).reshape(len(joined), -1)
+    return joined
 
 
 def _load(text: str) -> None:
