@@ -9,11 +9,12 @@ from .features.pretrained import PretrainedEncoder as PretrainedEncoder
 from .hardware.budget import Budget as Budget
 from .hardware.budget import BudgetError as BudgetError
 from .hardware.budget import Estimate as Estimate
-from .hardware.runner import JobError as JobError
+from .hardware.dispatch import JobError as JobError
 from .kernel_search.auto_qsvc import AutoQSVC as AutoQSVC
 from .kernel_search.auto_qsvr import AutoQSVR as AutoQSVR
 from .kernel_search.paper_genome import decode_genome as decode_genome
 from .kernels.backend import BackendKernel as BackendKernel
+from .kernels.backend_record import DeviceRecord as DeviceRecord
 from .kernels.exact import ExactKernel as ExactKernel
 from .readers.data import load_data as load_data
 from .readers.images.batches import load_image_batches as load_image_batches

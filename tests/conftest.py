@@ -21,3 +21,13 @@ def _qiskit_kernel(circuit, X, Y, kind="fidelity", gamma=1.0):
 @pytest.fixture
 def qiskit_kernel():
     return _qiskit_kernel
+
+
+@pytest.fixture
+def ibm(tmp_path, monkeypatch):
+    """IBM's service in process, with a journal of its own in place of the user's."""
+    from .ibm_service import IBMMock
+
+    monkeypatch.setattr("qiskit_autoqml.hardware.runner.default_folder", lambda: tmp_path / "journal")
+    with IBMMock().installed() as mock:
+        yield mock

@@ -7,7 +7,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
 from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate
-from qiskit_autoqml.hardware.services import Service
+from qiskit_autoqml.hardware.connection import Connection
 
 _SIZES = ["qubits", "gates", "cx", "two_qubit_gates", "depth", "chosen"]
 # The options that change what is measured, rather than where, and so apply to shot noise too.
@@ -55,7 +55,7 @@ def compare_noise(
     """
     check_is_fitted(model)
     score = check_scoring(model, scoring)
-    shared = Budget.resolve(budget, billed=Service(backend, options.get("sampler"), shots).billed)
+    shared = Budget.resolve(budget, billed=Connection(backend, options.get("sampler"), shots).billed)
     indices = list(range(len(model.pareto_front_))) if front else [model.chosen_]
     models = [model.select(index) for index in indices]
     device = {"backend": backend, "shots": shots, "seed": seed, **options}

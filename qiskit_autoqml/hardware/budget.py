@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-# IBM's rule of thumb for the device time of a job.
+from qiskit_autoqml.support.messages import Message, Setting
+
+# IBM's overhead for a job, and its rule of thumb for a backend that states no durations.
 SECONDS_PER_JOB = 2.0
 SECONDS_PER_EXECUTION = 0.00035
 # A fifth of what IBM's Open Plan allows in 28 days.
@@ -47,7 +49,7 @@ def is_local(backend: Any) -> bool:
     return backend is None or basic or is_aer(backend) or is_fake(backend)
 
 
-def _counted(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -55,9 +57,11 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds < 599.5 else f"{seconds / 60:,.0f} min"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, init=False)
 class Estimate:
     """The cost of a run: ``executions`` (circuits times shots), ``jobs`` and ``qpu_seconds``.
+
+    Without ``qpu_seconds``, a job takes 2 s and an execution 0.35 ms.
 
     Examples
     --------
@@ -65,17 +69,22 @@ class Estimate:
     120,000 executions in 2 jobs, about 46 s of device time
     """
 
-    executions: int = 0
-    jobs: int = 0
+    executions: int
+    jobs: int
+    qpu_seconds: float
 
-    @property
-    def qpu_seconds(self) -> float:
-        return SECONDS_PER_JOB * self.jobs + SECONDS_PER_EXECUTION * self.executions
+    def __init__(self, executions: int = 0, jobs: int = 0, qpu_seconds: float | None = None) -> None:
+        if qpu_seconds is None:
+            qpu_seconds = SECONDS_PER_JOB * jobs + SECONDS_PER_EXECUTION * executions
+        # Whole microseconds, so that a sum does not depend on its order.
+        vars(self).update(executions=executions, jobs=jobs, qpu_seconds=round(qpu_seconds, 6))
 
     def __add__(self, other: "Estimate") -> "Estimate":
         if not isinstance(other, Estimate):
             return NotImplemented
-        return Estimate(self.executions + other.executions, self.jobs + other.jobs)
+        return Estimate(
+            self.executions + other.executions, self.jobs + other.jobs, self.qpu_seconds + other.qpu_seconds
+        )
 
     def __radd__(self, other: int) -> "Estimate":
         # sum() starts from 0.
@@ -85,26 +94,35 @@ class Estimate:
         return self + other * -1
 
     def __mul__(self, times: int) -> "Estimate":
-        return Estimate(self.executions * int(times), self.jobs * int(times))
+        return Estimate(self.executions * int(times), self.jobs * int(times), self.qpu_seconds * int(times))
 
     __rmul__ = __mul__
 
     def __repr__(self) -> str:
         return (
-            f"{_counted(self.executions, 'execution')} in {_counted(self.jobs, 'job')}, "
+            f"{counted(self.executions, 'execution')} in {counted(self.jobs, 'job')}, "
             f"about {_duration(self.qpu_seconds)} of device time"
         )
 
 
-class Budget:
-    """A limit on estimated device time, summed over every run that is given this object.
+def _limit(value: Any, problem: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise ValueError(f"{problem} (math.inf for no limit), got {value!r}.")
+    return float(value)
 
-    Copies made by ``copy.deepcopy`` or scikit-learn's ``clone`` are the same budget.
+
+class Budget:
+    """A limit on device time, executions or both, summed over every run that is given this object.
+
+    Copies made by ``copy.deepcopy`` or scikit-learn's ``clone`` are the same budget. Assign to
+    ``budget.seconds`` or ``budget.executions`` to change a limit later; ``math.inf`` lifts it.
 
     Parameters
     ----------
-    seconds : float
-        The limit. Assign to ``budget.seconds`` to change it later; ``math.inf`` lifts it.
+    seconds : float, optional
+        The limit on device time: 120 by default, or none if only ``executions`` is given.
+    executions : int, optional
+        The limit on circuits times shots. A billed backend that is not IBM's runs nothing without it.
 
     Attributes
     ----------
@@ -113,15 +131,16 @@ class Budget:
     """
 
     seconds: float
+    executions: float | None
     spent: Estimate
 
-    def __init__(self, seconds: float = DEFAULT_SECONDS) -> None:
-        if isinstance(seconds, bool) or not isinstance(seconds, Real) or not float(seconds) >= 0:
-            raise ValueError(
-                f"budget must be a Budget or a number of seconds (math.inf for no limit), got {seconds!r}."
-            )
-        self.seconds = float(seconds)
+    def __init__(self, seconds: float | None = None, *, executions: float | None = None) -> None:
+        if seconds is None:
+            seconds = DEFAULT_SECONDS if executions is None else math.inf
+        self.seconds = _limit(seconds, "budget must be a Budget or a number of seconds")
+        self.executions = None if executions is None else _limit(executions, "executions must be a number")
         self.spent = Estimate()
+        self._by_job: dict[str, Estimate] = {}
 
     @classmethod
     def for_backend(cls, backend: Any, budget: "Budget | float | None" = None) -> "Budget":
@@ -139,22 +158,48 @@ class Budget:
         """The seconds that are left."""
         return max(0.0, self.seconds - self.spent.qpu_seconds)
 
-    def check(self, estimate: Estimate) -> None:
-        """Raise a :class:`BudgetError` if ``estimate`` is more than what is left."""
-        needed = (self.spent + estimate).qpu_seconds
-        if estimate.jobs and needed > self.seconds:
-            error = BudgetError(
-                f"This run needs {estimate}, but {_duration(self.remaining)} of the budget of "
-                f"{_duration(self.seconds)} is left, so it was not submitted. To allow it, pass "
-                f"budget={math.ceil(needed)} (seconds); or use fewer rows or shots."
-            )
-            error.estimate = estimate
-            raise error
+    def allows(self, estimate: Estimate) -> bool:
+        """Whether ``estimate`` fits in what is left."""
+        needed = self.spent + estimate
+        enough_executions = self.executions is None or needed.executions <= self.executions
+        return not estimate.jobs or (needed.qpu_seconds <= self.seconds and enough_executions)
 
-    def spend(self, estimate: Estimate) -> None:
+    def check(self, estimate: Estimate, *, by_shot: bool = False, needs: str = "This run needs") -> None:
+        """Raise a :class:`BudgetError` if ``estimate`` is more than what is left.
+
+        With ``by_shot``, seconds do not bound the bill, so a limit on executions must have been set.
+        """
+        needed = self.spent + estimate
+        in_executions = f"budget=Budget(executions={needed.executions})"
+        if estimate.jobs and by_shot and self.executions is None:
+            text = Message(
+                f"{needs} {counted(estimate.executions, 'execution')} (circuits times shots) on a backend "
+                "that may bill for each, where a limit in seconds does not bound the price, so it was not "
+                f"submitted. Check your provider's price, and to allow it, pass {in_executions}."
+            )
+        elif self.allows(estimate):
+            return
+        elif needed.qpu_seconds > self.seconds:
+            text = Message(
+                f"{needs} {estimate}, but {_duration(self.remaining)} of the budget of "
+                f"{_duration(self.seconds)} is left, so it was not submitted. To allow it, pass ",
+                Setting("budget", math.ceil(needed.qpu_seconds)),
+                " (seconds) or more; or use fewer rows or shots.",
+            )
+        else:
+            text = Message(
+                f"{needs} {counted(estimate.executions, 'execution')}, and {self.spent.executions:,} of the "
+                f"budget of {self.executions:,.0f} are spent, so it was not submitted. To allow it, pass "
+                f"{in_executions}; or use fewer rows or shots."
+            )
+        error = BudgetError(text)
+        error.estimate = estimate
+        raise error
+
+    def spend(self, estimate: Estimate, *, by_shot: bool = False) -> None:
         """Check and count ``estimate`` in one step, so that threads cannot overdraw."""
         with _spending:
-            self.check(estimate)
+            self.check(estimate, by_shot=by_shot)
             self.spent += estimate
 
     def refund(self, estimate: Estimate) -> None:
@@ -162,8 +207,22 @@ class Budget:
         with _spending:
             self.spent -= estimate
 
+    def attribute(self, tag: str, cost: Estimate) -> None:
+        """Note that ``cost``, which is counted already, is that of the job with this tag."""
+        self._by_job[tag] = cost
+
+    def settle(self, tag: str, cost: Estimate) -> None:
+        """Count a job at ``cost`` in place of what it was counted at. Other budgets' jobs are ignored."""
+        with _spending:
+            if tag in self._by_job:
+                self.spent += cost - self._by_job[tag]
+                self._by_job[tag] = cost
+
     def __deepcopy__(self, memo: dict) -> "Budget":
         return self
 
     def __repr__(self) -> str:
-        return f"Budget({self.seconds:g} s, {_duration(self.spent.qpu_seconds)} spent)"
+        text = f"{self.seconds:g} s, {_duration(self.spent.qpu_seconds)} spent"
+        if self.executions is not None:
+            text += f"; {self.executions:,.0f} executions, {self.spent.executions:,} spent"
+        return f"Budget({text})"

@@ -1,18 +1,20 @@
-"""A planned job as PUBs for a sampler, and its shots as results."""
+"""A planned job as PUBs for a sampler, and its counts as readings."""
 
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.hardware.mitigation import read, readout_inverse, undo_depolarising
-from qiskit_autoqml.hardware.plan import Planner, Pub
+from qiskit_autoqml.hardware.counts import Counts
+from qiskit_autoqml.hardware.mitigation import read, readout_inverses, undo_depolarising
+from qiskit_autoqml.hardware.plan import READOUT_CIRCUITS, Planner, Pub
 from qiskit_autoqml.hardware.program import LONE_QUBIT, PAULIS, Turn
-from qiskit_autoqml.hardware.tiling import register_name
+
+# For each experiment's PUB, how its counts are to be read. A PUB of readout calibration may follow it.
+Manifest = list[dict[str, Any]]
 
 
-def build(job: list[Pub], planner: Planner) -> tuple[list, list[dict[str, Any]]]:
-    """The PUBs to submit, and a JSON manifest that is all that :func:`decode` needs to know of them."""
+def build(job: list[Pub], planner: Planner) -> tuple[list, Manifest]:
+    """The PUBs to submit, and the JSON manifest from which :func:`decode` reads their counts."""
     pubs, manifest, tiler = [], [], planner.tiler
     for pub in job:
         template, settings, reading = pub.procedure[:3]
@@ -32,7 +34,10 @@ def build(job: list[Pub], planner: Planner) -> tuple[list, list[dict[str, Any]]]
                 "reading": reading,
                 "settings": settings,
                 "circuits": pub.circuits,
+                "idle_circuits": pub.idle_circuits,
                 "qubits": [tile.read for tile in tiles],
+                "layouts": [tile.layout for tile in tiles],
+                "two_qubit_gates": max(tile.circuit.num_nonlocal_gates() for tile in tiles),
                 "items": [len(items) for _, items in pub.parts],
                 "calibrated": bool(pub.readout_circuits),
             }
@@ -40,22 +45,28 @@ def build(job: list[Pub], planner: Planner) -> tuple[list, list[dict[str, Any]]]
     return pubs, manifest
 
 
-def decode(result: Any, manifest: list[dict[str, Any]]) -> list[np.ndarray]:
-    """For each part of the job, in order, its items' corrected readings."""
-    parts, bins = [], (pub_result.data for pub_result in result)
+def pub_shapes(manifest: Manifest) -> list[tuple[int, int, int]]:
+    """The tiles, circuits and bits a tile of each PUB that the job submitted."""
+    shapes = []
     for pub in manifest:
-        shots, by_tile, inverses = next(bins), [], {}
-        if pub["calibrated"]:
-            calibration, read_qubits = next(bins), chain.from_iterable(pub["qubits"])
-            inverses = {q: readout_inverse(calibration[register_name(i)]) for i, q in enumerate(read_qubits)}
-        for tile, qubits in enumerate(pub["qubits"]):
-            own_inverses = [inverses.get(qubit, np.eye(2)) for qubit in qubits]
-            values = read(shots[register_name(tile)], pub["reading"], own_inverses)
-            values, idle = np.split(values, [pub["circuits"]])
-            by_tile.append(
-                undo_depolarising(values, idle, pub["reading"], len(qubits)) if len(idle) else values
-            )
-        readings = np.stack(by_tile, axis=1).reshape(-1, by_tile[0].shape[1])
+        tiles, bits = np.shape(pub["qubits"])
+        shapes.append((tiles, pub["circuits"] + pub["idle_circuits"], bits))
+        shapes += [(tiles * bits, READOUT_CIRCUITS, 1)] * pub["calibrated"]
+    return shapes
+
+
+def decode(counts: list[Counts], manifest: Manifest, *, corrected: bool = True) -> list[np.ndarray]:
+    """For each part of the job, in order, its items' readings, ``corrected`` by the job's calibration."""
+    parts, remaining = [], iter(counts)
+    for pub in manifest:
+        own = next(remaining)
+        inverses = readout_inverses(next(remaining)) if pub["calibrated"] else None
+        values = read(own, pub["reading"], inverses if corrected else None)
+        values, idle = np.split(values, [pub["circuits"]], axis=1)
+        if corrected and idle.size:
+            tiles = zip(values, idle, strict=True)
+            values = np.array([undo_depolarising(*tile, pub["reading"], own.shape[2]) for tile in tiles])
+        readings = values.swapaxes(0, 1).reshape(-1, values.shape[2])
         runs = sum(pub["items"]) * pub["settings"]
         run_of = np.arange(len(readings)) % runs
         totals = np.zeros((runs, readings.shape[1]))

@@ -1,65 +1,50 @@
-"""From a tile's shots to probabilities, corrected for readout error and depolarising noise."""
+"""From raw counts to probabilities, corrected for readout error and depolarising noise."""
 
 import warnings
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from qiskit.primitives import BitArray
+
+from qiskit_autoqml.hardware.counts import Counts
 
 # What is kept of a circuit's shots: every outcome's probability, that of all zeros, or each bit's of 0.
 Reading = Literal["distribution", "zeros", "marginals"]
 # Dividing by a smaller surviving signal would return only amplified noise.
 _WEAKEST_SIGNAL = 0.1
-_HISTOGRAM_BITS = 8
 
 
 def reading_size(reading: Reading, bits: int) -> int:
     return {"distribution": 2**bits, "zeros": 1, "marginals": bits}[reading]
 
 
-def _histogram(data: Any) -> np.ndarray:
-    outcomes = 2**data.num_bits
-    if not isinstance(data, BitArray):
-        # Qiskit Machine Learning's default sampler returns exact probabilities instead of shots.
-        exact = np.zeros((data.shape[0], outcomes))
-        for row, probabilities in enumerate(exact):
-            for bits, probability in data.get_probabilities(row).items():
-                probabilities[int(bits, 2)] = probability
-        return exact
-    rows = len(data.array)
-    codes = np.arange(rows)[:, None] * outcomes + data.array[..., -1]
-    for byte in range(1, data.array.shape[-1]):
-        codes += data.array[..., -1 - byte].astype(np.int64) << 8 * byte
-    return np.bincount(codes.ravel(), minlength=rows * outcomes).reshape(rows, outcomes) / data.num_shots
-
-
-def readout_inverse(data: Any) -> np.ndarray:
-    """The matrix that undoes a qubit's readout error, from its shots after preparing 0 and then 1."""
-    confusion = _histogram(data).T
+def readout_inverses(counts: Counts) -> np.ndarray:
+    """The matrices that undo readout error, from each qubit's counts after preparing 0 and then 1."""
+    confusion = counts.histogram().swapaxes(1, 2)
     # A qubit that tells 0 from 1 no better than chance has no inverse worth applying.
-    return np.linalg.inv(confusion) if np.trace(confusion) - 1 > _WEAKEST_SIGNAL else np.eye(2)
+    informative = np.trace(confusion, axis1=1, axis2=2) - 1 > _WEAKEST_SIGNAL
+    return np.linalg.inv(np.where(informative[:, None, None], confusion, np.eye(2)))
 
 
-def read(data: Any, reading: Reading, inverses: list[np.ndarray]) -> np.ndarray:
-    """A row for each circuit in a register's ``data``. Values are unbiased, so some may leave [0, 1]."""
-    width = data.num_bits
+def read(counts: Counts, reading: Reading, inverses: np.ndarray | None = None) -> np.ndarray:
+    """Readings of shape (tiles, circuits, values). They are unbiased, so some may leave [0, 1].
+
+    ``inverses`` holds a matrix for each bit of each tile in turn. Without it, nothing is corrected.
+    """
+    tiles, circuits, bits = counts.shape
+    inverses = np.tile(np.eye(2), (tiles * bits, 1, 1)) if inverses is None else inverses
+    by_bit = inverses.reshape(tiles, bits, 2, 2).swapaxes(0, 1)
     if reading == "distribution":
-        values = _histogram(data)
-        for bit, inverse in enumerate(inverses):
-            values = np.einsum("ab,hbl->hal", inverse, values.reshape(-1, 2, 2**bit))
-        return values.reshape(-1, 2**width)
-    if width <= _HISTOGRAM_BITS or not isinstance(data, BitArray):
-        weights = _histogram(data)
-        bits = [np.arange(2**width) >> bit & 1 for bit in range(width)]
-    else:
-        weights = np.full(data.array.shape[:2], 1 / data.num_shots)
-        bits = [data.array[..., -1 - bit // 8] >> bit % 8 & 1 for bit in range(width)]
-    as_zero = (inverse[0, column] for inverse, column in zip(inverses, bits, strict=True))
+        values = counts.histogram()
+        for bit, inverse in enumerate(by_bit):
+            values = np.einsum("tab,thbl->thal", inverse, values.reshape(tiles, -1, 2, 2**bit))
+        return values.reshape(tiles, circuits, -1)
+    weights, tile = counts.frequencies(), counts.runs // circuits
+    as_zero = (inverse[tile, 0, counts.bit(bit)] for bit, inverse in enumerate(by_bit))
     if reading == "marginals":
-        return np.column_stack([(weights * share).sum(axis=1) for share in as_zero])
+        return np.stack([counts.totals(weights * share) for share in as_zero], axis=-1)
     for share in as_zero:
         weights = weights * share
-    return weights.sum(axis=1, keepdims=True)
+    return counts.totals(weights)[..., None]
 
 
 def undo_depolarising(values: np.ndarray, idle: np.ndarray, reading: Reading, bits: int) -> np.ndarray:

@@ -8,11 +8,12 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.circuits.simplify import clusters
-from qiskit_autoqml.hardware.budget import Budget, Estimate
+from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
 from qiskit_autoqml.hardware.journal import row_keys
 from qiskit_autoqml.hardware.mitigation import nearest_distribution
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import Template, bind
+from qiskit_autoqml.hardware.provenance import Provenance
 from qiskit_autoqml.hardware.runner import Runner
 from qiskit_autoqml.support.memory import require_memory
 
@@ -32,6 +33,18 @@ def _light_cone(circuit: Circuit, qubits: Sequence[int]) -> Circuit:
             reached |= wires
             kept[index] = True
     return circuit.keep(kept)
+
+
+def joint_distribution(recipe: dict[str, Any], readings: list[np.ndarray]) -> np.ndarray:
+    """The distribution of all measured qubits for each row, from those of its clusters."""
+    outcomes = np.arange(2 ** recipe["bits"])
+    # A qubit that no gate touches reads 0.
+    touched = sum(1 << bit for cluster in recipe["clusters"] for bit in cluster["bits"])
+    joint = np.tile((outcomes & ~touched == 0).astype(float), (len(recipe["x"]), 1))
+    for cluster, values in zip(recipe["clusters"], readings, strict=True):
+        own = sum((outcomes >> bit & 1) << place for place, bit in enumerate(cluster["bits"]))
+        joint *= nearest_distribution(values[:, 0])[cluster["rows"]][:, own]
+    return joint
 
 
 class OutcomeSampler:
@@ -63,7 +76,8 @@ class OutcomeSampler:
             raise ValueError(
                 f"measured_qubits must be distinct qubits below {circuit.num_qubits}, got {measured}."
             )
-        self._runner = Runner(backend, shots=shots, seed=seed, **options)
+        self.runner = Runner(backend, shots=shots, seed=seed, **options)
+        self.last_run: Provenance | None = None
         self._num_columns = int(circuit.features.max(initial=NONE)) + 1
         live = _light_cone(circuit, measured)
         # Each cluster, and for each of its qubits that is measured, the bit of the outcome that it gives.
@@ -74,11 +88,11 @@ class OutcomeSampler:
 
     @property
     def budget(self) -> Budget:
-        return self._runner.budget
+        return self.runner.budget
 
     def estimate(self, X: Any) -> Estimate:
         """What :meth:`probabilities` would cost now. Nothing is submitted."""
-        return self._runner.estimate([experiment for experiment, _ in self._experiments(self._checked(X))])
+        return self.runner.estimate([experiment for experiment, _ in self._experiments(self._checked(X))])
 
     def probabilities(self, X: Any) -> np.ndarray:
         """A distribution over the ``2 ** len(measured_qubits)`` outcomes for each row of ``X``."""
@@ -87,15 +101,18 @@ class OutcomeSampler:
             32.0 * len(X) * size, f"{size:,} outcomes for {len(X):,} rows", "Measure fewer qubits."
         )
         planned = self._experiments(X)
-        readings = self._runner.measure([experiment for experiment, _ in planned])
-        outcomes = np.arange(size)
-        # A qubit that no gate touches reads 0.
-        touched = sum(1 << bit for _, bits in self._clusters for bit in bits.values())
-        joint = np.tile((outcomes & ~touched == 0).astype(float), (len(X), 1))
-        for (_, bits), (_, index), values in zip(self._clusters, planned, readings, strict=False):
-            own = sum((outcomes >> bit & 1) << place for place, bit in enumerate(bits.values()))
-            joint *= nearest_distribution(values[:, 0])[index][:, own]
-        return joint
+        readings, usage = self.runner.measure([experiment for experiment, _ in planned])
+        parts = [
+            {"bits": list(bits.values()), "rows": index, "settings": 1}
+            for (_, bits), (_, index) in zip(self._clusters, planned, strict=False)
+        ]
+        recipe = {"kind": "outcomes", "bits": len(self.measured_qubits), "x": X.copy(), "clusters": parts}
+        measured = f"the outcomes of {counted(len(X), 'row')}"
+        if len(parts) > 1:
+            measured += f", on {len(parts)} clusters of qubits apart"
+        projected = ("negative probabilities",) * self.runner.planner.mitigation
+        self.last_run = Provenance(usage, recipe, measured, corrected=projected)
+        return joint_distribution(recipe, readings)
 
     def _checked(self, X: Any) -> np.ndarray:
         X = np.asarray(X, dtype=np.float64)
@@ -106,12 +123,13 @@ class OutcomeSampler:
         return X
 
     def _experiments(self, X: np.ndarray) -> list[tuple[Experiment, np.ndarray]]:
+        self.runner.refresh()
         planned = []
         for cluster, bits in self._clusters if len(X) else ():
             rows, keys, index = distinct_rows(X[:, cluster.features])
             circuit = cluster.with_dense_features()
             template = Template.of(bind(circuit, rows[:0]), circuit.num_qubits, list(bits))
-            name = self._runner.name("outcomes", circuit, list(bits.items()))
+            name = self.runner.name("outcomes", circuit, list(bits.items()))
             procedure = Procedure(template, 1, "distribution", corrects_depolarising=True)
             planned.append((Experiment(name, keys, procedure, _angles(template, circuit, rows)), index))
         return planned

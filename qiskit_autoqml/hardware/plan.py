@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.hardware.budget import Estimate
+from qiskit_autoqml.hardware.budget import SECONDS_PER_JOB, Estimate
 from qiskit_autoqml.hardware.mitigation import Reading, reading_size
 from qiskit_autoqml.hardware.program import Template
+from qiskit_autoqml.hardware.tariff import Tariff
 from qiskit_autoqml.hardware.tiling import Tiler
 
 # IBM has stated both 5 and 10 million for a Sampler job.
@@ -53,7 +54,7 @@ class Experiment:
 
 @dataclass
 class Pub:
-    """Items of one procedure, which share a tiled circuit. Spare room repeats them, at no cost."""
+    """Items of one procedure, which share a tiled circuit. Spare tiles repeat them, at no cost."""
 
     procedure: Procedure
     capacity: int
@@ -82,13 +83,13 @@ class Pub:
 @dataclass(frozen=True)
 class Planner:
     tiler: Tiler
-    shots: int
+    tariff: Tariff
     mitigation: bool
     max_executions: int
 
     def _empty_pub(self, procedure: Procedure) -> Pub:
         corrected = self.mitigation and procedure.corrects_depolarising and bool(procedure.template.cnots)
-        capacity = self.tiler.capacity(procedure.template.num_qubits)
+        capacity = self.tiler.capacity(procedure.template)
         return Pub(procedure, capacity, READOUT_CIRCUITS * self.mitigation, IDLE_CIRCUITS * corrected)
 
     def circuits(self, procedure: Procedure, items: int) -> int:
@@ -102,13 +103,13 @@ class Planner:
         bits = len(template.measured)
         numbers = template.num_angles + reading_size(pub.procedure.reading, bits)
         smallest = math.ceil(pub.procedure.runs / pub.capacity) + pub.calibration
-        if smallest * self.shots > self.max_executions:
+        if smallest * self.tariff.shots > self.max_executions:
             raise ValueError(
-                f"The smallest job here is {smallest} circuits of {self.shots:,} shots, more than "
+                f"The smallest job here is {smallest} circuits of {self.tariff.shots:,} shots, more than "
                 f"max_executions_per_job={self.max_executions:,}. Use fewer shots."
             )
-        in_memory = min(_MAX_BITS // (self.shots * bits), _MAX_NUMBERS // numbers) // pub.capacity
-        return max(smallest, min(self.max_executions // self.shots, in_memory))
+        in_memory = min(_MAX_BITS // (self.tariff.shots * bits), _MAX_NUMBERS // numbers) // pub.capacity
+        return max(smallest, min(self.max_executions // self.tariff.shots, in_memory))
 
     def jobs(self, wanted: list[tuple[Experiment, np.ndarray]]) -> list[list[Pub]]:
         """Jobs for the given items of each experiment. Each has its own calibration, so it stands alone."""
@@ -134,7 +135,7 @@ class Planner:
         last = job[-1] if job and job[-1].procedure == procedure else self._empty_pub(procedure)
         others = [pub for pub in job if pub is not last]
         full = self._circuits_per_job(last)
-        # Counted in circuits of this kind, and never below their number, which the service limits.
+        # The other PUBs take up room by their memory or by their circuits, whichever is more.
         taken = sum(
             math.ceil((pub.circuits + pub.calibration) * max(1, full / self._circuits_per_job(pub)))
             for pub in others
@@ -143,5 +144,15 @@ class Planner:
         return (free * last.capacity - last.runs) // procedure.runs
 
     def estimate(self, jobs: list[list[Pub]]) -> Estimate:
-        circuits = sum(pub.circuits + pub.calibration for job in jobs for pub in job)
-        return Estimate(circuits * self.shots, len(jobs))
+        return sum(map(self._cost, jobs), Estimate())
+
+    def _cost(self, job: list[Pub]) -> Estimate:
+        seconds, tariff = SECONDS_PER_JOB, self.tariff
+        for pub in job:
+            tiles = self.tiler.tiles(pub.procedure.template)[: pub.tiles]
+            seconds += (pub.circuits + pub.idle_circuits) * tariff.seconds(tiles)
+            if pub.readout_circuits:
+                read = [qubit for tile in tiles for qubit in tile.read]
+                seconds += pub.readout_circuits * tariff.seconds(self.tiler.lone_tiles(read))
+        executions = tariff.shots * sum(pub.circuits + pub.calibration for pub in job)
+        return Estimate(executions, 1, seconds)

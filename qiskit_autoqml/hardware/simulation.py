@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import ClassicalRegister, QuantumCircuit
 from qiskit.primitives import BitArray, DataBin, PrimitiveResult, SamplerPubResult
 from qiskit_aer import AerError, AerSimulator
+from scipy.cluster.hierarchy import DisjointSet
 
 from qiskit_autoqml.hardware import noisy_tile
 from qiskit_autoqml.hardware.budget import is_aer
+from qiskit_autoqml.hardware.counts import packed
 from qiskit_autoqml.support.memory import require_memory
 
 # Up to this width, noiseless tiles too are quicker in NumPy than on Aer.
@@ -22,7 +24,7 @@ Piece = tuple[QuantumCircuit, list[int], np.ndarray]
 
 
 def split_tiles(circuit: QuantumCircuit, values: np.ndarray, *, renumber: bool) -> Iterator[Piece]:
-    """One piece for each register of a circuit in which every register ends its own run of gates."""
+    """One piece for each tile of a circuit from ``Tiler.join``, which lists the tiles one after another."""
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
     column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
     steps = iter(circuit.data)
@@ -40,18 +42,30 @@ def split_tiles(circuit: QuantumCircuit, values: np.ndarray, *, renumber: bool) 
         yield piece, physical, values[:, [column[parameter] for parameter in piece.parameters]]
 
 
-def _packed(outcomes: list[int], bits: int) -> np.ndarray:
-    size = (bits + 7) // 8
-    return np.frombuffer(b"".join(code.to_bytes(size, "big") for code in outcomes), np.uint8).reshape(
-        -1, size
-    )
+def _unjoined_parts(piece: Piece) -> Iterator[tuple[Piece, list[int]]]:
+    """The measured parts of a piece that no gate joins, each with the piece's bits that it gives."""
+    circuit, physical, values = piece
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+    column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
+    groups = DisjointSet(circuit.qubits)
+    for step in circuit.data:
+        groups.merge(step.qubits[0], step.qubits[-1])
+    for group in groups.subsets():
+        qubits, own = sorted(group, key=index.__getitem__), [s for s in circuit.data if s.qubits[0] in group]
+        if clbits := [step.clbits[0] for step in own if step.name == "measure"]:
+            part = QuantumCircuit(qubits, ClassicalRegister(bits=clbits))
+            for step in own:
+                part.append(step, copy=False)
+            own_values = values[:, [column[parameter] for parameter in part.parameters]]
+            bits = [circuit.find_bit(clbit).index for clbit in clbits]
+            yield (part, [physical[index[qubit]] for qubit in qubits], own_values), bits
 
 
 class TileSimulator:
     """Samples the circuits that a device would get, whose full width no simulator could hold.
 
     An Aer backend runs the tiles itself, with its own options. A fake backend's tiles get the noise of
-    their physical qubits. With no backend there is no noise. A register's shots come sorted by outcome.
+    their physical qubits. With no backend there is no noise.
     """
 
     def __init__(self, backend: Any, seed: int | None) -> None:
@@ -74,6 +88,18 @@ class TileSimulator:
 
     def _on_own(self, piece: Piece, shots: int) -> BitArray:
         circuit, physical, values = piece
+        parts = list(_unjoined_parts(piece)) if len(physical) > _MAX_IDEAL_QUBITS else []
+        if len(parts) < 2:
+            return self._connected(piece, shots)
+        found = np.empty((len(values), shots, circuit.num_clbits), bool)
+        for part, bits in parts:
+            # Each part's shots come sorted, which would correlate the parts.
+            own = self._connected(part, shots).to_bool_array("little")
+            found[..., bits] = own[:, self._random.permutation(shots)]
+        return BitArray.from_bool_array(found, "little")
+
+    def _connected(self, piece: Piece, shots: int) -> BitArray:
+        circuit, physical, values = piece
         limit = _MAX_IDEAL_QUBITS if self.backend is None else noisy_tile.MAX_QUBITS
         if len(physical) <= limit and noisy_tile.is_supported(circuit):
             return self._draw(self._noise.probabilities(circuit, physical, values), shots)
@@ -91,7 +117,7 @@ class TileSimulator:
         probabilities = np.maximum(probabilities, 0)
         counts = self._random.multinomial(shots, probabilities / probabilities.sum(axis=1, keepdims=True))
         bits = outcomes.bit_length() - 1
-        table = np.tile(_packed(list(range(outcomes)), bits), (rows, 1))
+        table = np.tile(packed(list(range(outcomes)), bits), (rows, 1))
         return BitArray(np.repeat(table, counts.ravel(), axis=0).reshape(rows, shots, -1), bits)
 
     def _on_aer(self, backend: Any, pieces: list[Piece], shots: int) -> list[BitArray]:
@@ -119,7 +145,7 @@ class TileSimulator:
                 arrays.append(self._draw(np.array([row.probabilities for row in data]), shots))
                 continue
             bits = circuit.num_clbits
-            outcomes = _packed([int(code, 16) for row in data for code in row.counts], bits)
+            outcomes = packed([int(code, 16) for row in data for code in row.counts], bits)
             repeated = np.repeat(outcomes, [count for row in data for count in row.counts.values()], axis=0)
             arrays.append(BitArray(repeated.reshape(len(values), shots, -1), bits))
         return arrays

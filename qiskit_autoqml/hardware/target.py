@@ -1,26 +1,28 @@
-"""What a backend's target says about its qubits, and where circuits fit on them."""
+"""What a backend's target says about its qubits: their errors, durations and couplers."""
 
+import math
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.transpiler import Target
 
-Pair = tuple[int, int]
+from qiskit_autoqml.hardware.placement import Graph, Pair
+
 # A target marks a broken gate with an error of 1; a readout error of a half is a coin toss.
 BROKEN = 0.5
 # Qubits and couplers this many times worse than the device's median are left out while others will do.
-OUTLIER = 5.0
-_PARTITION_TRIES = 8
+OUTLIERS = (5.0, 8.0, 20.0, math.inf)
+# An instruction without a calibration, where its like have one, ranks as the worst that still works.
+UNCALIBRATED = 0.499
 
 
 def _gate_errors(target: Target, width: int) -> dict[str, dict[tuple[int, ...], float]]:
     """For each gate on ``width`` qubits, its error wherever the target lists it."""
     gates = {name: target.operation_from_name(name) for name in sorted(target.operation_names)}
     return {
-        name: {qubits: stated_error(target, name, qubits) for qubits in target[name] if qubits is not None}
+        name: ranked_errors(target, name)
         for name, gate in gates.items()
         if isinstance(gate, Gate) and gate.num_qubits == width
     }
@@ -28,7 +30,37 @@ def _gate_errors(target: Target, width: int) -> dict[str, dict[tuple[int, ...], 
 
 def stated_error(target: Target, name: str, qubits: tuple[int, ...]) -> float:
     """The error of one instruction, or 0 if the target does not give it."""
-    return getattr(target[name].get(qubits), "error", None) or 0.0
+    error = getattr(target[name].get(qubits), "error", None)
+    return 0.0 if error is None or math.isnan(error) else error
+
+
+def ranked_errors(target: Target, name: str) -> dict[tuple[int, ...], float]:
+    """An instruction's error wherever the target lists it, for choosing between places."""
+    errors = {qubits: stated_error(target, name, qubits) for qubits in target[name] if qubits is not None}
+    if not any(0 < error < BROKEN for error in errors.values()):
+        return errors
+    return {qubits: error or UNCALIBRATED for qubits, error in errors.items()}
+
+
+class Durations:
+    """How long a target's instructions take. Where it does not say, the longest of that name counts."""
+
+    def __init__(self, target: Target | None) -> None:
+        self._stated = {
+            name: {
+                qubits: stated.duration
+                for qubits, stated in places.items()
+                if stated is not None and stated.duration is not None and not math.isnan(stated.duration)
+            }
+            for name, places in (() if target is None else target.items())
+        }
+        self.longest = {name: max(places.values()) for name, places in self._stated.items() if places}
+        self.are_stated = any(self.longest.values())
+        # Any one-qubit rotation takes two SX gates.
+        self.rotation = 2 * self.longest.get("sx", 0.0)
+
+    def of(self, name: str, qubits: tuple[int, ...]) -> float:
+        return self._stated.get(name, {}).get(qubits, self.longest.get(name, 0.0))
 
 
 def _pair_errors(target: Target) -> dict[Pair, float]:
@@ -42,7 +74,7 @@ def _pair_errors(target: Target) -> dict[Pair, float]:
 
 def two_qubit_error(backend: Any) -> float:
     """The median error of the backend's working two-qubit gates, or 0 if it states none."""
-    errors = [error for error in _pair_errors(backend.target).values() if 0 < error < BROKEN]
+    errors = [error for error in _pair_errors(backend.target).values() if 0 < error < UNCALIBRATED]
     return float(np.median(errors)) if errors else 0.0
 
 
@@ -52,39 +84,49 @@ def coupled_pairs(backend: Any) -> list[Pair] | None:
     return sorted(pair for pair, error in errors.items() if error < BROKEN) if errors else None
 
 
-def check_instructions(circuit: QuantumCircuit, target: Target) -> None:
+def check_instructions(circuit: QuantumCircuit, target: Target, *, any_width: bool = False) -> None:
     """Raise if the target cannot run ``circuit``. IBM's Sampler would submit it without looking."""
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
     for name, qubits in {(step.name, tuple(index[q] for q in step.qubits)) for step in circuit.data}:
-        if not target.instruction_supported(name, qubits):
+        if not target.instruction_supported(name, None if any_width else qubits):
             raise ValueError(
                 f"The backend cannot run '{name}' on qubits {qubits}, so nothing was submitted. "
                 "Choose a backend with a universal gate set and measurement."
             )
 
 
-def _passing(errors: dict[Any, float], picky: bool) -> set[Any]:
-    working = {place: error for place, error in errors.items() if error < BROKEN}
-    stated = [error for error in working.values() if error]
-    limit = OUTLIER * np.median(stated) if picky and stated else BROKEN
-    return {place for place, error in working.items() if error <= limit}
+def _passing(errors: dict[Any, float], outlier: float | None) -> set[Any]:
+    """The calibrated places within ``outlier`` times the median error or, for ``None``, all that work."""
+    calibrated = [error for error in errors.values() if 0 < error < UNCALIBRATED]
+    if outlier is None or not calibrated:
+        return {place for place, error in errors.items() if error < BROKEN}
+    limit = outlier * np.median(calibrated)
+    return {place for place, error in errors.items() if error <= limit and error < UNCALIBRATED}
 
 
-def disjoint_sites(target: Target, size: int) -> tuple[tuple[int, ...], ...] | None:
-    """Many disjoint, connected sets of ``size`` good qubits; ``None`` if the target has no coupling map."""
-    pair_errors = _pair_errors(target)
-    if not pair_errors:
-        return None
-    readout = {q: stated_error(target, "measure", q) for q in target["measure"] if q is not None}
-    one_qubit = [errors for errors in (readout, *_gate_errors(target, 1).values()) if errors]
-    for picky in (True, False):
+def _qubit_errors(target: Target) -> list[dict[tuple[int, ...], float]]:
+    """The errors of measurement and of each one-qubit gate, where the target lists them by qubit."""
+    readout = ranked_errors(target, "measure") if "measure" in target else {}
+    return [errors for errors in (readout, *_gate_errors(target, 1).values()) if errors]
+
+
+def qubits_by_quality(target: Target) -> list[int]:
+    """The working qubits, the most accurate first."""
+    one_qubit = _qubit_errors(target)
+    errors = {q: [listed.get((q,), BROKEN) for listed in one_qubit] for q in range(target.num_qubits)}
+    return sorted((q for q in errors if max(errors[q], default=0) < BROKEN), key=lambda q: sum(errors[q]))
+
+
+def usable_graphs(target: Target) -> tuple[Graph, ...]:
+    """The good qubits and couplers, and then ever more, up to all that work. Empty if any pair will do."""
+    pair_errors, one_qubit, graphs = _pair_errors(target), _qubit_errors(target), []
+    for outlier in (*OUTLIERS, None) if pair_errors else ():
         good = set(range(target.num_qubits))
         for errors in one_qubit:
-            good &= {qubit for (qubit,) in _passing(errors, picky)}
-        pairs = frozenset(pair for pair in _passing(pair_errors, picky) if good.issuperset(pair))
-        if sites := _partition(frozenset(good), pairs, size):
-            return sites
-    return ()
+            good &= {qubit for (qubit,) in _passing(errors, outlier)}
+        pairs = frozenset(pair for pair in _passing(pair_errors, outlier) if good.issuperset(pair))
+        graphs.append(Graph(frozenset(good), pairs))
+    return tuple(dict.fromkeys(graphs))
 
 
 def pairs_within(target: Target, site: Iterable[int]) -> dict[str, list[Pair]]:
@@ -99,34 +141,3 @@ def pairs_within(target: Target, site: Iterable[int]) -> dict[str, list[Pair]]:
         for name in sorted(target.operation_names)
         if isinstance(gate := target.operation_from_name(name), Gate) and gate.num_qubits == 2
     }
-
-
-@lru_cache(maxsize=64)
-def _partition(qubits: frozenset[int], pairs: frozenset[Pair], size: int) -> tuple[tuple[int, ...], ...]:
-    if size == 1:
-        return tuple((qubit,) for qubit in sorted(qubits))
-    neighbours: dict[int, set[int]] = {qubit: set() for qubit in qubits}
-    for a, b in pairs:
-        neighbours[a].add(b)
-        neighbours[b].add(a)
-    tie_breaks = np.random.default_rng(0).random((_PARTITION_TRIES, max(qubits, default=0) + 1))
-    return max((_peel(neighbours, size, tie_break.tolist()) for tie_break in tie_breaks), key=len)
-
-
-def _peel(neighbours: dict[int, set[int]], size: int, tie_break: list[float]) -> tuple[tuple[int, ...], ...]:
-    """Grow sites from the least connected qubits, which strands the fewest and gives mostly paths."""
-    free, sites = set(neighbours), []
-
-    def openness(qubit: int) -> float:
-        return len(neighbours[qubit] & free) + tie_break[qubit]
-
-    while free:
-        site: list[int] = []
-        frontier = set(free)
-        while frontier and len(site) < size:
-            site.append(min(frontier, key=openness))
-            free.remove(site[-1])
-            frontier = set().union(*(neighbours[qubit] for qubit in site)) & free
-        if len(site) == size:
-            sites.append(tuple(site))
-    return tuple(sites)

@@ -1,20 +1,22 @@
 """Transpiling a template onto disjoint sets of qubits, and joining the copies into one circuit."""
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from qiskit.circuit import ClassicalRegister, Gate, ParameterVector, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
+from qiskit_autoqml.hardware.placement import Graph, Pair, Site, disjoint_sites
 from qiskit_autoqml.hardware.program import LONE_QUBIT, Template
 from qiskit_autoqml.hardware.target import (
-    Pair,
+    Durations,
     check_instructions,
-    disjoint_sites,
     pairs_within,
-    stated_error,
+    qubits_by_quality,
+    ranked_errors,
+    usable_graphs,
 )
 
 _STANDARD = get_standard_gate_name_mapping()
@@ -23,21 +25,28 @@ _ROUTING_TRIES = 4
 Instructions = tuple[tuple[str, tuple[tuple[int, ...], ...] | None], ...]
 
 
+class Timing(NamedTuple):
+    """The seconds that a tile's gates take from first to last, and what twirling them would depend on."""
+
+    gates: float
+    two_qubit_depth: int
+    slowest_two_qubit_gate: float
+
+
 class Tile(NamedTuple):
     """A transpiled template. Qubit ``i`` is the device's ``qubits[i]``, and bit ``i`` reads ``read[i]``."""
 
     circuit: QuantumCircuit
     qubits: tuple[int, ...]
     read: tuple[int, ...]
+    error: float
+    timing: Timing
 
-    @classmethod
-    def at(cls, circuit: QuantumCircuit, qubits: tuple[int, ...]) -> "Tile":
-        read = {
-            circuit.find_bit(step.clbits[0]).index: qubits[circuit.find_bit(step.qubits[0]).index]
-            for step in circuit.data
-            if step.name == "measure"
-        }
-        return cls(circuit, qubits, tuple(read[bit] for bit in range(circuit.num_clbits)))
+    @property
+    def layout(self) -> list[int]:
+        """The device's qubit on which each qubit of the template starts."""
+        layout = self.circuit.layout
+        return [self.qubits[i] for i in layout.initial_index_layout()] if layout else list(self.qubits)
 
 
 def register_name(tile: int) -> str:
@@ -73,28 +82,39 @@ def _transpiled(template: Template, instructions: Instructions | None) -> Quantu
 class Tiler:
     """Places templates on ``target``, up to ``max_tiles`` copies side by side.
 
-    With no target, circuits stay in RZ, SX and CZ.
+    With no target, circuits stay in RZ, SX and CZ. With ``any_width``, the target's size is no limit.
     """
 
-    def __init__(self, target: Target | None, max_tiles: int | None) -> None:
+    def __init__(self, target: Target | None, max_tiles: int | None, *, any_width: bool = False) -> None:
         self.target, self.max_tiles = target, max_tiles
-        self._sites: dict[int, tuple[tuple[int, ...], ...]] = {}
         self._tiles: dict[Template, list[Tile]] = {}
+        self._lone: dict[int, Tile] = {}
         self._coupled = target is not None and target.build_coupling_map() is not None
+        self._any_width = target is None or (not self._coupled and (any_width or not target.num_qubits))
+        self._errors: dict[str, dict[tuple[int, ...], float]] = {}
 
-    def capacity(self, size: int) -> int:
-        """How many circuits of ``size`` qubits run at once."""
-        return len(self._sites_of(size)[: self.max_tiles])
+    @cached_property
+    def durations(self) -> Durations:
+        return Durations(self.target)
+
+    @cached_property
+    def _graphs(self) -> tuple[Graph, ...]:
+        return usable_graphs(self.target) if self._coupled else ()
+
+    def capacity(self, template: Template) -> int:
+        """How many copies of ``template`` run at once."""
+        return len(self._tiles.get(template, ())[: self.max_tiles] or self._sites(template)[: self.max_tiles])
 
     def tiles(self, template: Template) -> list[Tile]:
         """The template on every site, the most accurate first."""
         if template not in self._tiles:
-            tiles = [self._place(template, site) for site in self._sites_of(template.num_qubits)]
-            self._tiles[template] = sorted(tiles, key=self._expected_error) if self._coupled else tiles
+            tiles = [self._place(template, site) for site in self._sites(template)]
+            self._tiles[template] = sorted(tiles, key=lambda tile: tile.error)
         return self._tiles[template]
 
     def lone_tiles(self, qubits: list[int]) -> list[Tile]:
-        return [self._place(LONE_QUBIT, (qubit,)) for qubit in qubits]
+        self._lone |= {qubit: self._place(LONE_QUBIT, (qubit,)) for qubit in set(qubits) - set(self._lone)}
+        return [self._lone[qubit] for qubit in qubits]
 
     def join(self, tiles: list[Tile]) -> QuantumCircuit:
         """One checked circuit with a register for each tile, and the tiles' parameters one after another."""
@@ -108,26 +128,54 @@ class Tiler:
             own = tile.circuit.assign_parameters(angles[i * each : (i + 1) * each])
             circuit.compose(own, tile.qubits, register, inplace=True, copy=False)
         if self.target is not None:
-            check_instructions(circuit, self.target)
+            check_instructions(circuit, self.target, any_width=self._any_width)
         return circuit
 
-    def _sites_of(self, size: int) -> tuple[tuple[int, ...], ...]:
-        if size not in self._sites:
-            sites = disjoint_sites(self.target, size) if self._coupled else None
-            if sites is None:
-                width = getattr(self.target, "num_qubits", None) or size * (self.max_tiles or 1)
-                sites = tuple(tuple(range(i * size, (i + 1) * size)) for i in range(width // size))
-                sites = sites[: self.max_tiles]
-            if not sites:
-                raise ValueError(
-                    f"The circuit entangles {size} qubits, and the backend has no {size} working qubits "
-                    "that are connected. Use a larger backend or a circuit with smaller clusters."
-                )
-            self._sites[size] = sites
-        return self._sites[size]
+    def _sites(self, template: Template) -> tuple[Site, ...]:
+        size = template.num_qubits
+        if self._graphs:
+            pairs = frozenset((min(cnot), max(cnot)) for cnot in template.cnots)
+            sites = disjoint_sites(self._graphs, Graph(frozenset(range(size)), pairs))
+        else:
+            qubits = range(size * (self.max_tiles or 1)) if self._any_width else self._ranked_qubits
+            starts = range(0, len(qubits) - size + 1, size)[: self.max_tiles]
+            sites = tuple(tuple(qubits[start : start + size]) for start in starts)
+        if not sites:
+            raise ValueError(
+                f"The circuit entangles {size} qubits, and the backend has no {size} working qubits"
+                f"{' that are connected' * self._coupled}. Use a larger backend, a circuit with smaller "
+                "clusters, or AerSimulator(method='matrix_product_state')."
+            )
+        return sites
 
-    def _place(self, template: Template, site: tuple[int, ...]) -> Tile:
-        return Tile.at(_transpiled(template, self._instructions(site)), site)
+    @cached_property
+    def _ranked_qubits(self) -> list[int]:
+        return qubits_by_quality(self.target)
+
+    def _place(self, template: Template, site: Site) -> Tile:
+        circuit = _transpiled(template, self._instructions(site))
+        physical = dict(zip(circuit.qubits, site, strict=True))
+        read, errors, slowest = {}, [], 0.0
+        busy_until, depth = dict.fromkeys(site, 0.0), dict.fromkeys(site, 0)
+        for step in circuit.data:
+            name, qubits = step.name, tuple(physical[qubit] for qubit in step.qubits)
+            errors.append(self._error(name, qubits))
+            if name == "measure":
+                read[circuit.find_bit(step.clbits[0]).index] = qubits[0]
+                continue
+            duration = self.durations.of(name, qubits)
+            busy_until |= dict.fromkeys(qubits, max(busy_until[qubit] for qubit in qubits) + duration)
+            if len(qubits) == 2:
+                depth |= dict.fromkeys(qubits, max(depth[qubit] for qubit in qubits) + 1)
+                slowest = max(slowest, duration)
+        timing = Timing(max(busy_until.values()), max(depth.values()), slowest)
+        return Tile(circuit, site, tuple(read[bit] for bit in sorted(read)), math.fsum(errors), timing)
+
+    def _error(self, name: str, qubits: tuple[int, ...]) -> float:
+        if name not in self._errors:
+            is_listed = self.target is not None and name in self.target
+            self._errors[name] = ranked_errors(self.target, name) if is_listed else {}
+        return self._errors[name].get(qubits, 0.0)
 
     def _instructions(self, site: tuple[int, ...]) -> Instructions | None:
         """What the target offers on ``site``, renumbered from 0."""
@@ -146,10 +194,3 @@ class Tiler:
             if pairs.get(name):
                 offered.append((name, tuple(sorted((site.index(a), site.index(b)) for a, b in pairs[name]))))
         return tuple(offered)
-
-    def _expected_error(self, tile: Tile) -> float:
-        physical = dict(zip(tile.circuit.qubits, tile.qubits, strict=True))
-        return math.fsum(
-            stated_error(self.target, step.name, tuple(physical[qubit] for qubit in step.qubits))
-            for step in tile.circuit.data
-        )

@@ -1,6 +1,7 @@
-"""The pure state that best explains measurements in a few product bases."""
+"""States from measurements in product bases: a pure one fitted to a few, or a density matrix from all."""
 
 from functools import cache, reduce
+from itertools import product
 
 import numpy as np
 
@@ -39,6 +40,31 @@ def _design(num_qubits: int) -> tuple[np.ndarray, np.ndarray]:
     analysis = np.concatenate([reduce(np.kron, setting[::-1]) for setting in bases(num_qubits)])
     overlaps = abs(analysis @ analysis.conj().T) ** 2
     return analysis, np.linalg.inv(overlaps + 1e-3 * np.eye(len(overlaps)))
+
+
+@cache
+def pauli_bases(num_qubits: int) -> np.ndarray:
+    """Like :func:`bases`, but enough to give a density matrix without any fit."""
+    if num_qubits == 1:
+        return bases(1)
+    return towards_zero(np.array(list(product(np.eye(3), repeat=num_qubits))))
+
+
+def density_matrices(probabilities: np.ndarray) -> np.ndarray:
+    """The density matrices whose outcomes in ``pauli_bases`` are ``probabilities``, noise and all."""
+    _, settings, outcomes = probabilities.shape
+    unitaries = pauli_bases(outcomes.bit_length() - 1)
+    # Averaged over the three axes, 3 |outcome><outcome| - 1 is a qubit's density matrix.
+    duals = 3 * np.einsum("sqoa,sqob->sqoab", unitaries.conj(), unitaries) - np.eye(2)
+    operators = np.array([reduce(np.kron, setting[::-1]) for setting in duals])
+    return np.tensordot(probabilities, operators, 2) / settings
+
+
+def pure_shares(probabilities: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """For each row, the weight of its pure state, against uniform noise, that best explains its outcomes."""
+    outcomes = probabilities.shape[2]
+    ideal = abs(states @ _design(outcomes.bit_length() - 1)[0].T) ** 2 - 1 / outcomes
+    return (ideal * probabilities.reshape(ideal.shape)).sum(axis=1) / (ideal**2).sum(axis=1)
 
 
 def bloch_vectors(zeros: np.ndarray) -> np.ndarray:

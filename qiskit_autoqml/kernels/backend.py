@@ -12,25 +12,31 @@ from qiskit_machine_learning.kernels import FidelityQuantumKernel
 
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kernel_code, without_dead_gates
-from qiskit_autoqml.hardware.budget import Budget, Estimate
-from qiskit_autoqml.hardware.mitigation import nearest_kernel_matrix
+from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
 from qiskit_autoqml.hardware.program import digest
-from qiskit_autoqml.hardware.runner import Runner
+from qiskit_autoqml.hardware.provenance import Provenance, Usage
+from qiskit_autoqml.hardware.runner import Pending, Runner
+from qiskit_autoqml.kernels.backend_matrix import kernel_matrix
 from qiskit_autoqml.kernels.backend_methods import (
-    MAX_ROW_QUBITS,
     ClusterRows,
     Method,
-    Pairs,
     choose_method,
-    fits_rows,
+    most_row_qubits,
     widen_rows,
 )
+from qiskit_autoqml.kernels.backend_record import DeviceRecord
 from qiskit_autoqml.kernels.base import check_gamma, checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.memory import require_memory
 
-_METHODS = ("auto", "rows", "pairs")
+_METHODS = ("auto", "rows", "pairs", "textbook")
+_WAYS = {
+    "states": "the state of each of {rows}, fitted to a few bases",
+    "densities": "the density matrix of each of {rows}",
+    "bloch": "the Bloch vectors of each of {rows}",
+    "pairs": "each pair of different rows among {shape}, by {test}",
+}
 
 
 class BackendKernel(FidelityQuantumKernel):
@@ -56,18 +62,21 @@ class BackendKernel(FidelityQuantumKernel):
         Makes a local simulation repeatable. Your own sampler keeps its own seed.
     budget : float or Budget, optional
         Seconds of device time for all calls together. The default is no limit on a local simulator, and
-        120 anywhere else. A call that would exceed it raises ``BudgetError`` before its first job.
+        120 anywhere else. A call that would exceed it raises ``BudgetError`` before its first job. A billed
+        backend that is not IBM's needs ``Budget(executions=...)``.
     precision : float, optional
         The shot noise to aim for in a fidelity, in place of ``shots``, at the least cost.
-    method : {"auto", "rows", "pairs"}
+    method : {"auto", "rows", "pairs", "textbook"}
         Measure each row's state, or each pair by compute-uncompute. "auto" picks for each cluster.
+        "textbook" runs the whole circuit for every pair, with nothing simulated and, by default, corrected.
     known_rows : array, optional
         The support vectors of a model that was trained on exact states. When they are ``y_vec``, their
         states on clusters of up to six qubits are simulated as in training, and only ``x_vec`` is measured.
-    mitigation : bool
-        Correct readout error and depolarising noise, with a few calibration circuits in each job.
-    enforce_psd : bool
-        Project a training matrix onto the positive semidefinite ones.
+    mitigation : bool, optional
+        Correct readout error and depolarising noise, with a few calibration circuits in each job. It is on
+        by default. Without it nothing is fitted away, so "auto" measures pairs, which costs more.
+    enforce_psd : bool, optional
+        Project a training matrix onto the positive semidefinite ones. The default follows ``mitigation``.
     tiles : int, optional
         The most copies to run side by side. The default is as many as fit on a device's good qubits.
     journal : path or False, optional
@@ -110,39 +119,41 @@ class BackendKernel(FidelityQuantumKernel):
         precision: float | None = None,
         method: str = "auto",
         known_rows: Any = None,
-        mitigation: bool = True,
-        enforce_psd: bool = True,
+        mitigation: bool | None = None,
+        enforce_psd: bool | None = None,
         tiles: int | None = None,
         journal: PathLike | Literal[False] | None = None,
         max_executions_per_job: int = MAX_EXECUTIONS,
         sampler_options: dict | None = None,
         retrieve: Callable[[str], Any] | None = None,
-        abandon_jobs: Collection[str] = (),
+        abandon_jobs: Collection[str] | None = (),
     ) -> None:
         self._kernel_kind = kernel_kind = kernel_code(kind)
         check_gamma(gamma)
         if method not in _METHODS:
             raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}.")
-        if method == "pairs" and kernel_kind == PROJECTED:
+        if method in ("pairs", "textbook") and kernel_kind == PROJECTED:
             raise ValueError("The projected kernel is defined row by row. Use method='auto' or 'rows'.")
         if precision is not None:
             if not 0 < precision < 1:
                 raise ValueError(f"precision must lie between 0 and 1, got {precision!r}.")
             shots = math.ceil((0.5 / precision) ** 2)
         self._lowered = lower(feature_map, keep_phase=kernel_kind == OVERLAP)
-        live = without_dead_gates(self._lowered.over_columns(), kernel_kind)
-        self._clusters = [live.on_qubits(qubits) for qubits in clusters(live)]
-        if (
-            method == "rows"
-            and kernel_kind != PROJECTED
-            and not all(fits_rows(cluster, kernel_kind) for cluster in self._clusters)
-        ):
-            most = MAX_ROW_QUBITS - (kernel_kind == OVERLAP)
+        mitigation = method != "textbook" if mitigation is None else bool(mitigation)
+        enforce_psd = mitigation if enforce_psd is None else bool(enforce_psd)
+        if method == "textbook":
+            self._clusters = [self._lowered.over_columns().without_idle_qubits()]
+        else:
+            live = without_dead_gates(self._lowered.over_columns(), kernel_kind)
+            self._clusters = [live.on_qubits(qubits) for qubits in clusters(live)]
+        self._most_row_qubits = most = most_row_qubits(kernel_kind, mitigation)
+        widest = max((cluster.num_qubits for cluster in self._clusters), default=0)
+        if method == "rows" and kernel_kind != PROJECTED and widest > most:
             raise ValueError(
-                f"method='rows' takes clusters of up to {most} qubits; this "
-                f"map entangles {max(cluster.num_qubits for cluster in self._clusters)}. Use method='auto'."
+                f"method='rows' takes clusters of up to {most} qubits"
+                f"{' without mitigation' * (not mitigation)}; this map entangles {widest}. Use method='auto'."
             )
-        self._runner = Runner(
+        self.runner = Runner(
             backend,
             sampler,
             shots=shots,
@@ -161,8 +172,10 @@ class BackendKernel(FidelityQuantumKernel):
         # Each qubit's noise lowers an entry by about 0.5 / shots, which on a wide map outgrows the scatter.
         width = sum(cluster.num_qubits for cluster in self._clusters)
         self._corrects_bias = mitigation and width > math.sqrt(self.shots)
+        self.last_run: Provenance | None = None
+        self._training_rows: np.ndarray | None = None
         self._known_rows = None
-        if known_rows is not None:
+        if known_rows is not None and method not in ("pairs", "textbook"):
             self._known_rows = checked_rows(known_rows, self.num_features, "known_rows").copy()
 
     @property
@@ -176,52 +189,66 @@ class BackendKernel(FidelityQuantumKernel):
 
     @property
     def shots(self) -> int:
-        return self._runner.shots
+        return self.runner.shots
 
     @property
     def backend(self) -> Any:
-        return getattr(self._runner.service, "backend", None)
+        return getattr(self.runner.connection, "backend", None)
 
     @property
     def budget(self) -> Budget:
         """The limit; ``budget.spent`` is what has been submitted under it."""
-        return self._runner.budget
+        return self.runner.budget
 
     @property
     def job_ids(self) -> list[str]:
         """The id of every job in the journal, oldest first."""
-        return self._runner.journal.job_ids()
+        return self.runner.journal.job_ids()
+
+    @property
+    def provenance(self) -> str:
+        """A sentence on the latest matrix: what was measured, simulated, corrected and reused, and when."""
+        return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
+
+    def record(self) -> DeviceRecord:
+        """The circuits, layouts, job ids, raw counts and matrices behind the latest :meth:`evaluate`."""
+        return DeviceRecord.of(self.last_run, self.runner.journal)
 
     def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
         """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
-        methods = self._methods(*self._sides(x_vec, y_vec))
-        return self._runner.estimate([method.experiment() for method in methods])
+        methods = self._methods(*self._sides(x_vec, y_vec), {})
+        return self.runner.estimate([method.experiment() for method in methods])
+
+    def estimate_training(self, training: Any, x_vec: Any) -> Estimate:
+        """The most that it costs to evaluate ``training``, and then ``x_vec`` against any of its rows."""
+        self._training_rows = rows = checked_rows(training, self.num_features)
+        first = [method.experiment() for method in self._methods(rows, None, {})]
+        pending = {experiment.name: experiment.keys for experiment in first}
+        then = [method.experiment() for method in self._methods(*self._sides(x_vec, rows), pending)]
+        return self.runner.estimate(first) + self.runner.estimate(then, pending)
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
         X, Y = self._sides(x_vec, y_vec)
         shape = len(X), len(X if Y is None else Y)
         require_memory(48.0 * math.prod(shape), f"A {shape[0]:,} x {shape[1]:,} kernel", "Use fewer rows.")
-        methods = self._methods(X, Y)
-        readings = self._runner.measure([method.experiment() for method in methods])
-        matrix = np.ones(shape)
-        for method, values in zip(methods, readings, strict=True):
-            factor = method.factor(values)
-            if self._corrects_bias and (excess := method.excess_distance(values)) is not None:
-                # A qubit's fidelity is 1 less a quarter of the squared distance.
-                factor = (
-                    factor - excess
-                    if self._kernel_kind == PROJECTED
-                    else factor + excess * (factor - 0.5) / 2
-                )
-            matrix = matrix * (np.exp(-self.gamma / 2 * factor) if self._kernel_kind == PROJECTED else factor)
-        matrix = np.clip(matrix.real, -1 if self._kernel_kind == OVERLAP else 0, 1)
-        if Y is None:
-            # Plain products of measured states are positive semidefinite already.
-            if self.enforce_psd and (self._corrects_bias or any(isinstance(m, Pairs) for m in methods)):
-                matrix = nearest_kernel_matrix(matrix)
-            matrix = (matrix + matrix.T) / 2
-            np.fill_diagonal(matrix, 1)
+        methods = self._methods(X, Y, {})
+        readings, usage = self.runner.measure([method.experiment() for method in methods])
+        recipe = {
+            "kind": self._kind,
+            "gamma": self.gamma,
+            "shots": self.shots,
+            "shape": shape,
+            "symmetric": Y is None,
+            "mitigation": self.runner.mitigation,
+            "corrects_bias": self._corrects_bias,
+            "enforce_psd": self.enforce_psd,
+            "x": X.copy(),
+            "y": None if Y is None else Y.copy(),
+            "clusters": [method.recipe() for method in methods],
+        }
+        matrix, repair = kernel_matrix(recipe, readings)
+        self.last_run = _described(recipe, usage, repair)
         return matrix
 
     def _sides(self, x_vec: Any, y_vec: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -230,21 +257,57 @@ class BackendKernel(FidelityQuantumKernel):
             return X, self._known_rows if np.array_equal(X if Y is None else Y, self._known_rows) else Y
         return X, Y
 
-    def _methods(self, X: np.ndarray, Y: np.ndarray | None) -> list[Method]:
+    def _methods(self, X: np.ndarray, Y: np.ndarray | None, pending: Pending) -> list[Method]:
         if not len(X) or (Y is not None and not len(Y)):
             return []
-        is_known = Y is not None and Y is self._known_rows and self._method != "pairs"
-        X, Y = self._lowered.columns(X), None if Y is None else self._lowered.columns(Y)
+        self.runner.refresh()
+        is_known, columns = Y is not None and Y is self._known_rows, self._lowered.columns
+        X, Y = columns(X), None if Y is None else columns(Y)
+        # Support vectors are measured in the way that was quoted for all training rows, so the quote holds.
+        quoted = (
+            None if Y is None or is_known or self._training_rows is None else columns(self._training_rows)
+        )
         methods, copies = [], defaultdict[bytes, count](count)
         for cluster in self._clusters:
             copy = next(copies[digest(cluster.with_dense_features())])
-            rows = ClusterRows(cluster, copy, X, Y, is_known and fits_rows(cluster, self._kernel_kind))
+            rows = ClusterRows(cluster, copy, X, Y, is_known and cluster.num_qubits <= self._most_row_qubits)
             if not rows.is_constant:
-                methods.append(choose_method(rows, self._kernel_kind, self._runner, self._method))
+                deciding = rows if quoted is None else ClusterRows(cluster, copy, X, quoted, False)
+                method = choose_method(deciding, self._kernel_kind, self.runner, self._method, pending)
+                methods.append(
+                    method if quoted is None else type(method)(rows, self._kernel_kind, self.runner)
+                )
         if self._precision is None:
-            widen_rows(methods, self._runner)
+            widen_rows(methods, self.runner)
         return methods
 
     def __repr__(self) -> str:
         where = getattr(self.backend, "name", "no backend")
         return f"BackendKernel({self._kind}, {self.num_features} features, {where}, {self.shots} shots)"
+
+
+def _described(recipe: dict[str, Any], usage: Usage, repair: float) -> Provenance:
+    parts, (height, width) = recipe["clusters"], recipe["shape"]
+    ways = {cluster["method"] for cluster in parts}
+    simulated = sum(cluster["simulated"] is not None for cluster in parts)
+    rows = height if recipe["symmetric"] or simulated else height + width
+    words = {
+        "rows": counted(rows, "row"),
+        "shape": f"{height:,}" if recipe["symmetric"] else f"{height:,} by {width:,}",
+        "test": "a Hadamard test" if recipe["kind"] == "overlap" else "compute-uncompute",
+    }
+    measured = ", or ".join(text.format(**words) for way, text in _WAYS.items() if way in ways)
+    if len(parts) > 1:
+        measured += f", on {len(parts)} clusters of qubits apart"
+    share = "" if simulated == len(parts) else f" on {simulated} of the clusters"
+    has_bias = any(
+        one["method"] == "bloch" or (one["method"], one["width"]) == ("states", 1) for one in parts
+    )
+    corrected = {
+        "mixed states (by fitting pure ones)": "states" in ways,
+        "the length of Bloch vectors": "bloch" in ways and recipe["mitigation"],
+        "bias from shot noise": recipe["corrects_bias"] and has_bias,
+        f"negative eigenvalues (a change of {repair:.2g} in Frobenius norm)": repair > 0,
+    }
+    exact = (f"the states of {counted(width, 'support vector')}{share}",) * bool(simulated)
+    return Provenance(usage, recipe, measured, exact, tuple(text for text, done in corrected.items() if done))

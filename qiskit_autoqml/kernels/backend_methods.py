@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED
@@ -16,7 +15,6 @@ from qiskit_autoqml.hardware.outcomes import distinct_rows
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import (
     HADAMARD,
-    PAULIS,
     Steps,
     Template,
     Turn,
@@ -25,10 +23,13 @@ from qiskit_autoqml.hardware.program import (
     inverse,
     towards_zero,
 )
-from qiskit_autoqml.hardware.runner import Runner
+from qiskit_autoqml.hardware.runner import Pending, Runner
+from qiskit_autoqml.kernels.backend_matrix import Cluster, distinct_pairs
 from qiskit_autoqml.support.memory import require_memory
 
 MAX_ROW_QUBITS = max(tomography.SETTINGS)
+# Without a fit, a row takes 3^qubits bases.
+MAX_UNFITTED_ROW_QUBITS = 4
 # Pairs run circuits twice as deep, and their correction magnifies shot noise.
 _NOISY_PAIRS_VARIANCE = 2
 _MAX_REPEATS = 4
@@ -59,7 +60,7 @@ class ClusterRows:
 
 
 class Method(ABC):
-    """Turns a cluster's rows into an experiment, and its readings into a factor of the kernel.
+    """Turns a cluster's rows into an experiment, whose readings give one factor of the kernel.
 
     The overlap kernel depends on phases, which show only against a reference. So it uses an
     ancilla, which prepares the cluster's state if it is 1 and leaves all zeros if it is 0.
@@ -79,20 +80,11 @@ class Method(ABC):
     def steps(self, items: np.ndarray) -> Steps:
         """The circuit for these items, with matrices that broadcast to (items, settings)."""
 
-    @abstractmethod
-    def factor(self, readings: np.ndarray) -> np.ndarray:
-        """The cluster's fidelities, complex overlaps or squared distances, from left to right rows."""
-
-    def excess_distance(self, readings: np.ndarray) -> np.ndarray | None:
-        """What shot noise adds, on average, to the squared Bloch distance between rows, if known."""
-        return None
-
-    def _for_sides(self, per_row: np.ndarray) -> np.ndarray:
-        """The sum of a left and a right row's values, for rows that were measured apart."""
-        left, right = self.cluster.left[:, None], self.cluster.right
-        if self.cluster.simulated is not None:
-            return per_row[left]
-        return np.where(left == right, 0, per_row[left] + per_row[right])
+    def recipe(self) -> Cluster:
+        """What ``kernel_matrix`` needs to know of this cluster."""
+        cluster = self.cluster
+        sides = {"left": cluster.left, "right": cluster.right, "simulated": cluster.simulated}
+        return {"method": self.label, "width": self.width, "settings": self.procedure.settings, **sides}
 
     def experiment(self) -> Experiment:
         template, settings = self.procedure[:2]
@@ -103,8 +95,10 @@ class Method(ABC):
             lambda items: template.angles(self.steps(items), (len(items), settings)),
         )
 
-    def circuits(self) -> int:
-        return self.runner.circuits(self.name, self.keys, self.procedure)
+    def circuits(self, pending: Pending) -> int:
+        """The circuits that it would take to measure what is new."""
+        new = self.runner.new_items(self.name, self.keys, pending)
+        return self.runner.planner.circuits(self.procedure, len(new))
 
     def _prepare(self, rows: np.ndarray) -> Steps:
         steps = bind(self.cluster.circuit, self.cluster.rows[rows, None])
@@ -123,31 +117,25 @@ class States(Method):
     """Each row's state, fitted to measurements in a few bases. Their products are a valid kernel."""
 
     label = "states"
+    bases = staticmethod(tomography.bases)
 
     def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
         super().__init__(cluster, kernel_kind, runner)
         self.keys = cluster.keys
-        # Fitting a pure state is its own depolarising correction.
+        # The fit of a pure state removes depolarising noise, so no idle circuits are needed.
         steps = self._prepare(np.arange(0))
-        self.procedure = self._procedure(steps, tomography.SETTINGS[self.width], "distribution", False)
+        self.procedure = self._procedure(steps, len(self.bases(self.width)), "distribution", False)
 
     def steps(self, items: np.ndarray) -> Steps:
-        bases = tomography.bases(self.width)
+        bases = self.bases(self.width)
         return [*self._ancilla(), *self._prepare(items), *(Turn(q, bases[:, q]) for q in range(self.width))]
 
-    def factor(self, readings: np.ndarray) -> np.ndarray:
-        states = tomography.pure_states(readings, self.runner.shots)
-        if self.has_ancilla:
-            states = states[:, states.shape[1] // 2 :] * np.exp(-1j * np.angle(states[:, :1]))
-            states /= np.maximum(np.linalg.norm(states, axis=1, keepdims=True), 1e-300)
-        right = states[self.cluster.right] if self.cluster.simulated is None else self.cluster.simulated
-        overlaps = states[self.cluster.left].conj() @ right.T
-        return overlaps if self.has_ancilla else overlaps.real**2 + overlaps.imag**2
 
-    def excess_distance(self, readings: np.ndarray) -> np.ndarray | None:
-        if self.width > 1:
-            return None
-        return self._for_sides(tomography.squared_errors(readings[..., 0], on_sphere=True))
+class Densities(States):
+    """Each row's density matrix, from every Pauli basis. Nothing is fitted, so the noise stays in."""
+
+    label = "densities"
+    bases = staticmethod(tomography.pauli_bases)
 
 
 class BlochVectors(Method):
@@ -162,24 +150,6 @@ class BlochVectors(Method):
 
     def steps(self, items: np.ndarray) -> Steps:
         return [*self._prepare(items), *(Turn(q, towards_zero(tomography.AXES)) for q in range(self.width))]
-
-    def factor(self, readings: np.ndarray) -> np.ndarray:
-        vectors = tomography.bloch_vectors(readings.swapaxes(1, 2))
-        # A lone qubit is pure; an entangled one may be anywhere in the ball.
-        lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1 if self.width > 1 else 1e-300)
-        points = (vectors / lengths).reshape(len(vectors), -1)
-        simulated = self.cluster.simulated
-        right = points[self.cluster.right] if simulated is None else _bloch_points(simulated, self.width)
-        return cdist(points[self.cluster.left], right, "sqeuclidean")
-
-    def excess_distance(self, readings: np.ndarray) -> np.ndarray:
-        errors = tomography.squared_errors(readings.swapaxes(1, 2), on_sphere=self.width == 1)
-        return self._for_sides(errors.sum(axis=1))
-
-
-def _bloch_points(states: np.ndarray, width: int) -> np.ndarray:
-    split = [states.reshape(len(states), -1, 2, 2**qubit) for qubit in range(width)]
-    return np.hstack([np.einsum("nhal,pab,nhbl->np", part.conj(), PAULIS, part).real for part in split])
 
 
 class Pairs(Method):
@@ -196,19 +166,16 @@ class Pairs(Method):
         shared = len(np.intersect1d(*self.sides))
         self.count = len(self.sides[0]) * len(self.sides[1]) - shared * (shared + 1) // 2
 
-    def fewest_circuits(self) -> int:
+    def fewest_circuits(self, pending: Pending) -> int:
         """A bound on :meth:`circuits` that does not list the pairs."""
-        new = max(0, self.count - len(self.runner.journal.keys(self.name)))
+        new = max(0, self.count - len(self.runner.known(self.name, pending)))
         return self.runner.planner.circuits(self.procedure, new)
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pair once, the row with the lower key first, as in every other call that meets it."""
         require_memory(200.0 * self.count, f"Measuring {self.count:,} pairs of rows", "Use fewer rows.")
-        wanted = np.zeros((len(self.cluster.rows),) * 2, bool)
-        wanted[np.ix_(*self.sides)] = True
-        first, second = np.nonzero(np.triu(wanted | wanted.T, 1))
-        return first, second
+        return distinct_pairs(*self.sides)
 
     @cached_property
     def keys(self) -> np.ndarray:  # type: ignore[override]
@@ -220,40 +187,37 @@ class Pairs(Method):
         read: Steps = [Turn(self.width - 1, towards_zero(_EQUATOR))] if self.has_ancilla else []
         return [*self._ancilla(), *second, *inverse(first), *read]
 
-    def factor(self, readings: np.ndarray) -> np.ndarray:
-        zeros = readings[..., 0]
-        if self.has_ancilla:
-            values = zeros[:, 0] - zeros[:, 2] + 1j * (zeros[:, 1] - zeros[:, 3])
-        else:
-            values = zeros[:, 0]
-        table = np.eye(len(self.cluster.rows), dtype=values.dtype)
-        table[self.pairs], table[self.pairs[::-1]] = values, values.conj()
-        return table[np.ix_(self.cluster.left, self.cluster.right)]
+
+def most_row_qubits(kernel_kind: int, mitigation: bool) -> int:
+    """The widest cluster that can be measured row by row. The overlap kernel's ancilla takes one qubit."""
+    return (MAX_ROW_QUBITS if mitigation else MAX_UNFITTED_ROW_QUBITS) - (kernel_kind == OVERLAP)
 
 
-def fits_rows(cluster: Circuit, kernel_kind: int) -> bool:
-    """Whether the cluster is small enough for its state to be fitted."""
-    return cluster.num_qubits + (kernel_kind == OVERLAP) <= MAX_ROW_QUBITS
-
-
-def choose_method(cluster: ClusterRows, kernel_kind: int, runner: Runner, method: str) -> Method:
+def choose_method(
+    cluster: ClusterRows, kernel_kind: int, runner: Runner, method: str, pending: Pending
+) -> Method:
     """The way that ``method`` names or, for "auto", that now takes the fewest circuits for equal error."""
+    arguments = cluster, kernel_kind, runner
     if kernel_kind == PROJECTED:
-        return BlochVectors(cluster, kernel_kind, runner)
-    if method == "pairs" or not fits_rows(cluster.circuit, kernel_kind):
-        return Pairs(cluster, kernel_kind, runner)
-    states = States(cluster, kernel_kind, runner)
+        return BlochVectors(*arguments)
+    is_wide = cluster.circuit.num_qubits > most_row_qubits(kernel_kind, runner.mitigation)
+    if method in ("pairs", "textbook") or is_wide:
+        return Pairs(*arguments)
     if method == "rows" or cluster.simulated is not None:
-        return states
-    pairs, cost = Pairs(cluster, kernel_kind, runner), states.circuits()
-    if runner.planner.mitigation:
-        cost //= _NOISY_PAIRS_VARIANCE
-    return pairs if pairs.fewest_circuits() < cost and pairs.circuits() < cost else states
+        return States(*arguments) if runner.mitigation else Densities(*arguments)
+    pairs = Pairs(*arguments)
+    if not runner.mitigation:
+        # Rows and pairs suffer from noise differently, and a raw entry must not depend on the row count.
+        return pairs
+    states = States(*arguments)
+    cost = states.circuits(pending) // (_NOISY_PAIRS_VARIANCE if runner.planner.mitigation else 1)
+    return pairs if pairs.fewest_circuits(pending) < cost and pairs.circuits(pending) < cost else states
 
 
 def widen_rows(methods: list[Method], runner: Runner) -> None:
     """Repeat each row's measurements on more tiles, as long as a row still takes one circuit at most."""
     by_row = [method for method in methods if not isinstance(method, Pairs)]
-    share = sum(method.procedure.settings / runner.planner.tiler.capacity(method.width) for method in by_row)
+    capacity = runner.planner.tiler.capacity
+    share = sum(method.procedure.settings / capacity(method.procedure.template) for method in by_row)
     for method in by_row:
         method.procedure = method.procedure._replace(repeats=min(max(int(1 / share), 1), _MAX_REPEATS))

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
-from qiskit.primitives import BitArray
+from qiskit.primitives import BitArray, DataBin
 from qiskit.quantum_info import Operator, random_statevector
 
 from qiskit_autoqml.hardware import tomography
+from qiskit_autoqml.hardware.counts import Counts
 from qiskit_autoqml.hardware.mitigation import (
     nearest_distribution,
     nearest_kernel_matrix,
     read,
-    readout_inverse,
+    readout_inverses,
     undo_depolarising,
 )
 
@@ -20,16 +21,17 @@ def test_lopsided_readout_errors_are_undone(width):
 
     def misread(bits, columns=slice(None)):
         flipped = random.random(bits.shape) < np.where(bits, flips[1, columns], flips[0, columns])
-        return BitArray.from_bool_array(bits ^ flipped, order="little")
+        register = BitArray.from_bool_array(bits ^ flipped, order="little")
+        return Counts.from_sampler(DataBin(tile0=register, shape=register.shape))
 
     prepared = np.broadcast_to(np.array([False, True])[:, None, None], (2, shots, 1))
-    inverses = [readout_inverse(misread(prepared, [bit])) for bit in range(width)]
+    inverses = np.concatenate([readout_inverses(misread(prepared, [bit])) for bit in range(width)])
     truth = np.zeros((1, shots, width), bool)
     truth[0, : shots // 4, -1] = True
     data = misread(truth)
     assert read(data, "zeros", inverses) == pytest.approx(0.75, abs=0.015)
-    assert read(data, "marginals", inverses)[0] == pytest.approx([1] * (width - 1) + [0.75], abs=0.01)
-    distribution = read(data, "distribution", inverses)[0]
+    assert read(data, "marginals", inverses)[0, 0] == pytest.approx([1] * (width - 1) + [0.75], abs=0.01)
+    distribution = read(data, "distribution", inverses)[0, 0]
     assert distribution[[0, 2 ** (width - 1)]] == pytest.approx([0.75, 0.25], abs=0.015)
 
 

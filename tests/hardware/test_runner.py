@@ -1,5 +1,6 @@
 """Paid results survive failures. The service is a folder of job files, so that it outlives a process."""
 
+import math
 import os
 import pickle
 import signal
@@ -8,17 +9,22 @@ import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
+from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import BackendV2, Options
 from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, depolarizing_error
+from qiskit_aer.primitives import SamplerV2
 
-from qiskit_autoqml.hardware import runner, services
-from qiskit_autoqml.hardware.budget import BudgetError
-from qiskit_autoqml.hardware.runner import JobError
+from qiskit_autoqml.hardware import runner
+from qiskit_autoqml.hardware.budget import Budget, BudgetError
+from qiskit_autoqml.hardware.dispatch import JobError
 from qiskit_autoqml.hardware.simulation import TileSimulator
 from qiskit_autoqml.kernels.backend import BackendKernel
 from qiskit_autoqml.kernels.exact import ExactKernel
@@ -106,6 +112,33 @@ class Device(BackendV2):
         return self.simulator.run(circuits, **options)
 
 
+class Provider(Device):
+    """Takes three circuits a task, returns counts but no single shots, and can fetch its tasks."""
+
+    max_circuits = 3
+
+    def __init__(self):
+        super().__init__()
+        self.tasks, self.accepts, self.is_down = {}, math.inf, False
+
+    def run(self, circuits, shots):
+        if len(self.tasks) >= self.accepts:
+            raise RuntimeError("over quota")
+        assert len(circuits) <= self.max_circuits
+        done, name = self.simulator.run(circuits, shots=shots).result(), f"task{len(self.tasks)}"
+
+        def result():
+            if self.is_down:
+                raise ConnectionError
+            return done
+
+        self.tasks[name] = SimpleNamespace(job_id=lambda: name, status=lambda: "DONE", result=result)
+        return self.tasks[name]
+
+    def retrieve_job(self, name):
+        return self.tasks[name]
+
+
 def four_job_kernel(service, journal, width=4, **options):
     return BackendKernel(
         feature_map=feature_map(),
@@ -115,7 +148,7 @@ def four_job_kernel(service, journal, width=4, **options):
         method="rows",
         journal=journal,
         max_executions_per_job=22 * SHOTS,
-        **options,
+        **{"budget": Budget(executions=10**6), **options},
     )
 
 
@@ -165,7 +198,7 @@ def test_trouble_with_job_3_of_4(service, untroubled, error, status, lost, same_
     fail_at(service, ("result", 3), error)
     service.statuses[3] = status
     kernel = four_job_kernel(service, False if same_object else None)
-    with pytest.raises(JobError, match=r"(?s)Job 3 failed.*Repeat the call") as caught:
+    with pytest.raises(JobError, match=r"(?s)Job 3.* failed.*(Repeat the call|A repeat)") as caught:
         kernel.evaluate(X)
     assert caught.value.__cause__ is error
 
@@ -204,6 +237,11 @@ def test_a_killed_process_pays_for_nothing_twice(service, untroubled, tmp_path, 
     child = subprocess.run([sys.executable, __file__, service.folder, tmp_path / "jobs", stage], check=False)
     assert child.returncode == -signal.SIGKILL
     kernel = four_job_kernel(service, tmp_path / "jobs")
+    if stage == "run":
+        # This sampler cannot say whether it got the third job, so only the user can decide to send it again.
+        with pytest.raises(JobError, match="before an id came back") as doubt:
+            kernel.evaluate(X)
+        kernel = four_job_kernel(service, tmp_path / "jobs", abandon_jobs=doubt.value.args[0].parts[1].value)
     matrix, paid = untroubled
     np.testing.assert_array_equal(kernel.evaluate(X), matrix)
     assert service.paid == paid
@@ -219,7 +257,7 @@ def test_a_rerun_may_ask_for_other_rows_on_a_changed_device(service, untroubled)
     np.testing.assert_allclose(found, untroubled[0][5:1:-1, 8:], atol=1e-3)
 
 
-def test_a_job_that_cannot_be_retrieved_is_not_resubmitted_in_silence(service):
+def test_a_job_that_cannot_be_retrieved_is_not_resubmitted_unasked(service):
     fail_at(service, ("result", 4), KeyboardInterrupt())
     with pytest.raises(KeyboardInterrupt):
         four_job_kernel(service, None).evaluate(X)
@@ -227,12 +265,26 @@ def test_a_job_that_cannot_be_retrieved_is_not_resubmitted_in_silence(service):
     def offline(job_id):
         raise ConnectionError
 
-    with pytest.raises(ConnectionError):
-        four_job_kernel(service, None, retrieve=offline).evaluate(X)
+    for retrieve in (offline, {}.__getitem__, {}.get):
+        with pytest.raises(
+            JobError, match="Job 4 of an earlier run may be paid for, but cannot be collected"
+        ):
+            four_job_kernel(service, None, retrieve=retrieve).evaluate(X)
     assert len(service.paid) == 4
-    with pytest.warns(RuntimeWarning, match="Job 4 of an earlier run"):
-        four_job_kernel(service, None, retrieve={}.__getitem__).evaluate(X)
-    assert len(service.paid) == 5
+
+
+def test_a_lost_reply_from_another_sampler_is_not_paid_for_again_unasked(service, untroubled):
+    fail_at(service, ("accepted", 2), TimeoutError())
+    kernel = four_job_kernel(service, None)
+    with pytest.raises(JobError, match="Submitting job 2 of 4"):
+        kernel.evaluate(X)
+    with pytest.raises(JobError, match="before an id came back") as refusal:
+        kernel.evaluate(X)
+    assert kernel.budget.spent.jobs == len(service.paid) == 2
+    (tag,) = refusal.value.args[0].parts[1].value
+    np.testing.assert_array_equal(
+        four_job_kernel(service, None, abandon_jobs=[tag]).evaluate(X), untroubled[0]
+    )
 
 
 def test_a_job_that_never_delivers_can_be_abandoned(service, untroubled):
@@ -256,15 +308,19 @@ def test_two_runs_at_once_pay_once(service, untroubled):
     assert service.paid == untroubled[1]
 
 
-def test_the_default_budget_refuses_before_the_first_job(service, cache_folder):
-    rows = np.random.default_rng(0).random((200, 2))
-    for where in ({"sampler": service}, {"backend": Device()}):
-        kernel = BackendKernel(feature_map=feature_map(), **where)
-        cost = kernel.estimate(rows)
-        assert not cache_folder.exists()
-        with pytest.raises(BudgetError, match=f"{cost.executions:,} executions.*pass budget="):
-            kernel.evaluate(rows)
-    assert service.events == []
+def test_a_backend_that_may_bill_by_the_shot_needs_a_limit_in_executions(service):
+    device = Provider()
+    for where in ({"sampler": service}, {"backend": device}, {"sampler": BackendSamplerV2(backend=device)}):
+        cost = BackendKernel(feature_map=feature_map(), **where).estimate(X[:2])
+        for budget in (None, 1e9, math.inf, Budget(executions=cost.executions - 1)):
+            with pytest.raises(BudgetError, match=rf"pass budget=Budget\(executions={cost.executions}\)"):
+                BackendKernel(feature_map=feature_map(), budget=budget, **where).evaluate(X[:2])
+    assert (service.events, device.tasks) == ([], {})
+
+
+def test_an_estimate_leaves_no_trace(service, cache_folder):
+    assert four_job_kernel(service, None).estimate(X).jobs == 4
+    assert not cache_folder.exists()
 
 
 def test_a_journal_that_cannot_be_written_stops_the_run_before_it_costs(service, tmp_path):
@@ -285,46 +341,63 @@ def test_no_credential_is_stored_and_a_pickle_cannot_spend(service, cache_folder
         copy.evaluate(X + 1)
 
 
-def test_any_other_backend_runs_through_its_own_run_method():
-    found = BackendKernel(feature_map=feature_map(), backend=Device(), shots=4000).evaluate(X[:3])
+def on_provider(device, own_sampler=False, **options):
+    where = {"sampler": BackendSamplerV2(backend=device)} if own_sampler else {"backend": device}
+    budget = Budget(executions=10**5)
+    return BackendKernel(feature_map=feature_map(), shots=4000, budget=budget, **where, **options)
+
+
+@pytest.mark.parametrize("own_sampler", [False, True])
+def test_a_providers_paid_tasks_are_collected_by_a_later_run(own_sampler):
+    device = Provider()
+    device.is_down = True
+    with pytest.raises(JobError, match=r"task0,task1,.*,task5 failed"):
+        on_provider(device, own_sampler).evaluate(X[:3])
+    device.is_down = False
+    found = on_provider(device, own_sampler).evaluate(X[:3])
+    assert len(device.tasks) == 6
     np.testing.assert_allclose(found, ExactKernel(feature_map=feature_map()).evaluate(X[:3]), atol=0.06)
 
 
-def test_ibm_sampler_in_a_batch_and_recovery_by_tag(monkeypatch):
-    """The runtime's own Sampler and Batch, in their local mode."""
-    from qiskit_ibm_runtime import Batch
-    from qiskit_ibm_runtime.executor_sampler import Sampler
+@pytest.mark.parametrize("trouble", ["no way to fetch", "only some of its tasks"])
+def test_a_providers_tasks_that_cannot_be_collected_are_not_sent_again_unasked(trouble):
+    device = Provider()
+    if trouble == "no way to fetch":
+        device.is_down, device.retrieve_job = True, None
+    else:
+        device.accepts = 2
+    with pytest.raises(JobError):
+        on_provider(device).evaluate(X[:3])
+    paid, device.is_down, device.accepts = len(device.tasks), False, math.inf
+    with pytest.raises(JobError, match=f"cannot be collected: .*{trouble}") as refusal:
+        on_provider(device).evaluate(X[:3])
+    assert len(device.tasks) == paid
+    on_provider(device, abandon_jobs=refusal.value.args[0].parts[1].value).evaluate(X[:3])
+    assert len(device.tasks) == paid + 6
 
-    class Account(dict):
-        def jobs(self, job_tags, limit):
-            return [self[tag] for tag in job_tags if tag in self]
 
-    account, modes, run = Account(), [], Sampler.run
+def test_a_journal_tells_simulators_apart_by_their_noise(tmp_path):
+    def noisy(rate):
+        model = NoiseModel()
+        model.add_all_qubit_quantum_error(depolarizing_error(rate, 2), "cx")
+        return model
 
-    def accept_but_lose_the_second_reply(sampler, pubs, shots):
-        own_tag, tag = sampler.options.environment.job_tags
-        assert (own_tag, sampler.options.max_execution_time > 60) == ("mine", True)
-        modes.append(type(sampler.mode))
-        account[tag] = run(sampler, pubs, shots=shots)
-        if len(account) == 2:
-            raise ConnectionError
-        return account[tag]
-
-    monkeypatch.setattr(services, "_is_ibm", lambda backend: True)
-    monkeypatch.setattr(Sampler, "run", accept_but_lose_the_second_reply)
-    kernel = BackendKernel(
-        feature_map=feature_map(),
-        backend=Device(account),
-        method="rows",
-        max_executions_per_job=12 * 1024,
-        sampler_options={"environment": {"job_tags": ["mine"]}},
-    )
-    with pytest.raises(JobError, match="Submitting job 2 of 3"):
-        kernel.evaluate(X[:6])
-    found = kernel.evaluate(X[:6])
-    assert modes == [Batch, Batch, type(None)]
-    assert kernel.budget.spent.jobs == 3
-    np.testing.assert_allclose(found, ExactKernel(feature_map=feature_map()).evaluate(X[:6]), atol=0.08)
+    ways = [
+        lambda level: {"backend": AerSimulator(noise_model=noisy(0.05 * level))},
+        lambda level: {"sampler": SamplerV2(options={"run_options": {"noise_model": noisy(0.05 * level)}})},
+        lambda level: {"backend": GenericBackendV2(2, seed=level)},
+    ]
+    for way in ways:
+        first, same, other = (
+            BackendKernel(feature_map=feature_map(), journal=tmp_path, shots=8, **way(level))
+            for level in (1, 1, 2)
+        )
+        first.evaluate(X[:2])
+        assert (same.estimate(X[:2]).jobs, other.estimate(X[:2]).jobs) == (0, 1)
+    kernel = BackendKernel(feature_map=feature_map(), shots=8, **ways[0](1))
+    kernel.evaluate(X[:2])
+    kernel.backend.set_options(noise_model=noisy(0.2))
+    assert kernel.estimate(X[:2]).jobs == 1
 
 
 if __name__ == "__main__":

@@ -105,7 +105,8 @@ def test_every_way_matches_qiskit(oracle, kind, method):
 @pytest.mark.parametrize("method", ["rows", "pairs"])
 def test_submitted_circuits_are_valid_tiled_and_right_at_full_width(oracle, fez, method):
     sampler, X = Recorder(), rows(4, 4)
-    kernel = BackendKernel(feature_map=mixed(), backend=fez, sampler=sampler, method=method, shots=256)
+    options = {"method": method, "shots": 256, "budget": Budget(executions=10**5)}
+    kernel = BackendKernel(feature_map=mixed(), backend=fez, sampler=sampler, **options)
     cost = kernel.estimate(X)
     assert sampler.jobs == []
     assert rms(kernel.evaluate(X) - oracle(mixed(), X)) < 0.03
@@ -255,9 +256,8 @@ def test_a_grid_search_over_a_stock_qsvc_pays_once_from_one_budget():
 
 def test_jobs_stay_under_the_limit_and_the_estimate_is_exact(oracle):
     sampler, X = Recorder(), rows(7, 4)
-    kernel = BackendKernel(
-        feature_map=mixed(), backend=FakeGuadalupeV2(), sampler=sampler, shots=100, max_executions_per_job=900
-    )
+    options = {"shots": 100, "max_executions_per_job": 900, "budget": Budget(executions=10**5)}
+    kernel = BackendKernel(feature_map=mixed(), backend=FakeGuadalupeV2(), sampler=sampler, **options)
     cost = kernel.estimate(X)
     assert rms(kernel.evaluate(X) - oracle(mixed(), X)) < 0.06
     sizes = [100 * sum(len(values) for _, values in job) for job in sampler.jobs]
