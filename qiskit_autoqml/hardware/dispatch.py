@@ -236,7 +236,7 @@ class Dispatcher:
         facts = {"backend": self.connection.place, "shots": planner.tariff.shots, "submitted": _now()}
         self.journal.begin(tag, pubs, manifest, parts, facts | {"cost": astuple(cost), "time_limit": limit})
         self.budget.attribute(tag, cost)
-        return Order(pubs, tag, limit, partial(self.journal.submitted, tag))
+        return Order(pubs, manifest, tag, limit, partial(self.journal.submitted, tag))
 
     def _send(self, submit: Submit, order: Order, call: Call) -> None:
         tag = order.tag

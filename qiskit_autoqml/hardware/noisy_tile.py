@@ -1,10 +1,12 @@
-"""The exact outcome probabilities of a small noisy circuit, for many parameter rows at once.
+"""The exact outcome probabilities of a small or shallow noisy circuit, for many parameter rows at once.
 
 A state is its expectation values on every Pauli string, and a noisy gate is a real matrix on them. The
 noise is that of Aer's ``NoiseModel.from_backend``, which takes seconds to build for a large device and
 then runs a row at a time.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, reduce
 from typing import Any
 
@@ -16,12 +18,14 @@ from qiskit.transpiler import Target
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors
 
+from qiskit_autoqml.hardware.sweep import Wiring, plan_marginals, plan_sweep, run_sweep
 from qiskit_autoqml.hardware.target import stated_error
+from qiskit_autoqml.support.threads import row_blocks
 
 # A state holds 4^qubits numbers.
 MAX_QUBITS = 10
-_BLOCK_VALUES = 2**17
-_ZERO = np.array([1.0, 0, 0, 1])
+# A block of rows has states that stay in cache, and at most 64 MiB of gate matrices.
+_STATE_VALUES, _MATRIX_VALUES = 2**17, 2**23
 _MEASURE = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
 _STANDARD = get_standard_gate_name_mapping()
 
@@ -106,61 +110,75 @@ class DeviceNoise:
 
     def probabilities(self, circuit: QuantumCircuit, physical: list[int], values: np.ndarray) -> np.ndarray:
         """For each row of parameter ``values``, the distribution of the circuit's classical bits."""
+        wiring, measured = wiring_of(circuit)
+        sweep, found = plan_sweep(wiring, measured), []
+        for rows, matrices in self._in_blocks(circuit, physical, values, len(physical)):
+            state, qubits = run_sweep(sweep, wiring, matrices, rows, joint=True)
+            found.append(state.transpose(0, *(1 + qubits.index(q) for q in measured[::-1])).reshape(rows, -1))
+        return np.concatenate(found)
+
+    def marginals(
+        self, circuit: QuantumCircuit, physical: list[int], values: np.ndarray
+    ) -> np.ndarray | None:
+        """For each row, each classical bit's probability of 1; ``None`` if the circuit is too deep."""
+        wiring, measured = wiring_of(circuit)
+        sweeps, found = plan_marginals(wiring, measured), []
+        if (width := max(max(sweep.widths) for sweep in sweeps)) > MAX_QUBITS:
+            return None
+        for rows, matrices in self._in_blocks(circuit, physical, values, width):
+            by_qubit = {}
+            for sweep in sweeps:
+                ones, qubits = run_sweep(sweep, wiring, matrices, rows, joint=False)
+                by_qubit |= dict(zip(qubits, ones.T, strict=True))
+            found.append(np.column_stack([by_qubit[qubit] for qubit in measured]))
+        return np.concatenate(found)
+
+    def _in_blocks(
+        self, circuit: QuantumCircuit, physical: list[int], values: np.ndarray, width: int
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """For each block of rows, their number and a matrix for each gate of :func:`wiring_of`."""
         column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
         # Each gate: its qubits, the column of its angle if it is a free RZ, and the matrix that follows.
         gates: list[tuple[list[int], int | None, np.ndarray]] = []
-        read: dict[int, int] = {}
         noise_of = cache(self._transfer)
         for step in circuit.data:
             qubits = [circuit.find_bit(qubit).index for qubit in step.qubits]
             if step.name == "measure":
-                read[circuit.find_bit(step.clbits[0]).index] = qubits[0]
+                gates.append((qubits, None, self._confusion(physical[qubits[0]]) @ _MEASURE))
                 continue
             noise = noise_of(step.name, tuple(physical[qubit] for qubit in qubits))
             if step.is_parameterized():
                 gates.append((qubits, column[step.params[0]], noise))
             else:
                 gates.append((qubits, None, noise @ _ideal_transfer(step.name, *map(float, step.params))))
-        measured = [read[bit] for bit in range(len(read))]
-        effects = [
-            self._confusion(device) @ _MEASURE if qubit in measured else np.eye(4)[:1]
-            for qubit, device in enumerate(physical)
-        ]
-        block = max(1, _BLOCK_VALUES // max(256, 4 ** len(physical)))
-        blocks = [values[start : start + block] for start in range(0, len(values), block)]
-        return np.concatenate([_evolve(gates, effects, measured, rows) for rows in blocks])
+        matrix_values = 256 * (1 + circuit.num_nonlocal_gates())
+        size = max(1, min(_STATE_VALUES // max(256, 4**width), _MATRIX_VALUES // matrix_values))
+        for block in row_blocks(len(values), size):
+            yield len(values[block]), _fused(gates, values[block])
 
 
-def _evolve(
-    gates: list[tuple[list[int], int | None, np.ndarray]],
-    effects: list[np.ndarray],
-    measured: list[int],
-    values: np.ndarray,
-) -> np.ndarray:
-    rows, width = len(values), len(effects)
-    state = np.ones(rows)
-    for _ in range(width):
-        state = state[..., None] * _ZERO
+def wiring_of(circuit: QuantumCircuit) -> tuple[Wiring, list[int]]:
+    """The qubits of each two-qubit gate and measurement, and the qubit that each classical bit reads."""
+    wiring, read = [], {}
+    for step in circuit.data:
+        if len(step.qubits) == 2 or step.name == "measure":
+            wiring.append(tuple(circuit.find_bit(qubit).index for qubit in step.qubits[::-1]))
+            read |= {circuit.find_bit(clbit).index: wiring[-1][0] for clbit in step.clbits}
+    return wiring, [read[bit] for bit in range(len(read))]
 
-    def apply(matrix: np.ndarray, qubits: list[int]) -> np.ndarray:
-        axes, front = [1 + qubit for qubit in qubits], range(1, 1 + len(qubits))
-        moved = np.moveaxis(state, axes, front)
-        result = matrix @ moved.reshape(rows, matrix.shape[-1], -1)
-        shape = (4, 4) if len(qubits) == 2 else (matrix.shape[-2],)
-        return np.moveaxis(result.reshape(rows, *shape, *moved.shape[1 + len(qubits) :]), front, axes)
 
-    # One-qubit gates wait, multiplied together, for the next pass over the whole state.
-    waiting = [np.eye(4)] * width
+def _fused(gates: list[tuple[list[int], int | None, np.ndarray]], values: np.ndarray) -> list[np.ndarray]:
+    """One-qubit gates multiplied into the two-qubit gate or measurement that follows them."""
+    waiting, matrices = defaultdict[int, np.ndarray](lambda: np.eye(4)), []
     for qubits, column, matrix in gates:
-        if len(qubits) == 1:
-            turn = matrix if column is None else matrix @ _rz_transfer(values[:, column])
-            waiting[qubits[0]] = turn @ waiting[qubits[0]]
-        else:
+        if len(qubits) == 2:
             low, high = qubits
             both = waiting[high][..., :, None, :, None] * waiting[low][..., None, :, None, :]
-            state = apply(matrix @ both.reshape(-1, 16, 16), [high, low])
-            waiting[low] = waiting[high] = np.eye(4)
-    for qubit, effect in enumerate(effects):
-        state = apply(effect @ waiting[qubit], [qubit])
-    order = [*measured[::-1], *(qubit for qubit in range(width) if qubit not in measured)]
-    return state.transpose(0, *(1 + qubit for qubit in order)).reshape(rows, -1)
+            matrices.append(matrix @ both.reshape(-1, 16, 16))
+            del waiting[low], waiting[high]
+        elif len(matrix) == len(_MEASURE):
+            matrices.append(matrix @ waiting[qubits[0]])
+        else:
+            turn = matrix if column is None else matrix @ _rz_transfer(values[:, column])
+            waiting[qubits[0]] = turn @ waiting[qubits[0]]
+    return matrices

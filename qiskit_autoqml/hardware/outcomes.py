@@ -51,7 +51,8 @@ class OutcomeSampler:
     """Measures ``measured_qubits`` after ``circuit``; the first of them is the least significant bit.
 
     Gates that cannot affect those qubits are dropped, and clusters that no gate joins are measured
-    separately. ``backend``, ``shots``, ``seed`` and the options are :class:`~qiskit_autoqml.BackendKernel`'s.
+    separately, unless ``method`` is "textbook". ``backend``, ``shots``, ``seed`` and the options are
+    :class:`~qiskit_autoqml.BackendKernel`'s.
 
     Examples
     --------
@@ -69,6 +70,9 @@ class OutcomeSampler:
         backend: Any = None,
         shots: int = 1024,
         seed: int | None = None,
+        *,
+        method: str = "auto",
+        mitigation: bool | None = None,
         **options: Any,
     ) -> None:
         self.measured_qubits = measured = [int(qubit) for qubit in measured_qubits]
@@ -76,14 +80,18 @@ class OutcomeSampler:
             raise ValueError(
                 f"measured_qubits must be distinct qubits below {circuit.num_qubits}, got {measured}."
             )
-        self.runner = Runner(backend, shots=shots, seed=seed, **options)
+        if method not in ("auto", "textbook"):
+            raise ValueError(f"For a circuit's outcomes, method is 'auto' or 'textbook'; got {method!r}.")
+        is_whole = method == "textbook"
+        mitigation = not is_whole if mitigation is None else mitigation
+        self.runner = Runner(backend, shots=shots, seed=seed, mitigation=mitigation, **options)
         self.last_run: Provenance | None = None
         self._num_columns = int(circuit.features.max(initial=NONE)) + 1
-        live = _light_cone(circuit, measured)
+        live = circuit if is_whole else _light_cone(circuit, measured)
         # Each cluster, and for each of its qubits that is measured, the bit of the outcome that it gives.
         self._clusters = [
             (live.on_qubits(qubits), {i: measured.index(q) for i, q in enumerate(qubits) if q in measured})
-            for qubits in clusters(live)
+            for qubits in ([np.arange(live.num_qubits)] if is_whole else clusters(live))
         ]
 
     @property

@@ -21,6 +21,7 @@ class Order(NamedTuple):
     """A job to send. The service may stop it after ``time_limit`` seconds. Ids go to ``accepted``."""
 
     pubs: list
+    manifest: Manifest
     tag: str
     time_limit: int
     accepted: Callable[[str], None]
@@ -100,7 +101,8 @@ class SimulatorService(Service):
 
     def _submit(self, order: Order) -> Any:
         shots = shots_taken(self.options, self.shots)
-        return _Simulated(order.tag, self._simulator.sample(order.pubs, shots))
+        marginals_only = all(pub["reading"] == "marginals" for pub in order.manifest)
+        return _Simulated(order.tag, self._simulator.sample(order.pubs, shots, marginals_only=marginals_only))
 
 
 class SamplerService(Service):

@@ -7,7 +7,8 @@ import numpy as np
 from qiskit.circuit import ClassicalRegister, QuantumCircuit
 from qiskit.primitives import BitArray, DataBin, PrimitiveResult, SamplerPubResult
 from qiskit_aer import AerError, AerSimulator
-from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from qiskit_autoqml.hardware import noisy_tile
 from qiskit_autoqml.hardware.budget import is_aer
@@ -17,6 +18,8 @@ from qiskit_autoqml.support.memory import require_memory
 # Up to this width, noiseless tiles too are quicker in NumPy than on Aer.
 _MAX_IDEAL_QUBITS = 3
 _MAX_DENSE_BITS = 12
+# Wider tiles run as matrix product states if few gates cross any cut: each may double the bond dimension.
+_MAX_STATEVECTOR_QUBITS, _MAX_CROSSING_GATES = 20, 16
 # These methods have no exact probabilities to give.
 _SAMPLING_METHODS = ("extended_stabilizer", "stabilizer", "unitary", "superop")
 # A tile's circuit, the device's number for each of its qubits, and its rows of parameter values.
@@ -42,22 +45,31 @@ def split_tiles(circuit: QuantumCircuit, values: np.ndarray, *, renumber: bool) 
         yield piece, physical, values[:, [column[parameter] for parameter in piece.parameters]]
 
 
+def _couplings(circuit: QuantumCircuit) -> np.ndarray:
+    """The qubits of each two-qubit gate, of shape (2, gates)."""
+    pairs = [qubits for qubits in noisy_tile.wiring_of(circuit)[0] if len(qubits) == 2]
+    return np.array(pairs, int).reshape(-1, 2).T
+
+
 def _unjoined_parts(piece: Piece) -> Iterator[tuple[Piece, list[int]]]:
-    """The measured parts of a piece that no gate joins, each with the piece's bits that it gives."""
+    """The measured parts of a piece that no gate joins, each with the piece's bits that it gives.
+
+    Coupled qubits come close together in a part, as a matrix product state needs.
+    """
     circuit, physical, values = piece
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
     column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
-    groups = DisjointSet(circuit.qubits)
-    for step in circuit.data:
-        groups.merge(step.qubits[0], step.qubits[-1])
-    for group in groups.subsets():
-        qubits, own = sorted(group, key=index.__getitem__), [s for s in circuit.data if s.qubits[0] in group]
-        if clbits := [step.clbits[0] for step in own if step.name == "measure"]:
-            part = QuantumCircuit(qubits, ClassicalRegister(bits=clbits))
+    ends = _couplings(circuit)
+    couplings = csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(index),) * 2)
+    order, (count, part_of) = reverse_cuthill_mckee(couplings), connected_components(couplings, False)
+    for number in range(count):
+        qubits = [circuit.qubits[i] for i in order if part_of[i] == number]
+        own = [step for step in circuit.data if part_of[index[step.qubits[0]]] == number]
+        if bits := sorted(circuit.find_bit(clbit).index for step in own for clbit in step.clbits):
+            part = QuantumCircuit(qubits, ClassicalRegister(bits=[circuit.clbits[bit] for bit in bits]))
             for step in own:
                 part.append(step, copy=False)
             own_values = values[:, [column[parameter] for parameter in part.parameters]]
-            bits = [circuit.find_bit(clbit).index for clbit in clbits]
             yield (part, [physical[index[qubit]] for qubit in qubits], own_values), bits
 
 
@@ -73,24 +85,34 @@ class TileSimulator:
         self._random = np.random.default_rng(seed)
         self._noise = noisy_tile.DeviceNoise(None if backend is None or is_aer(backend) else backend.target)
 
-    def sample(self, pubs: list[tuple[QuantumCircuit, np.ndarray]], shots: int) -> PrimitiveResult:
+    def sample(
+        self, pubs: list[tuple[QuantumCircuit, np.ndarray]], shots: int, *, marginals_only: bool = False
+    ) -> PrimitiveResult:
+        """With ``marginals_only``, the bits of a wide tile are each right, but not correlated."""
         aer = is_aer(self.backend)
         pieces = [piece for pub in pubs for piece in split_tiles(*pub, renumber=not aer)]
         if aer:
             arrays = iter(self._on_aer(self.backend, pieces, shots))
         else:
-            arrays = (self._on_own(piece, shots) for piece in pieces)
+            arrays = (self._on_own(piece, shots, marginals_only) for piece in pieces)
         bins = [
             DataBin(**{register.name: next(arrays) for register in circuit.cregs}, shape=(len(values),))
             for circuit, values in pubs
         ]
         return PrimitiveResult([SamplerPubResult(data) for data in bins])
 
-    def _on_own(self, piece: Piece, shots: int) -> BitArray:
+    def _on_own(self, piece: Piece, shots: int, marginals_only: bool) -> BitArray:
         circuit, physical, values = piece
-        parts = list(_unjoined_parts(piece)) if len(physical) > _MAX_IDEAL_QUBITS else []
-        if len(parts) < 2:
+        if len(physical) <= _MAX_IDEAL_QUBITS:
             return self._connected(piece, shots)
+        is_wide = len(physical) > noisy_tile.MAX_QUBITS and noisy_tile.is_supported(circuit)
+        if marginals_only and is_wide and (ones := self._noise.marginals(*piece)) is not None:
+            draws = (self._random.random((shots, len(row))) < row for row in ones)
+            as_bytes = [np.packbits(bits, axis=1, bitorder="little")[:, ::-1] for bits in draws]
+            return BitArray(np.array(as_bytes), circuit.num_clbits)
+        parts = list(_unjoined_parts(piece))
+        if len(parts) == 1:
+            return self._connected(parts[0][0], shots)
         found = np.empty((len(values), shots, circuit.num_clbits), bool)
         for part, bits in parts:
             # Each part's shots come sorted, which would correlate the parts.
@@ -103,14 +125,18 @@ class TileSimulator:
         limit = _MAX_IDEAL_QUBITS if self.backend is None else noisy_tile.MAX_QUBITS
         if len(physical) <= limit and noisy_tile.is_supported(circuit):
             return self._draw(self._noise.probabilities(circuit, physical, values), shots)
-        require_memory(
-            16 * 2.0 ** len(physical),
-            f"Simulating {len(physical)} entangled qubits",
-            "Use smaller clusters, or AerSimulator(method='matrix_product_state').",
-        )
-        return self._on_aer(
-            AerSimulator(noise_model=self._noise.aer_model(circuit, physical)), [piece], shots
-        )[0]
+        simulator = AerSimulator(noise_model=self._noise.aer_model(circuit, physical))
+        ends = np.sort(_couplings(circuit), axis=0)
+        crossing = max(np.sum((ends[0] <= cut) & (cut < ends[1])) for cut in range(len(physical)))
+        if len(physical) > _MAX_STATEVECTOR_QUBITS and crossing <= _MAX_CROSSING_GATES:
+            simulator.set_options(method="matrix_product_state")
+        else:
+            require_memory(
+                16 * 2.0 ** len(physical),
+                f"Simulating {len(physical)} deeply entangled qubits",
+                "Use fewer layers or smaller clusters, or AerSimulator(method='matrix_product_state').",
+            )
+        return self._on_aer(simulator, [piece], shots)[0]
 
     def _draw(self, probabilities: np.ndarray, shots: int) -> BitArray:
         rows, outcomes = probabilities.shape

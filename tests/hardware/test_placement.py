@@ -70,8 +70,9 @@ def test_a_chain_that_fits_the_device_gets_no_swap(device, sizes):
 def test_a_patch_of_the_devices_own_couplers_gets_no_swap(fez, size):
     graph = rustworkx.PyGraph()
     graph.extend_from_edge_list(coupled_pairs(fez))
-    patch = graph.subgraph([qubit for layer in rustworkx.bfs_layers(graph, [80]) for qubit in layer][:size])
+    patch = graph.subgraph([qubit for layer in rustworkx.bfs_layers(graph, [87]) for qubit in layer][:size])
     shape = template(size, patch.edge_list())
+    assert len(shape.cnots) >= size - 1
     assert len(couplers(Tiler(fez.target, None).tiles(shape)[0])) == len(shape.cnots)
 
 
