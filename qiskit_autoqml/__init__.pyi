@@ -38,5 +38,7 @@ from .storage.export.predictor import export_numpy as export_numpy
 from .storage.model_file import load_model as load_model
 from .storage.model_file import save_model as save_model
 from .support.files import check_writable as check_writable
+from .support.messages import Message as Message
+from .support.messages import Setting as Setting
 
 __version__: str

@@ -2,29 +2,23 @@
 
 import json
 import math
-import re
+import shlex
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from qiskit_autoqml import Message, Setting
+
 FAILED, MISUSED, OVER_BUDGET, INTERRUPTED, CLOSED_PIPE = 1, 2, 3, 130, 141
 
-# The library's remedies name its keywords. These are the options that set them.
-_AS_OPTIONS = {
-    r"overwrite=True \(--force\)": "--force",
-    r"skip_unreadable=True": "--skip-unreadable",
-    r"\bit in (keep|drop|text|missing)\b": r"it in --\1",
-    r"\bName the target\b": "With --target, name the target",
-    r"\bday_first=(True|False)": lambda match: f"--{'no-' * (match[1] == 'False')}day-first",
-    r"\bheader=(True|False)": lambda match: f"--{'no-' * (match[1] == 'False')}header",
-    r"(?<!\S)(budget|size|separator|decimal|encoding|sheet|device|reducer|target)=": r"--\1 ",
-    r"\bnum_(qubits|layers)=": r"--\1 ",
-    r"\bnum_(qubits|layers)\b": r"--\1",
-    r",? or read (images|the file as a table) with load_\w+\.": ".",
-    r"\bmax_cluster=": "--max-cluster ",
-    r"\bn_jobs\b": "--jobs",
-    r"\brandom_state\b": "--seed",
+# The library's keywords whose options have another name.
+OPTION_NAMES = {
+    "num_qubits": "qubits",
+    "num_layers": "layers",
+    "n_jobs": "jobs",
+    "random_state": "seed",
+    "overwrite": "force",
 }
 
 
@@ -32,24 +26,34 @@ class UsageError(ValueError):
     """Options that do not go together."""
 
 
-def in_option_terms(message: str) -> str:
-    """A message of the library's, with its keyword arguments spelt as options."""
-    for pattern, option in _AS_OPTIONS.items():
-        message = re.sub(pattern, option, message)  # type: ignore[call-overload]
-    return message
-
-
 @dataclass(frozen=True)
 class Console:
+    """``options`` names the command's options, as argparse stores them."""
+
     quiet: bool
     as_json: bool
+    options: frozenset[str]
+
+    def spelt(self, message: str | BaseException) -> str:
+        """A note, warning or error, with the settings that it names spelt as this command's options."""
+        text = message.args[0] if isinstance(message, BaseException) and len(message.args) == 1 else message
+        return text.spelt(self.as_option) if isinstance(text, Message) else str(message)
+
+    def as_option(self, setting: Setting) -> str:
+        name = OPTION_NAMES.get(setting.name, setting.name)
+        if name not in self.options:
+            return str(setting)
+        option = f"--{'no-' * (setting.value is False)}{name.replace('_', '-')}"
+        has_value = setting != Setting(setting.name) and not isinstance(setting.value, bool)
+        value = "none" if setting.value is None else shlex.quote(str(setting.value))
+        return f"{option} {value}" if has_value else option
 
     def note(self, *messages: str) -> None:
         for message in () if self.quiet else messages:
-            print(in_option_terms(message), file=sys.stderr, flush=True)
+            print(self.spelt(message), file=sys.stderr, flush=True)
 
-    def error(self, message: str) -> None:
-        print(f"qiskit-autoqml: error: {in_option_terms(message)}", file=sys.stderr)
+    def error(self, message: str | BaseException) -> None:
+        print(f"qiskit-autoqml: error: {self.spelt(message)}", file=sys.stderr)
 
     def result(self, fields: dict[str, Any], paragraphs: Iterable[str]) -> None:
         """Print ``fields`` as JSON if that was asked for, or else the ``paragraphs``."""

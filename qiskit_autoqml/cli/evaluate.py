@@ -12,9 +12,16 @@ from sklearn.metrics import get_scorer
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli import results
 from qiskit_autoqml.cli.console import Console, UsageError
-from qiskit_autoqml.cli.model_input import image_size, table_options, takes_images
+from qiskit_autoqml.cli.model_input import as_fitted, image_size, table_options, takes_images
 from qiskit_autoqml.cli.parser import SEARCH_OPTIONS
-from qiskit_autoqml.cli.reading import check_outputs, described, given_test_rows, read_labelled, rows_of
+from qiskit_autoqml.cli.reading import (
+    check_outputs,
+    described,
+    described_target,
+    given_test_rows,
+    read_labelled,
+    rows_of,
+)
 from qiskit_autoqml.cli.record import fingerprints, is_model_file, open_model, saved_evaluation
 from qiskit_autoqml.cli.search import build_estimator, check_scoring, cluster
 
@@ -41,6 +48,8 @@ def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[
     data = read_labelled(args.paths[0], args, console)
     test = given_test_rows(data, console) if args.splits is None else None
     model = build_estimator(args, data, console)
+    target_fields, target = described_target(data, model)
+    console.note(target)
     with cluster(args.scheduler) as executor:
         options = {"splits": args.splits or 5, "test": test, "scoring": args.scoring, "executor": executor}
         result = aq.evaluate(model, data.data, data.target, data.groups, args.seed, **options)
@@ -53,7 +62,7 @@ def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[
         "diagnostics": result.diagnostics.to_dict("records"),
     }
     return (
-        fields | {"seed": args.seed, "notes": data.notes},
+        fields | target_fields | {"seed": args.seed, "notes": data.notes},
         [
             results.evaluation_paragraph(result),
             f"The circuit of each split (search_score is not a test score):\n{diagnostics}",
@@ -92,17 +101,11 @@ def _labelled_rows(
     model: Any, path: str, args: Namespace, console: Console
 ) -> tuple[Any, np.ndarray, list[str]]:
     if takes_images(model):
-        data = read_labelled(path, args, console, kind="images", size=image_size(model))
+        data = read_labelled(path, args, console, kind="images", size=image_size(model), colour=False)
         X = data.data
     else:
-        kinds = model.metadata_.get("columns") or {}
-        names = list(getattr(model, "feature_names_in_", ()))
-        options = table_options(model, args) | {"kind": "table", "keep": names}
-        options["text"] = [name for name, kind in kinds.items() if kind == "text"]
-        if args.target is None:
-            options["target"] = next((name for name, kind in kinds.items() if kind == "target"), None)
-        data = read_labelled(path, args, console, **options)
-        X = data.data[names] if names else data.data.to_numpy()
+        data = read_labelled(path, args, console, labelled=True, **table_options(model, path, args, console))
+        X = as_fitted(model, data.data)
     if not hasattr(model, "classes_"):
         return X, data.target.astype(float), data.notes
     # A label may have been read as a number from one file and as text from another.

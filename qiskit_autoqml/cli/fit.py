@@ -17,7 +17,13 @@ import qiskit_autoqml as aq
 from qiskit_autoqml.cli import results
 from qiskit_autoqml.cli.backends import chosen_backend, cost_fields, on_backend
 from qiskit_autoqml.cli.console import FAILED, INTERRUPTED, Console, UsageError
-from qiskit_autoqml.cli.reading import check_outputs, given_test_rows, read_labelled, rows_of
+from qiskit_autoqml.cli.reading import (
+    check_outputs,
+    described_target,
+    given_test_rows,
+    read_labelled,
+    rows_of,
+)
 from qiskit_autoqml.cli.record import make_record
 from qiskit_autoqml.cli.search import build_estimator, check_scoring, cluster
 
@@ -31,6 +37,8 @@ def run(args: Namespace, console: Console) -> int:
     test = given_test_rows(data, console) if args.holdout is None else args.holdout or None
     test = _HOLDOUT if test is None and args.holdout is None else test
     model = build_estimator(args, data, console)
+    target_fields, target = described_target(data, model)
+    console.note(target)
     budget = aq.Budget.for_backend(backend, args.budget)
     if args.search_on_backend:
         if args.estimate:
@@ -57,14 +65,16 @@ def run(args: Namespace, console: Console) -> int:
         saved, failure = _save(model, record, args, console)
     console.note(*model.notes_)
 
-    fields = results.search_fields(model) | {"rows": counts, "notes": data.notes + model.notes_}
+    fields = results.search_fields(model) | target_fields
     fields |= {
+        "rows": counts,
+        "notes": data.notes + list(map(console.spelt, model.notes_)),
         "held_out": result and results.evaluation_fields(result),
         "out": saved,
         "report": args.report,
     }
     paragraphs = results.search_paragraphs(model) + ([results.evaluation_paragraph(result)] if result else [])
-    paragraphs.append(training)
+    paragraphs.append(f"{target}\n{training}")
     device = None
     # The search's results are reported even if the backend refuses or fails.
     try:

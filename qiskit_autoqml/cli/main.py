@@ -40,10 +40,10 @@ def _run(argv: Sequence[str] | None) -> int:
         args = build_parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
-    console = Console(quiet=args.quiet, as_json=args.json)
+    console = Console(args.quiet, args.json, frozenset(vars(args)))
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: console.note(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_: console.note(f"Warning: {console.spelt(message)}")
             return import_module(f"qiskit_autoqml.cli.{args.command}").run(args, console) or 0
     except KeyboardInterrupt:
         console.error("interrupted.")
@@ -53,7 +53,7 @@ def _run(argv: Sequence[str] | None) -> int:
         if code is None or args.debug:
             raise
         is_from_system = isinstance(error, OSError) and error.filename is not None
-        console.error(f"{error.filename}: {error.strerror}." if is_from_system else str(error))  # type: ignore[attr-defined]
+        console.error(f"{error.filename}: {error.strerror}." if is_from_system else error)  # type: ignore[attr-defined]
         return code
 
 

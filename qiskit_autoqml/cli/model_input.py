@@ -24,19 +24,32 @@ def image_size(model: Any) -> tuple[int, int]:
     return model.image_size_
 
 
-def table_rows(model: Any, paths: list[str], args: Namespace, console: Console) -> Any:
-    """Every row of a table, with the model's columns in the model's order."""
+def table_rows(model: Any, paths: list[str], args: Namespace, console: Console) -> tuple[Any, Any]:
+    """A table's rows in the model's columns, and a mask of its empty rows, which are not among them."""
     if len(paths) > 1 or Path(paths[0]).is_dir():
         raise UsageError("This model was fitted on a table. Give it one table file, not several or a folder.")
-    options = table_options(model, args)
-    columns = model.metadata_.get("columns") or _python_columns(model, paths[0], options, console)
-    table = aq.load_table(paths[0], columns=columns, **options)
+    table = aq.load_table(paths[0], **table_options(model, paths[0], args, console))
     console.note(*table.notes)
-    return table.data if hasattr(model, "feature_names_in_") else table.data.to_numpy()
+    if empty := table.empty.sum():
+        console.note(f"{empty:,} of the {len(table.empty):,} rows are empty, and get an empty prediction.")
+    return as_fitted(model, table.data[~table.empty]), table.empty
 
 
-def table_options(model: Any, args: Namespace) -> dict[str, Any]:
-    return file_options(args) | {"missing": [*model.metadata_.get("missing", ()), *args.missing]}
+def as_fitted(model: Any, frame: Any) -> Any:
+    return frame if hasattr(model, "feature_names_in_") else frame.to_numpy()
+
+
+def table_options(model: Any, path: str, args: Namespace, console: Console) -> dict[str, Any]:
+    """The keywords that read ``path`` as the training table was read, unless the user says otherwise."""
+    # Files of format 1 record only the missing values.
+    saved = model.metadata_.get("reading") or {"missing": model.metadata_.get("missing", [])}
+    given = file_options(args)
+    shown = [aq.Setting(*item) for item in saved.items() if item[0] in console.options - {*given, "missing"}]
+    if shown:
+        console.note(f"Reading as in the fit, with {' '.join(map(console.as_option, shown))}.")
+    options = saved | given | {"missing": [*saved.get("missing", ()), *args.missing]}
+    columns = model.metadata_.get("columns") or _python_columns(model, path, options, console)
+    return options | {"columns": columns}
 
 
 def _python_columns(model: Any, path: str, options: dict[str, Any], console: Console) -> Any:

@@ -6,7 +6,10 @@ from typing import Any
 
 from qiskit_autoqml import __version__
 
-_DATA = "a folder of class folders, a table (CSV, TSV, xlsx, Parquet), a table of image files, or an .npz"
+_DATA = (
+    "a folder of class folders, a table (CSV, TSV, xlsx, Parquet, ARFF, KEEL, libsvm), "
+    "a table of image files, or an .npz"
+)
 _EPILOG = """\
 examples:
   qiskit-autoqml demo
@@ -174,14 +177,23 @@ def _reading(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
     if labelled:
         add("--target", metavar="COL", help="the label column, by name or place from 0 (default: the last)")
         add("--groups", metavar="COL", help="rows that share this column's value stay on one side of a split")
+        add("--no-groups", dest="groups", action="store_false", default=None, help="although an id repeats")
         add("--drop", metavar="COL", help="leave a column out; repeatable", **several)
         add("--keep", metavar="COL", help="use a column that looks like an id; repeatable", **several)
         add("--text", metavar="COL", help="read a column as categories; repeatable", **several)
         add("--size", type=_count, metavar="N", help="read images at N x N (default: 250)")
+        add(
+            "--colour",
+            "--color",
+            action=argparse.BooleanOptionalAction,
+            help="read images in colour (default: if the files have it, and not with --paper)",
+        )
+        add("--class-folder", metavar="NAME", help="one folder that is a class, if the layout leaves doubt")
     add("--missing", metavar="TEXT", help="a cell text that means no value; repeatable", **several)
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
     add("--separator", metavar="CHAR", help="between cells")
+    add("--quote", metavar="CHAR", help="around cells")
     add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark")
     add("--encoding", metavar="NAME", help="such as cp1252")
     add("--sheet", metavar="NAME", help="of a workbook")

@@ -27,7 +27,11 @@ def run(args: Namespace, console: Console) -> None:
     model, backend = open_model(args.saved, args), chosen_backend(args)
     if args.proba and not hasattr(model, "classes_"):
         raise UsageError("--proba needs a classifier, and this model is a regressor.")
-    batches = _batches(model, args, console)
+    if takes_images(model):
+        batches, empty = _image_batches(model, args, console), []
+    else:
+        X, empty = table_rows(model, args.data, args, console)
+        batches = iter([(None, X)])
     if backend is not None:
         # One request, so that the whole cost is checked against the budget before the first job.
         model, (files, X) = on_backend(model, backend, args), _joined(list(batches))
@@ -48,7 +52,9 @@ def run(args: Namespace, console: Console) -> None:
             answers |= zip(names, model.predict_proba(X).round(6).T, strict=True)
         for name, values in answers.items():
             columns.setdefault(name, []).extend(values.tolist())
-    rows = zip(*columns.values(), strict=True)
+    answered = zip(*columns.values(), strict=True)
+    # An empty row keeps its line, so that the output lines up with the input.
+    rows = ((None,) * len(columns) if skip else next(answered) for skip in empty) if any(empty) else answered
     if console.as_json:
         return console.result({"predictions": [dict(zip(columns, row, strict=True)) for row in rows]}, [])
     writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -62,15 +68,12 @@ def as_cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def _batches(model: Any, args: Namespace, console: Console) -> Iterator[tuple[Any, Any]]:
-    """File names, or ``None`` for a table, and the rows."""
-    if not takes_images(model):
-        yield None, table_rows(model, args.data, args, console)
-        return
+def _image_batches(model: Any, args: Namespace, console: Console) -> Iterator[tuple[Any, Any]]:
+    """File names and their images."""
     path = args.data[0] if len(args.data) == 1 else args.data
     options = {"size": image_size(model), "skip_unreadable": args.skip_unreadable, "n_jobs": args.jobs}
     with tqdm(unit=" images", disable=args.quiet or None, delay=2, leave=False) as bar:
-        for batch in aq.load_image_batches(path, **options):
+        for batch in aq.load_image_batches(path, encoding=args.encoding, **options):
             console.note(*batch.notes)
             yield batch.filenames, batch.data
             bar.update(len(batch.data))

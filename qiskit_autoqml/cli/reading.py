@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import qiskit_autoqml as aq
-from qiskit_autoqml.cli.console import Console, UsageError, in_option_terms
+from qiskit_autoqml.cli.console import Console, UsageError
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None], force: bool) -> None:
@@ -24,29 +24,31 @@ def check_outputs(outputs: list[str | None], inputs: list[str | None], force: bo
 
 def file_options(args: Namespace) -> dict[str, Any]:
     """How a table file is written, as far as the user has said."""
-    names = ("header", "separator", "decimal", "day_first", "encoding", "sheet", "missing")
-    options = {name: getattr(args, name) for name in names}
-    return options | {"separator": "\t" if args.separator in ("\\t", "tab") else args.separator}
+    names = ("header", "separator", "quote", "decimal", "day_first", "encoding", "sheet", "missing")
+    options = {name: getattr(args, name) for name in names if getattr(args, name) not in (None, [])}
+    return options | ({"separator": "\t"} if args.separator in ("\\t", "tab") else {})
 
 
 def read_labelled(path: str, args: Namespace, console: Console, **overrides: Any) -> Any:
     """``load_data``'s result for the reading options, with its notes passed on."""
-    options: dict[str, Any] = {
-        "target": _column(args.target),
-        "groups": _column(args.groups),
-        "size": args.size or "auto",
-    }
+    if args.paper and args.colour:
+        raise UsageError("The papers' protocols work in grey. Leave out --colour or --paper.")
+    options: dict[str, Any] = {name: _column(getattr(args, name)) for name in ("target", "groups")}
     options |= {name: list(map(_column, getattr(args, name))) for name in ("keep", "drop", "text")}
     options |= {**file_options(args), "skip_unreadable": args.skip_unreadable, "n_jobs": args.jobs}
+    options |= {"size": args.size or "auto", "class_folder": args.class_folder}
+    options["colour"] = False if args.paper else "auto" if args.colour is None else args.colour
     data = aq.load_data(path, **options | overrides)
     if data.target is None:
         raise ValueError(
             f"{path} has no labels. Put each class's images in a folder of its own, or give a table of "
             "file names and labels."
         )
+    if args.paper and data.kind == "images":
+        data.notes.append("--paper reads every image in grey.")
     # Shorter to read, and a report that is passed on does not show the user's folders.
     prefix = re.compile(rf"(?<= ){re.escape(str(Path(path)))}[:/\\](?=\S)")
-    data.notes = [in_option_terms(prefix.sub("", note)) for note in data.notes]
+    data.notes = [prefix.sub("", console.spelt(note)) for note in data.notes]
     console.note(f"Read {described(data)} from {path}.", *data.notes)
     return data
 
@@ -54,8 +56,20 @@ def read_labelled(path: str, args: Namespace, console: Console, **overrides: Any
 def described(data: Any) -> str:
     count, shape = len(data.target), data.data.shape
     if data.kind == "images":
-        return f"{count:,} images of {shape[2]} x {shape[1]} pixels"
+        return f"{count:,} {'colour ' * (len(shape) == 4)}images of {shape[2]} x {shape[1]} pixels"
     return f"{count:,} rows of {shape[1]:,} column{'s' * (shape[1] > 1)}"
+
+
+def described_target(data: Any, model: Any) -> tuple[dict[str, Any], str]:
+    """What ``model`` is to predict, as JSON fields and in words. A misread file shows here first."""
+    name = "The target" if data.target_name is None else f"The target, column {data.target_name!r},"
+    if isinstance(model, aq.AutoQSVR):
+        words = f"{name} runs from {data.target.min():g} to {data.target.max():g}."
+        return {"target": data.target_name, "classes": None}, words
+    classes = dict(zip(*(part.tolist() for part in np.unique(data.target, return_counts=True)), strict=True))
+    counts = ", ".join(f"{label} ({count:,})" for label, count in classes.items())
+    words = f"{name} has {len(classes):,} class{'es' * (len(classes) > 1)}: {counts}."
+    return {"target": data.target_name, "classes": classes}, words
 
 
 def given_test_rows(data: Any, console: Console) -> np.ndarray | None:
@@ -73,5 +87,7 @@ def rows_of(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
-def _column(text: str | None) -> str | int | None:
-    return int(text) if text is not None and text.isascii() and text.removeprefix("-").isdigit() else text
+def _column(text: Any) -> Any:
+    return (
+        int(text) if isinstance(text, str) and text.isascii() and text.removeprefix("-").isdigit() else text
+    )

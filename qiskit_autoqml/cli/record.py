@@ -22,7 +22,7 @@ def make_record(data: Any, args: Namespace, result: Any, training: str) -> dict[
     return {
         "data": f"{Path(args.data).resolve().name}: {described(data)}",
         "columns": data.columns,
-        "missing": args.missing,
+        "reading": data.options or {},
         "notes": data.notes,
         "training": training,
         "seen": np.sort(np.delete(fingerprints(data.data), tested)),

@@ -15,11 +15,14 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli.backends import find_backend
-from qiskit_autoqml.cli.console import Console, UsageError
+from qiskit_autoqml.cli.console import OPTION_NAMES, Console, UsageError
 
 _ESTIMATORS = {"qsvc": "AutoQSVC", "qsvr": "AutoQSVR", "eqc": "EQC"}
-_KEYWORDS = {"qubits": "num_qubits", "layers": "num_layers", "jobs": "n_jobs", "seed": "random_state"}
 _PASSED_ON = (
+    "num_qubits",
+    "num_layers",
+    "n_jobs",
+    "random_state",
     "generations",
     "patience",
     "max_time",
@@ -52,9 +55,9 @@ def build_estimator(args: Namespace, data: Any, console: Console) -> Any:
     if args.feature_map and not (args.paper and kind == "eqc"):
         raise UsageError("--feature-map is for --model eqc --paper; the other searches evolve their own.")
     settings: dict[str, Any] = {"verbose": False if args.quiet else None}
-    for option in (*_KEYWORDS, *_PASSED_ON):
+    for keyword in _PASSED_ON:
+        option = OPTION_NAMES.get(keyword, keyword)
         if (value := getattr(args, option)) is not None:
-            keyword = _KEYWORDS.get(option, option)
             if keyword not in inspect.signature(estimator).parameters:
                 raise UsageError(f"--{option.replace('_', '-')} does not apply to --model {kind}.")
             settings[keyword] = value

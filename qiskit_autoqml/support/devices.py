@@ -3,6 +3,7 @@
 from typing import Any
 
 from qiskit_autoqml.support.extras import import_extra
+from qiskit_autoqml.support.messages import Message, Setting
 
 
 def uses_torch(device: Any) -> bool:
@@ -13,16 +14,15 @@ def uses_torch(device: Any) -> bool:
 def torch_device(device: Any) -> Any:
     """The ``torch.device`` for ``device``, or an error that says why it is not there."""
     torch = import_extra("torch", "torch")
+    unknown = ValueError(Message(Setting("device"), f" must be 'cpu', 'cuda' or 'cuda:N', got {device!r}."))
     try:
         resolved = torch.device(device)
     except (RuntimeError, TypeError) as error:
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', got {device!r}.") from error
+        raise unknown from error
     if resolved.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', got {device!r}.")
-    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
-        raise ValueError(
-            f"device={device!r} was asked for, but torch {torch.__version__} sees "
-            f"{torch.cuda.device_count()} CUDA GPUs. Install a CUDA build of torch on a machine "
-            "with a GPU, or use device='cpu'."
-        )
+        raise unknown
+    if resolved.type == "cuda" and (resolved.index or 0) >= (count := torch.cuda.device_count()):
+        problem = f" was asked for, but torch {torch.__version__} sees {count} CUDA GPUs. "
+        remedy = "Install a CUDA build of torch on a machine with a GPU, or use "
+        raise ValueError(Message(Setting("device", device), problem, remedy, Setting("device", "cpu"), "."))
     return resolved

@@ -86,7 +86,8 @@ def load_images(
         If the result cannot fit.
     """
     shape, colour = size_as_shape(size, colour)
-    if labelled and _suffix(path) not in TABLE_SUFFIXES and (target is not None or groups is not None):
+    has_groups = groups is not None and groups is not False
+    if labelled and _suffix(path) not in TABLE_SUFFIXES and (target is not None or has_groups):
         rest = f" name columns in a table of file names, which {path} is not."
         raise ValueError(Message(Setting("target"), " and ", Setting("groups"), rest))
     if is_archive(path):
@@ -95,6 +96,8 @@ def load_images(
     else:
         listing = list_source(path, labelled, target, groups, class_folder, encoding)
         data = read_files(listing, shape, colour, skip_unreadable, n_jobs)
+    if groups is False:
+        listing.groups = None
     filenames = np.array([str(file) for file in listing.paths])
     if labelled:
         listing.notes += _duplicate_notes(data, filenames, listing)

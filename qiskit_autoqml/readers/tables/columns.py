@@ -66,8 +66,10 @@ def _numbers(table: Table, name: str, texts: Any, must_be: bool) -> tuple[Any, s
     if (strays := np.isnan(numbers) & ~gaps).any():
         # One column may follow the other convention, as after pasting from elsewhere.
         other = values.read_numbers(texts, "," if mark == "." else ".")
-        numbers = min(numbers, other, key=lambda reading: np.isnan(reading).sum())
-        strays = np.isnan(numbers) & ~gaps
+        if np.isnan(other).sum() < np.isnan(numbers).sum():
+            numbers, strays = other, np.isnan(other) & ~gaps
+            if not strays.any():
+                table.notes.append(f"Column {name!r} does not have the decimal mark {mark!r}, but the other.")
     elif table.decimal is None and table.separator != ";" and values.matches(texts, r"[^.,]*,[^.,]*").any():
         example = texts.filter(values.matches(texts, ".*,.*"))[0]
         problem = (
@@ -80,7 +82,7 @@ def _numbers(table: Table, name: str, texts: Any, must_be: bool) -> tuple[Any, s
     mostly = len(found) >= _MOSTLY * (len(found) + strays.sum())
     # Levels such as 0, 1, 2 and 3+ are text; one odd cell, or a few among measurements, is a slip.
     if must_be or (mostly and (strays.sum() == 1 or len(pd.unique(found)) > _FEW_VALUES)):
-        raise _stray_error(table, name, strays, "numbers")
+        raise _stray_error(table, name, strays, "numbers", must_be)
     if mostly:
         table.notes.append(f"Column {name!r} is read as text, because of line {table.lines[strays][0]}.")
     return read_column(table, name, "text")
@@ -117,18 +119,17 @@ def _dates(table: Table, name: str, texts: Any, kind: str | None) -> tuple[np.nd
         order = "dmy"
     dates = values.read_dates(texts, order == "dmy")
     if np.isnat(dates).any() and (strays := np.isnat(dates) & ~values.is_gap(texts)).any():
-        raise _stray_error(table, name, strays, "dates")
+        raise _stray_error(table, name, strays, "dates", kind is not None)
     return dates, f"date_{order}" if order and len(parts) else "date"
 
 
-def _stray_error(table: Table, name: str, strays: np.ndarray, what: str) -> ValueError:
+def _stray_error(table: Table, name: str, strays: np.ndarray, what: str, must_be: bool) -> ValueError:
     places = zip(table.cells[name].filter(strays).to_pylist(), table.lines[strays], strict=True)
     found = listed(f"{cell!r} on line {line}" for cell, line in places)
-    problem = (
-        f"{table.path}, column {name!r} should hold {what}, but has {found}. Correct or empty those cells, "
-    )
-    remedies = "list the words that mean no value in ", Setting("missing"), ", or name the column in "
-    return ValueError(Message(problem, *remedies, Setting("text"), " or ", Setting("drop"), "."))
+    problem = f"{table.path}, column {name!r} should hold {what}, but has {found}. "
+    remedy = "Correct or empty those cells, or list the words that mean no value in ", Setting("missing")
+    others = () if must_be else (", or name the column in ", Setting("text"), " or ", Setting("drop"))
+    return ValueError(Message(problem, *remedy, *others, "."))
 
 
 def read_labels(table: Table, name: str, as_text: bool = False) -> np.ndarray:

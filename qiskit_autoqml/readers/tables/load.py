@@ -33,6 +33,7 @@ def load_table(
     drop: Columns = (),
     text: Columns = (),
     columns: Iterable[str] | Mapping[str, str] | None = None,
+    labelled: bool = False,
     header: bool | None = None,
     separator: str | None = None,
     quote: str | None = None,
@@ -60,6 +61,8 @@ def load_table(
     columns : list of str, or dict, optional
         Read for prediction: exactly these features, in this order, and every row. Give the model's feature
         names or, better, the ``columns`` of the training table, which also fix each one's kind and place.
+    labelled : bool
+        With ``columns``, read the target too, to score a model.
     header, separator, quote, decimal, day_first, sheet : optional
         What is otherwise worked out from the file.
     usual_decimal : {".", ","}, optional
@@ -106,12 +109,14 @@ def load_table(
         "sheet": sheet,
     }
     expected = wanted or ([target] if isinstance(target, str) else [])
-    table = read_table(Path(path), expected=expected, every_row=columns is not None, **options)
+    table = read_table(Path(path), expected=expected, every_row=bool(wanted) and not labelled, **options)
     shown, missing = typed.shown_decimal(table), list(map(str, _several(missing)))
     table.decimal = decimal or shown or ("." if table.is_typed else usual_decimal)
     table.day_first, table.missing = day_first, table.missing.union(missing)
+    if usual_decimal not in (None, table.decimal) and not (decimal or table.is_typed):
+        table.notes.append(f"This file's decimal mark is {shown!r}, unlike the training file's.")
     if columns is not None:
-        result = _for_prediction(table, wanted | dict.fromkeys(_several(text), "text"))
+        result = _for_model(table, wanted | dict.fromkeys(_several(text), "text"), labelled, target)
     else:
         result = _for_fitting(
             table, target, groups, *(set(map(table.find, _several(c))) for c in (keep, drop, text))
@@ -199,7 +204,7 @@ def _for_fitting(
     )
 
 
-def _for_prediction(table: Table, wanted: dict[str, Any]) -> dict[str, Any]:
+def _for_model(table: Table, wanted: dict[str, Any], labelled: bool, target: Column | None) -> dict[str, Any]:
     if unknown := set(wanted.values()) - {None, "target", "ignored", *typed.FEATURE_KINDS}:
         raise ValueError(f"A column's kind must be one of {typed.FEATURE_KINDS}, got {listed(unknown)}.")
     features = [name for name, kind in wanted.items() if kind not in ("target", "ignored")]
@@ -210,16 +215,26 @@ def _for_prediction(table: Table, wanted: dict[str, Any]) -> dict[str, Any]:
         }
     by_name = table.has_header and not (table.declared and all(map(is_positional, wanted)))
     sources: dict[str, Any] = (
-        {name: table.match(name) for name in features} if by_name else _by_position(table, wanted, features)
+        {name: table.match(name) for name in wanted} if by_name else _by_position(table, wanted, features)
     )
     if absent := [name for name in features if sources[name] is None]:
         raise ValueError(
             f"{table.path} lacks {counted(len(absent), 'column')} that the model needs: "
             f"{listed(map(repr, absent), 10)}. It has: {listed(table.cells, 30)}."
         )
+    labels = target_name = None
+    if labelled:
+        trained = next((sources.get(name) or name for name in wanted if wanted[name] == "target"), None)
+        if not (others := [name for name in table.cells if name not in {sources[n] for n in features}]):
+            raise ValueError(f"{table.path} holds only the model's features. Add a column with the labels.")
+        target = trained if target is None else target
+        target_name = default_target(table, others) if target is None else table.find(target)
+        labels = typed.read_labels(table, target_name)
     read = {name: typed.read_column(table, sources[name], wanted[name]) for name in features}
     data, kinds = ({name: pair[part] for name, pair in read.items()} for part in (0, 1))
-    return Bunch(data=_frame(data), target=None, target_name=None, groups=None, group_names=[], columns=kinds)
+    return Bunch(
+        data=_frame(data), target=labels, target_name=target_name, groups=None, group_names=[], columns=kinds
+    )
 
 
 def _by_position(table: Table, wanted: dict[str, Any], features: list[str]) -> dict[str, str]:
