@@ -34,7 +34,7 @@ class FixedEncoding:
         is_custom = isinstance(feature_map, QuantumCircuit)
         features, pool = FeatureExtractor.fit(X, y, reducer=reducer, paper=True, **options)
         most = feature_map.num_parameters if is_custom else num_qubits
-        if most is None and X.ndim == 3 and reducer is not None:
+        if most is None and X.ndim > 2 and reducer is not None:
             most = _IMAGE_INPUTS
         if most is not None and most < features.num_columns and reducer is not None and not is_custom:
             features = _with_components(features, pool, most)

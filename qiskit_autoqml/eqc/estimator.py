@@ -6,16 +6,15 @@ from typing import Any, Self
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
-from sklearn.base import ClassifierMixin
 from sklearn.utils import check_scalar
 
 from qiskit_autoqml.eqc import settings
 from qiskit_autoqml.eqc.readout_model import ReadoutModel
 from qiskit_autoqml.eqc.search import PAPER_GENERATIONS, search_front
-from qiskit_autoqml.model.estimator import EvolvedEstimator
+from qiskit_autoqml.model.classifier import EvolvedClassifier
 
 
-class EQC(ClassifierMixin, EvolvedEstimator):
+class EQC(EvolvedClassifier):
     """A variational classifier whose circuit is evolved, and measured against Pauli-Z observables.
 
     The default evolves the encoding with the circuit and tunes every angle. :meth:`paper` gives the
@@ -144,10 +143,6 @@ class EQC(ClassifierMixin, EvolvedEstimator):
     @property
     def observables_(self) -> list[SparsePauliOp]:
         return self.model_.observables
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row."""
-        return self._answer(self.model_.predict, X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The expectation values of ``observables_`` after ``circuit_``, (rows, classes)."""

@@ -12,7 +12,7 @@ def merged_rows(data: TrainingData) -> TrainingData:
 
     A weight of two then gives the same model as a repeated row. Images are left as they are.
     """
-    if data.X.ndim == 3:
+    if data.X.ndim > 2:
         return data
     keys = [data.groups, data.y]
     if isinstance(data.X, pd.DataFrame):

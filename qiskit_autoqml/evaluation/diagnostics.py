@@ -11,6 +11,7 @@ from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evaluation.baselines import WIDTHS
 from qiskit_autoqml.model.adapters import checked_input, fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.model.labels import plain_labels
 
 _MOST_ROWS = 400
 _RIDGE = 1e-2
@@ -36,7 +37,7 @@ def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
     X = checked_input(model, X)
     encoded = fitted.encoding(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
-    K, y, circuit = fitted.exact_kernel.evaluate(encoded), np.asarray(y)[rows], fitted.circuit
+    K, y, circuit = fitted.exact_kernel.evaluate(encoded), plain_labels(y)[rows], fitted.circuit
     ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
     centred, ideal = _centred(K), _centred(ideal.astype(float))
     off_diagonal = K[np.triu_indices(len(K), 1)]

@@ -26,7 +26,8 @@ from qiskit_autoqml.features.splits import (
 from qiskit_autoqml.hardware.budget import Budget
 from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 from qiskit_autoqml.model.estimator import EvolvedEstimator
-from qiskit_autoqml.model.inputs import TrainingData, checked_features, checked_target
+from qiskit_autoqml.model.inputs import TrainingData, checked_features
+from qiskit_autoqml.model.labels import checked_target
 from qiskit_autoqml.support.threads import single_threaded_blas
 
 

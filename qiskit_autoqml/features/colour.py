@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from qiskit_autoqml.features.pca import principal_components
+
 LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 _MOST_GAIN = 4
 _SAMPLED_IMAGES = 256
@@ -24,7 +26,17 @@ def with_colour(images: np.ndarray, colour: bool) -> np.ndarray:
     return np.broadcast_to(images[..., None], (*images.shape, 3)) if colour else luminance(images)
 
 
-def channel_balance(pixels: np.ndarray) -> np.ndarray:
+def colour_components(pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """:func:`principal_components` of flattened colour images, with their hue strengthened."""
+    balance = _channel_balance(pixels)
+    mixed = _mixed_channels(pixels, balance)
+    mean = mixed.mean(axis=0, dtype=np.float64)
+    axes, deviations = principal_components(mixed, mean, np.ones_like(mean), count)
+    # The matrix is symmetric, so mixing the axes does the same as mixing each image.
+    return _mixed_channels(axes, balance), deviations
+
+
+def _channel_balance(pixels: np.ndarray) -> np.ndarray:
     """A symmetric 3 x 3 matrix that strengthens the hue in flattened colour images, before PCA.
 
     Brightness varies far more than hue, and would fill the leading components. This goes half way to equal
@@ -38,6 +50,5 @@ def channel_balance(pixels: np.ndarray) -> np.ndarray:
     return ((directions * shares**-0.25) @ directions.T).astype(np.float32)
 
 
-def mixed_channels(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Flattened colour images with each pixel multiplied by ``matrix``."""
+def _mixed_channels(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return (rows.reshape(-1, 3) @ matrix).reshape(rows.shape)

@@ -1,24 +1,28 @@
 """From the user's rows to the pool of features that circuits read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from qiskit_autoqml.features.colour import colour_components, with_colour
 from qiskit_autoqml.features.outliers import Knots, outlier_knots, pulled_in
 from qiskit_autoqml.features.pca import block_rows, principal_components
+from qiskit_autoqml.features.reducers import cross_fitted, dense, make_reducer
 from qiskit_autoqml.features.resize import resize_images
+from qiskit_autoqml.features.screening import screen
+from qiskit_autoqml.features.splits import cross_fitting_folds
 from qiskit_autoqml.features.tables import TableEncoder
-from qiskit_autoqml.support.seeds import seeded_clone
 from qiskit_autoqml.support.threads import row_blocks
 
 MAX_COMPONENTS = 64
-# Past this many columns, circuits read only principal components.
+# Past this many columns, a table is screened, and circuits read what is kept or only principal components.
 MAX_POOLED_COLUMNS = 256
 # The longest side of the images that go into PCA.
 _PAPER_SIDE, _DEFAULT_SIDE = 250, 64
@@ -27,11 +31,12 @@ _CLIP = 6.0
 # Maps of high frequency need the exact value of a row just outside the training range. They get it up to
 # this many mean gaps between training values, beyond which few rows fall.
 _SLACK_GAPS = 2
+_CHANNELS = (" red", " green", " blue")
 
 
 @dataclass
 class FeatureExtractor:
-    """Rows -> numbers -> an optional reducer -> the pool: scaled columns, components, raw columns.
+    """Rows -> numbers -> an optional reducer and screen -> the pool: columns, components, raw columns.
 
     With ``paper=False``, the ``num_columns`` columns and the principal components have unit variance, and
     ``spreads`` has the natural size of each. The ``num_raw`` raw features repeat the columns in the data's
@@ -39,11 +44,12 @@ class FeatureExtractor:
 
     Angles are periodic, so a row outside the training range is moved to its edge: ``bounds`` has the least
     and greatest value of each number, and ``limits`` of each feature. ``knots`` pulls in far outliers.
+    If the numbers were screened, the columns are the ``kept`` ones and then the weighted ``sums``.
     """
 
     paper: bool
     table: TableEncoder | None
-    image_shape: tuple[int, int] | None
+    image_shape: tuple[int, ...] | None
     reducer: Any
     centre: np.ndarray
     scale: np.ndarray
@@ -55,6 +61,9 @@ class FeatureExtractor:
     bounds: np.ndarray | None = None
     knots: Knots = field(default_factory=dict)
     limits: np.ndarray | None = None
+    kept: np.ndarray | None = None
+    sums: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    is_cross_fitted: bool = False
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -78,6 +87,9 @@ class FeatureExtractor:
     ) -> tuple["FeatureExtractor", np.ndarray]:
         """Learn from a DataFrame, a matrix or images; return the extractor and the pool of these rows.
 
+        Whatever learns from ``y`` is cross-fitted in that pool, so that cross-validating on it is fair.
+        Train on it, and not on ``transform(X)``.
+
         Parameters
         ----------
         y : class indices as integers, or regression targets as floats
@@ -91,23 +103,21 @@ class FeatureExtractor:
             self, known = cls.fit(X[train], y[train], **options)
             return self, self._widened(known, X[~train], train)
         table = TableEncoder.fit(X) if isinstance(X, pd.DataFrame) else None
-        transformer = _transformer(reducer, X.ndim == 3, seed, device)
-        shape = None
-        if X.ndim == 3:
+        transformer = make_reducer(reducer, X.ndim > 2, seed, device)
+        shape: tuple[int, ...] | None = None
+        if X.ndim > 2:
             side = _PAPER_SIDE if paper else _DEFAULT_SIDE
-            shrink = min(1, side / max(X.shape[1:])) if transformer is None and reducer is not None else 1
+            shrink = min(1, side / max(X.shape[1:3])) if transformer is None and reducer is not None else 1
             shape = max(1, round(X.shape[1] * shrink)), max(1, round(X.shape[2] * shrink))
-        unset = np.empty(0)
+            shape += () if paper else X.shape[3:]
+        unset, rng = np.empty(0), np.random.default_rng(seed)
         self = cls(paper, table, shape, transformer, unset, unset, 0, unset, unset)
-        numbers = self._numbers(X)
-        if transformer is not None:
-            numbers = _dense(transformer.fit_transform(numbers, y))
-        if not numbers.shape[1]:
-            raise ValueError(
-                "X has no usable column: text columns in which no value repeats carry nothing to learn."
-            )
+        folds = cache(lambda: cross_fitting_folds(y, groups, rng))
+        numbers = self._fit_numbers(X, y, folds)
+        if X.ndim == 4 and paper:
+            self.notes.append("The images were turned grey, as the paper's protocol takes them.")
 
-        is_pixels = shape is not None and transformer is None
+        is_pixels, is_wide = shape is not None and transformer is None, False
         if reducer is None:
             columns, components = True, False
         elif isinstance(reducer, str) and reducer == "pca":
@@ -115,30 +125,29 @@ class FeatureExtractor:
         elif paper:
             columns, components = not is_pixels, is_pixels
         else:
-            columns, components = not is_pixels and numbers.shape[1] <= MAX_POOLED_COLUMNS, True
-        if shape is None and not paper:
-            self.knots = outlier_knots(numbers)
-        tamed = pulled_in(numbers, self.knots)
-        self._fit_scales(tamed, columns, components)
-        self.num_raw = numbers.shape[1] if as_given else self.num_columns * (raw and shape is None)
-        self.limits = None
-        pool = self._pool(numbers, np.arange(self.size))
-        if not paper:
-            pool[:, : len(self.spreads)].clip(-_CLIP, _CLIP, out=pool[:, : len(self.spreads)])
+            is_wide = numbers.shape[1] > MAX_POOLED_COLUMNS
+            columns, components = not is_pixels and not is_wide, True
         if columns or shape is None:
             self.bounds = _range(numbers, _SLACK_GAPS * paper)
-        if components or not paper:
-            own_units = _range(tamed[:, : self.num_raw], _SLACK_GAPS)
-            self.limits = np.hstack([_range(pool[:, : len(self.spreads)], _SLACK_GAPS * paper), own_units])
-            if as_given:
-                self.limits[:, self.raw_features] = [[-np.inf], [np.inf]]
-            pool.clip(*self.limits, out=pool)
-        return self, pool
+        if shape is None and not paper:
+            self.knots = outlier_knots(numbers)
+        inputs = pulled_in(numbers, self.knots)
+        if is_wide and shape is None and not as_given:
+            inputs = self._fit_screen(inputs, y, folds(), groups, rng)
+        self._fit_scales(inputs, columns or self.kept is not None, components)
+        if as_given or (raw and shape is None):
+            self.num_raw = numbers.shape[1] if as_given else self.num_columns - len(self.sums)
+        return self, self._fit_limits(numbers, inputs, as_given)
 
     @property
     def size(self) -> int:
         """The number of features in the pool."""
         return len(self.spreads) + self.num_raw
+
+    @property
+    def in_colour(self) -> bool:
+        """Whether the rows are images whose colour is used."""
+        return self.image_shape is not None and len(self.image_shape) == 3
 
     @property
     def raw_features(self) -> np.ndarray:
@@ -160,11 +169,18 @@ class FeatureExtractor:
             return pool[:, : self.num_columns]
         return (pool[:, : len(self.spreads)] * self.spreads)[:, self.num_columns :]
 
-    def names(self) -> list[str]:
-        """What each feature of the pool is."""
-        inputs = [f"{'x' if self.reducer is None else 'reduced'}{k}" for k in range(len(self.centre))]
+    def names(self, unnamed: str = "x") -> list[str]:
+        """What each feature of the pool is. An array's columns are ``unnamed`` and a number."""
+        places = range(len(self.centre)) if self.kept is None else self.kept.tolist()
         if self.reducer is None and self.table is not None:
-            inputs = self.table.names
+            labels = self.table.names
+            inputs = [labels[k] for k in places]
+        elif self.reducer is None and self.image_shape is not None:
+            pixels = np.ndindex(self.image_shape if self.num_columns or self.num_raw else (0,))
+            inputs = [f"pixel {place[:2]}" + "".join(_CHANNELS[k] for k in place[2:]) for place in pixels]
+        else:
+            inputs = [f"{unnamed if self.reducer is None else 'reduced'}{k}" for k in places]
+        inputs += [f"sum {k + 1} of {np.count_nonzero(row)} columns" for k, row in enumerate(self.sums)]
         components = [f"PC{k + 1}" for k in range(len(self.axes))]
         unscaled = [f"{name} (unscaled)" for name in inputs[: self.num_raw]]
         return inputs[: self.num_columns] + components + unscaled
@@ -172,54 +188,68 @@ class FeatureExtractor:
     def linear_form(self, features: np.ndarray) -> dict[str, Any]:
         """The way from the reducer's output to ``features`` as plain data, for the NumPy predictor.
 
-        It is ``(held - centre) @ projection``, with the ``raw`` pairs (feature, column) copied from the
-        rows before they were held, and clipped to ``limits``.
+        It is ``(held - centre) @ projection + offset``, with the ``raw`` pairs (feature, column) copied
+        from the rows before they were held, and clipped to ``limits``.
         """
         columns, components, raw = self._parts(features)
-        projection = np.zeros((len(features), len(self.centre)))
+        projection, centre = np.zeros((len(features), len(self.centre))), self.centre
         projection[np.arange(len(columns)), columns] = self.scale[columns]
         projection[len(columns) : len(features) - len(raw)] = self.axes[components]
+        offset = np.zeros(len(features))
+        if self.kept is not None:
+            of_kept, of_sums = np.split(projection, [len(self.kept)], axis=1)
+            offset, projection, centre = -projection @ centre, of_sums @ self.sums, np.zeros(1)
+            projection[:, self.kept] += of_kept
         unbounded = np.array([-np.inf, np.inf])
         return {
             "bounds": unbounded if self.bounds is None else self.bounds,
             "knots": [[column, *knots.tolist()] for column, knots in self.knots.items()],
-            "centre": self.centre,
+            "centre": centre,
             "projection": projection.T,
+            "offset": offset,
             "raw": list(enumerate(raw.tolist(), len(features) - len(raw))),
             "limits": unbounded if self.limits is None else self.limits[:, features],
         }
 
-    def _widened(self, known: np.ndarray, others: Any, train: np.ndarray) -> np.ndarray:
-        """The pool of all rows, after the bounds and limits have grown to take in ``others``."""
-        numbers, limits, self.limits = self._reduced(others), self.limits, None
-        if self.bounds is not None:
-            self.bounds = _range(np.vstack([self.bounds, numbers]))
-        pool = np.empty((len(train), self.size))
-        pool[train], pool[~train] = known, self._pool(numbers, np.arange(self.size))
-        self.limits = None if limits is None else _range(np.vstack([limits, pool]))
-        return pool
+    def _fit_numbers(self, X: Any, y: np.ndarray, folds: Callable[[], np.ndarray]) -> np.ndarray:
+        if self.table is not None and not self._takes_frames:
+            self.notes, self.is_cross_fitted = list(self.table.notes), bool(self.table.effects)
+        numbers = (
+            self.table.fit_effects(X, y, folds()) if self.table and self.is_cross_fitted else self._numbers(X)
+        )
+        if self.reducer is not None:
+            given, numbers = numbers, dense(self.reducer.fit_transform(numbers, y))
+            # The papers' protocols do not cross-validate.
+            if not self.paper and numbers.size:
+                reduced, numbers = numbers, cross_fitted(self.reducer, given, y, numbers, folds)
+                self.is_cross_fitted |= numbers is not reduced
+        if not numbers.shape[1]:
+            raise ValueError(
+                "X has no usable column: text columns in which no value repeats carry nothing to learn."
+                if self.reducer is None
+                else "The reducer kept no column. Loosen its threshold."
+            )
+        return numbers
 
-    def _reduced(self, X: Any) -> np.ndarray:
-        numbers = self._numbers(X)
-        return numbers if self.reducer is None else _dense(self.reducer.transform(numbers))
-
-    def _numbers(self, X: Any) -> Any:
-        """What the reducer, or else the scaler, takes."""
-        first_step = self.reducer
-        while isinstance(first_step, Pipeline):
-            first_step = first_step[0]
-        if self.image_shape is not None:
-            images = resize_images(X, self.image_shape)
-            takes_images = first_step is not None and get_tags(first_step).input_tags.three_d_array
-            return images if takes_images else images.reshape(len(X), -1)
-        if self.table is None:
-            return X
-        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=self.table.labels)
-        return frame if isinstance(first_step, ColumnTransformer) else self.table.transform(frame)
+    def _fit_screen(
+        self, numbers: np.ndarray, y: np.ndarray, folds: np.ndarray, groups: Any, rng: np.random.Generator
+    ) -> np.ndarray:
+        has_groups = groups is not None and len(np.unique(groups)) < len(groups)
+        start = f"The {numbers.shape[1]:,} columns were screened"
+        if (found := screen(numbers, y, folds, has_groups, rng)) is None:
+            self.notes.append(f"{start}, and none stood out. Circuits read their principal components.")
+            return numbers
+        self.kept, self.sums = found.kept, found.sums
+        self.is_cross_fitted |= bool(len(self.sums))
+        parts = [f"the {len(self.kept)} that go with the target"] * bool(len(self.kept))
+        if len(self.sums):
+            parts.append(f"sums of {self.sums.any(axis=0).sum():,}, weighted by a classical lasso")
+        self.notes.append(f"{start}. Circuits read {' and '.join(parts)}; the others are left out.")
+        return np.hstack([numbers[:, self.kept], found.values])
 
     def _fit_scales(self, numbers: np.ndarray, columns: bool, components: bool) -> None:
         mean = numbers.mean(axis=0, dtype=np.float64)
-        low, high = numbers.min(axis=0).astype(np.float64), numbers.max(axis=0).astype(np.float64)
+        low, high = _range(numbers)
         if self.paper:
             spread = (high - low) / 2
         else:
@@ -235,29 +265,92 @@ class FeatureExtractor:
         if components:
             # Pixels and image embeddings share one unit, which scaling each would throw away.
             scale = self.scale if self.paper or self.image_shape is None else np.ones_like(spread)
-            axes, deviations = principal_components(numbers, mean, scale, MAX_COMPONENTS)
+            if self.in_colour and self.reducer is None:
+                axes, deviations = colour_components(numbers, MAX_COMPONENTS)
+            else:
+                axes, deviations = principal_components(numbers, mean, scale, MAX_COMPONENTS)
             if not len(axes):
                 axes, deviations = np.zeros((1, numbers.shape[1])), np.ones(1)
             self.axes = (axes * scale / deviations[:, None]).astype(axes.dtype)
             self.spreads = np.concatenate([self.spreads, deviations])
 
+    def _fit_limits(self, numbers: np.ndarray, inputs: np.ndarray, as_given: bool) -> np.ndarray:
+        """Set the limits from the training rows, and return their pool."""
+        columns, components, raw = self._parts(np.arange(self.size))
+        pool = self._scaled(inputs, columns, components)
+        if self.paper:
+            self.limits = _range(pool, _SLACK_GAPS) if len(components) else None
+        else:
+            self.limits = _range(pool.clip(-_CLIP, _CLIP, out=pool))
+        if not self.num_raw:
+            return pool
+        own_units = _range(inputs[:, : self.num_raw], _SLACK_GAPS)
+        if as_given:
+            own_units[:] = [[-np.inf], [np.inf]]
+        self.limits = np.hstack([_range(pool), own_units])
+        return np.hstack([pool, numbers[:, raw].clip(*own_units)])
+
+    def _widened(self, known: np.ndarray, others: Any, train: np.ndarray) -> np.ndarray:
+        """The pool of all rows, after the bounds and limits have grown to take in ``others``."""
+        numbers, limits, self.limits = self._reduced(others), self.limits, None
+        if self.bounds is not None:
+            self.bounds = _range(np.vstack([self.bounds, numbers]))
+        pool = np.empty((len(train), self.size))
+        pool[train], pool[~train] = known, self._pool(numbers, np.arange(self.size))
+        self.limits = None if limits is None else _range(np.vstack([limits, pool]))
+        return pool
+
+    @property
+    def _first_step(self) -> Any:
+        step = self.reducer
+        while isinstance(step, Pipeline):
+            step = step[0]
+        return step
+
+    @property
+    def _takes_frames(self) -> bool:
+        return isinstance(self._first_step, ColumnTransformer)
+
+    def _numbers(self, X: Any) -> Any:
+        """What the reducer, or else the scaler, takes."""
+        if self.image_shape is not None:
+            images = resize_images(with_colour(X, self.in_colour), self.image_shape)
+            step = self._first_step
+            takes_images = step is not None and get_tags(step).input_tags.three_d_array
+            return images if takes_images else images.reshape(len(X), -1)
+        if self.table is None:
+            return X
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=self.table.labels)
+        return frame if self._takes_frames else self.table.transform(frame)
+
+    def _reduced(self, X: Any) -> np.ndarray:
+        numbers = self._numbers(X)
+        return numbers if self.reducer is None else dense(self.reducer.transform(numbers))
+
     def _parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The columns, components and raw columns among ``features``, each counted from 0."""
+        """Of ``features``: the columns, the components, and which of the numbers the raw ones repeat."""
         starts = [self.num_columns, len(self.spreads)]
         columns, components, raw = np.split(features, np.searchsorted(features, starts))
-        return columns, components - starts[0], raw - starts[1]
+        raw = raw - starts[1]
+        return columns, components - starts[0], raw if self.kept is None else self.kept[raw]
 
     def _pool(self, numbers: np.ndarray, features: np.ndarray) -> np.ndarray:
         columns, components, raw = self._parts(features)
-        out, first_raw = np.empty((len(numbers), len(features))), len(features) - len(raw)
-        axes = self.axes[components].astype(np.float64, copy=False).T
-        for block in row_blocks(len(numbers), block_rows(numbers.shape[1])):
-            held = numbers[block] if self.bounds is None else numbers[block].clip(*self.bounds)
-            centred = pulled_in(held, self.knots) - self.centre
-            out[block, : len(columns)] = centred[:, columns] * self.scale[columns]
-            out[block, len(columns) : first_raw] = centred @ axes
-        out[:, first_raw:] = numbers[:, raw]
+        inputs = pulled_in(numbers if self.bounds is None else numbers.clip(*self.bounds), self.knots)
+        if self.kept is not None:
+            inputs = np.hstack([inputs[:, self.kept], inputs @ self.sums.T])
+        out = self._scaled(inputs, columns, components)
+        out = np.hstack([out, numbers[:, raw]]) if len(raw) else out
         return out if self.limits is None else out.clip(*self.limits[:, features], out=out)
+
+    def _scaled(self, inputs: np.ndarray, columns: np.ndarray, components: np.ndarray) -> np.ndarray:
+        out = np.empty((len(inputs), len(columns) + len(components)))
+        out[:, : len(columns)] = (inputs[:, columns] - self.centre[columns]) * self.scale[columns]
+        if len(components):
+            axes = self.axes[components].astype(np.float64, copy=False).T
+            for block in row_blocks(len(inputs), block_rows(inputs.shape[1])):
+                out[block, len(columns) :] = (inputs[block] - self.centre) @ axes
+        return out
 
 
 def _range(values: np.ndarray, gaps: int = 0) -> np.ndarray:
@@ -265,29 +358,3 @@ def _range(values: np.ndarray, gaps: int = 0) -> np.ndarray:
     low, high = values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64)
     slack = gaps * (high - low) / max(1, len(values) - 1) if gaps else 0
     return np.array([low - slack, high + slack])
-
-
-def _transformer(reducer: Any, for_images: bool, seed: int, device: Any) -> Any:
-    """An unfitted transformer for the ``reducer`` argument, seeded unless the user has, or ``None``."""
-    if isinstance(reducer, str) and reducer == "cae":
-        from qiskit_autoqml.features.autoencoder import ConvAutoencoder
-
-        if not for_images:
-            raise ValueError("reducer='cae' needs images of shape (n, height, width). For tables, use 'pca'.")
-        return ConvAutoencoder(random_state=seed, device=device)
-    if reducer is None or (isinstance(reducer, str) and reducer in ("auto", "pca")):
-        return None
-    if not (hasattr(reducer, "fit_transform") and hasattr(reducer, "transform")):
-        raise ValueError(
-            f"reducer must be 'auto', 'pca', 'cae', None or a scikit-learn transformer, got {reducer!r}."
-        )
-    return seeded_clone(reducer, seed)
-
-
-def _dense(reduced: Any) -> np.ndarray:
-    values = np.asarray(reduced.toarray() if sparse.issparse(reduced) else reduced, dtype=np.float64)
-    if not np.isfinite(values).all():
-        raise ValueError(
-            "The reducer returned NaN or infinity. End it with an imputer, such as SimpleImputer."
-        )
-    return values.reshape(len(values), -1)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from qiskit_autoqml.features.colour import is_image_stack
+from qiskit_autoqml.features.pixel_scale import check_pixel_scale
 from qiskit_autoqml.features.resize import resize_images
 
 
@@ -46,7 +47,7 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return images
 
     def _check_new_images(self, X: Any) -> np.ndarray:
-        """`_check_images`, for images that must be grey or in colour as those in ``fit`` were."""
+        """`_check_images`, for images that must have the channels and the scale of those in ``fit``."""
         images = self._check_images(X)
         if (images.ndim == 4) != self.colour_:
             shape, kind = (
@@ -55,6 +56,7 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             raise ValueError(
                 f"{type(self).__name__} was fitted on {kind} images, of shape {shape}. Got {images.shape}."
             )
+        check_pixel_scale(images, *self.pixel_range_)
         return images
 
     def _check_positive(self, *names: str) -> None:

@@ -5,20 +5,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qiskit_autoqml.features.duplicates import duplicate_groups, merge_groups, repeats_are_unavoidable
+from qiskit_autoqml.features.carried_groups import carried_groups
+from qiskit_autoqml.features.duplicates import duplicate_groups, merge_groups, repeats_are_chance
 from qiskit_autoqml.features.tables import TableEncoder
 
 _TARGET_BINS = 5
+# More folds lose less of what a fit to all rows learns, and are cheap on few rows.
+_FEW_ROWS, _FOLDS_OF_FEW = 1000, 10
 
 
 def row_groups(X: Any, groups: Any = None, *, copies: bool = True) -> np.ndarray:
     """An id for each row, shared by rows that no split may separate: copies, and members of a group."""
     ids = np.arange(len(X))
     if copies:
-        numbers = TableEncoder.fit(X).transform(X) if isinstance(X, pd.DataFrame) else X
-        if numbers.ndim == 3 or not repeats_are_unavoidable(numbers):
+        numbers = TableEncoder.fit(X).ordinal(X) if isinstance(X, pd.DataFrame) else X
+        if numbers.ndim > 2 or not repeats_are_chance(numbers):
             ids = duplicate_groups(numbers)
-    if groups is None:
+    if groups is None and (groups := carried_groups(X)) is None:
         return ids
     if np.shape(groups) != (len(X),):
         raise ValueError(
@@ -55,7 +58,7 @@ def _shuffled_groups(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each row's group, each group's size and stratum, and the groups by stratum in random order."""
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    # A mixed group stands for its rarest stratum, which most needs to be spread out.
+    # A group with several strata is filed under its rarest, so that rare strata reach every fold.
     commonest_first = np.argsort(-np.bincount(strata)[strata], kind="stable")
     stratum = np.empty(len(sizes), np.int64)
     stratum[group[commonest_first]] = strata[commonest_first]
@@ -75,6 +78,14 @@ def assign_folds(
     return assigned
 
 
+def cross_fitting_folds(y: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    """The fold of each row, for features that learn from ``y``: class indices, or floats in regression."""
+    strata = target_strata(y) if y.dtype.kind == "f" else y
+    if groups is None or np.ptp(groups) == 0:
+        groups = np.arange(len(y))
+    return assign_folds(strata, groups, rng, _FOLDS_OF_FEW if len(y) <= _FEW_ROWS else 5)[0]
+
+
 def hold_out(
     strata: np.ndarray, groups: np.ndarray, rng: np.random.Generator, fraction: float = 0.25
 ) -> np.ndarray:
@@ -83,7 +94,7 @@ def hold_out(
     held = np.zeros(len(sizes), bool)
     by_stratum = np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
     totals = np.bincount(strata)
-    # Rarest first, since its mixed groups bring along rows that count towards the others' shares.
+    # Start with the rarest stratum: its groups may hold rows of other strata, which then need fewer.
     for members in sorted(by_stratum, key=lambda members: totals[stratum[members[0]]]):
         own = np.bincount(group[strata == stratum[members[0]]], minlength=len(sizes))
         taken = own[held].sum() + np.r_[0, np.cumsum(own[members[:-1]])]

@@ -3,14 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.pipeline import Pipeline
 
 from qiskit_autoqml.kernel_search.estimator import KernelEstimator
+from qiskit_autoqml.model.classifier import EvolvedClassifier
 from qiskit_autoqml.model.scoring import decision_values
 
 
-class AutoQSVC(ClassifierMixin, KernelEstimator):
+class AutoQSVC(EvolvedClassifier, KernelEstimator):
     """A ``QSVC`` whose feature map is evolved by NSGA-II, trading accuracy against circuit size.
 
     The defaults need no tuning. :meth:`paper` gives the protocol of Altares-López, García-Ripoll and
@@ -139,10 +139,6 @@ class AutoQSVC(ClassifierMixin, KernelEstimator):
     @property
     def qsvc_(self) -> Any:
         return self.model_.stock_model
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The class of each row."""
-        return self._answer(self.model_.predict, X)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The margin for ``classes_[1]``; with more classes, each one's worst margin against another."""

@@ -56,7 +56,7 @@ def search_front(
         trains = ~hold_out(data.strata, data.groups, np.random.default_rng(split_seed))
         if trains.all() or len(np.unique(data.y[trains])) < len(np.unique(data.y)):
             raise ValueError("These groups leave no split with every class in training. Use finer groups.")
-        run.attributes["validation_rows_"] = np.flatnonzero(~trains)
+        run.attributes["validation_rows_"] = data.positions[~trains]
         options["train"] = trains
     features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.groups, **options)
 

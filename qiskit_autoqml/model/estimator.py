@@ -19,7 +19,13 @@ from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.resuming import trainings_logged_in
 from qiskit_autoqml.model.fitted import FittedModel, Front
 from qiskit_autoqml.model.identity import search_identity
-from qiskit_autoqml.model.inputs import TrainingData, prediction_input, training_data
+from qiskit_autoqml.model.inputs import (
+    TrainingData,
+    conditioned,
+    input_attributes,
+    prediction_input,
+    training_data,
+)
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.devices import torch_device, uses_torch
 from qiskit_autoqml.support.files import check_writable
@@ -63,10 +69,11 @@ class EvolvedEstimator(BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame, array of shape (n, columns), or grayscale images of shape (n, height, width)
-            A DataFrame may hold text, dates and missing cells.
-        y : array of shape (n,)
+        X : table of shape (n, columns), or images of shape (n, height, width) or (n, height, width, 3)
+            A pandas, polars or pyarrow table may hold text, dates and missing cells.
+        y : array of shape (n,), or one-hot labels of shape (n, classes)
         sample_weight : array of shape (n,), optional
+            Only their ratios matter.
         groups : array of shape (n,), optional
             Rows that share a value, such as a patient's scans, stay on one side of every split.
 
@@ -83,15 +90,14 @@ class EvolvedEstimator(BaseEstimator):
         with single_threaded_blas(), DeferredInterrupt() as interrupt:
             data = training_data(work, X, y, groups, sample_weight, group_copies=self.protocol != "paper")
             work.progress_ = self._starting_point(search_identity(self, data))
-            if data.X.ndim == 3:
-                work.image_size_ = data.X.shape[1:]
-                work.pixel_range_ = float(data.X.min()), float(data.X.max())
+            data, notes = conditioned(data)
+            vars(work).update(input_attributes(data.X, y, in_grey=self.protocol == "paper"))
             if data.classes is not None:
                 work.classes_ = data.classes
             run = SearchRun(self, work.progress_, self.max_time and started + self.max_time, interrupt)
             with incidents_noted_in(run.notes), trainings_logged_in(run.progress.trainings):
                 work.features_, front, on_device = self._search(data, run)
-            vars(work).update(run.attributes, notes_=work.features_.notes + run.notes)
+            vars(work).update(run.attributes, notes_=notes + work.features_.notes + run.notes)
             work._use(front, on_device)
             self.__dict__ = work.__dict__
         return self

@@ -1,17 +1,20 @@
 """Checking what users pass to ``fit`` and ``predict``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
+from qiskit_autoqml.features.colour import is_image_stack
+from qiskit_autoqml.features.pixel_scale import check_flat_pixel_scale, check_pixel_scale, flat_pixel_range
 from qiskit_autoqml.features.splits import check_splittable, row_groups, target_strata
+from qiskit_autoqml.features.targets import tamed_targets
+from qiskit_autoqml.model.labels import checked_target, one_hot_classes
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class TrainingData:
 
     ``y`` holds indices into ``classes``, or floats if ``classes`` is ``None``. ``weights`` includes the
     class weights. Rows with equal ``groups`` must not be separated by a split; stratify by ``strata``.
+    ``positions`` says where each row stood among those given to ``fit``.
     """
 
     X: Any
@@ -28,6 +32,7 @@ class TrainingData:
     weights: np.ndarray
     groups: np.ndarray
     strata: np.ndarray
+    positions: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     def rows(self, which: np.ndarray) -> Any:
         """Some rows of ``X``, by mask or by position."""
@@ -35,20 +40,23 @@ class TrainingData:
 
 
 def checked_features(X: Any, estimator: Any = None) -> Any:
-    """``X`` as a DataFrame, a finite numeric matrix, or finite images of shape (n, height, width)."""
+    """``X`` as a DataFrame, a finite numeric matrix, or a stack of finite images."""
+    # The tables of pyarrow and polars, whose columns have names and kinds too.
+    if hasattr(X, "to_pandas") and hasattr(X, "columns"):
+        X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
         if 0 in X.shape:
             raise ValueError(f"X has shape {X.shape}; it needs at least one row and one column.")
         return X
-    is_ready = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim in (2, 3) and X.size
+    is_ready = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim >= 2 and X.size
     if not is_ready:
         X = check_array(X, allow_nd=True, ensure_all_finite=False, estimator=estimator)
     if X.ndim == 4 and X.shape[3] == 1:
         X = X[..., 0]
-    if X.ndim > 3 or not X.size:
+    if not X.size or not (X.ndim == 2 or is_image_stack(X.shape)):
         raise ValueError(
-            f"X has shape {X.shape}. Pass a table (n, columns) or grayscale images (n, height, width); "
-            "load_images turns colour files gray."
+            f"X has shape {X.shape}. Pass a table (n, columns), grey images (n, height, width) or colour "
+            "images (n, height, width, 3), with the channels last and no alpha."
         )
     # Unlike a mask, the extremes take no memory.
     if X.dtype.kind == "f" and not (np.isfinite(X.min()) and np.isfinite(X.max())):
@@ -58,22 +66,6 @@ def checked_features(X: Any, estimator: Any = None) -> Any:
             "or pass a pandas DataFrame, whose missing cells are filled in."
         )
     return X
-
-
-def checked_target(y: Any, classify: bool, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """Class indices and the classes, or regression targets and ``None``."""
-    if y is None:
-        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    y = column_or_1d(y.to_numpy() if isinstance(y, pd.Series) else y, warn=True)
-    if pd.isna(y).any():
-        raise ValueError(f"Input y contains NaN: row {np.argmax(pd.isna(y))} has no label. Drop such rows.")
-    if not classify:
-        return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), None
-    if y.dtype.kind == "f":
-        assert_all_finite(y, input_name="y")
-    check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
-    return codes, classes
 
 
 def training_data(
@@ -98,7 +90,7 @@ def training_data(
             raise ValueError(
                 f"Cross-validation needs 4 independent rows; got n_samples={len(np.unique(groups))}."
             )
-        return TrainingData(X, y, None, weights, groups, target_strata(y))
+        return TrainingData(X, y, None, weights, groups, target_strata(y), np.flatnonzero(kept))
     present, y = np.unique(y, return_inverse=True)
     classes = classes[present]
     if len(classes) < 2:
@@ -106,24 +98,66 @@ def training_data(
             f"y has only one class, {classes.tolist()[0]!r}. A classifier needs rows of at least two."
         )
     check_splittable(y, classes, groups, getattr(estimator, "_LEAST_OF_A_CLASS", 2))
-    return TrainingData(X, y, classes, weights, groups, y)
+    return TrainingData(X, y, classes, weights, groups, y, np.flatnonzero(kept))
+
+
+def conditioned(data: TrainingData) -> tuple[TrainingData, list[str]]:
+    """The data as a search takes it, with weights that average 1 and no wild targets, and notes on that.
+
+    Weights multiply the SVM's C, so their scale would otherwise override the C that the search chose.
+    """
+    # Dividing by the largest first avoids overflow, and makes equal weights exactly 1.
+    weights = data.weights / data.weights.max()
+    y, notes = (data.y, []) if data.classes is not None else tamed_targets(data.X, data.y)
+    return replace(data, y=y, weights=weights / weights.mean()), notes
+
+
+def input_attributes(X: Any, y: Any, in_grey: bool) -> dict[str, Any]:
+    """The fitted attributes that say what form the checked rows and the labels came in."""
+    attributes: dict[str, Any] = {"one_hot_classes_": one_hot_classes(y)}
+    if X.ndim > 2:
+        attributes["image_size_"] = X.shape[1:3] if in_grey else X.shape[1:]
+        attributes["pixel_range_"] = float(X.min()), float(X.max())
+    else:
+        attributes["flat_pixel_range_"] = flat_pixel_range(X)
+    return {name: value for name, value in attributes.items() if value is not None}
 
 
 def prediction_input(estimator: Any, X: Any, takes_images: bool) -> Any:
     """Check rows against those that ``estimator`` was fitted on. Images may have any size."""
     X = checked_features(X, estimator)
-    if takes_images != (X.ndim == 3):
-        wanted = "images of shape (n, height, width)" if takes_images else "a table of shape (n, columns)"
-        raise ValueError(f"X has shape {X.shape}, but this model was fitted on {wanted}. Pass the same kind.")
+    if takes_images:
+        return _checked_images(estimator, X)
+    if X.ndim > 2:
+        raise ValueError(
+            f"X has shape {X.shape}, but this model was fitted on a table of shape (n, columns). "
+            "Pass the same kind."
+        )
     names = getattr(estimator, "feature_names_in_", None)
     same_names = list(X.columns) == list(names) if hasattr(X, "columns") and names is not None else None
-    if takes_images or same_names:
-        return X
     if same_names is None and X.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
             f"{estimator.n_features_in_} features as input. Pass the columns that it was fitted on."
         )
-    if names is not None or hasattr(X, "columns"):
+    if not same_names and (names is not None or hasattr(X, "columns")):
         validate_data(estimator, X, reset=False, skip_check_array=True)
+    if hasattr(estimator, "flat_pixel_range_"):
+        check_flat_pixel_scale(X, *estimator.flat_pixel_range_)
+    return X
+
+
+def _checked_images(estimator: Any, X: Any) -> np.ndarray:
+    size = estimator.image_size_
+    if X.ndim == 3 and X.shape[2] in (1, 3, 4) and X.shape[2] != size[1]:
+        raise ValueError(
+            f"X has shape {X.shape}, which looks like one image with {X.shape[2]} channels, and not "
+            f"{len(X)} images that are {X.shape[2]} pixels wide. Pass a stack of one: X[None]."
+        )
+    # The papers' protocols turn colour grey themselves.
+    if X.ndim != len(size) + 1 and not (X.ndim == 4 and estimator.features_.paper):
+        wanted = "colour images of shape (n, height, width, 3)"
+        wanted = wanted if len(size) == 3 else "grey images of shape (n, height, width)"
+        raise ValueError(f"X has shape {X.shape}, but this model was fitted on {wanted}. Pass the same kind.")
+    check_pixel_scale(X, *estimator.pixel_range_)
     return X

@@ -37,15 +37,7 @@ def rounded_circuit(model: FittedModel) -> QuantumCircuit:
 
 def feature_names(model: FittedModel) -> list[str]:
     """What each feature of the model's pool is, in words."""
-    features = model.encoding.features
-    names = list(features.names())
-    if features.reducer is None and features.table is None:
-        for place in range(features.num_columns):
-            is_pixel = features.image_shape is not None
-            names[place] = (
-                f"pixel {divmod(place, features.image_shape[1])}" if is_pixel else f"column {place}"
-            )
-    return names
+    return model.encoding.features.names(unnamed="column ")
 
 
 def parameter_legend(model: FittedModel) -> dict[str, str]:

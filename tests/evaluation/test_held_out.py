@@ -26,7 +26,7 @@ def test_scores_are_those_of_the_split_models_on_their_unseen_rows():
     assert result.score == pytest.approx(
         np.mean([m.score(X[h], y[h]) for m, h in zip(result.models, held, strict=True)])
     )
-    assert [len(m._training["y"]) for m in result.models] == [150 - h.sum() for h in held]
+    assert [len(m.front_.y) for m in result.models] == [150 - h.sum() for h in held]
     assert list(result.table.index) == ["AutoQSVC", "tuned RBF SVC", "paper's MLP", "majority class"]
     assert result.interval[0] < result.score < result.interval[1] <= 1
     assert result.table.p_value["majority class"] < 1e-6

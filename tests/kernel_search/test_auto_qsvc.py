@@ -185,7 +185,7 @@ def test_search_through_torch_agrees():
         ({}, X, np.r_[y[:-1], 9], ValueError, "Class 9 is too small.*Add rows"),
         ({}, np.r_[X, X[:1] + 9, X[:1] + 9], np.r_[y, 9, 9], ValueError, "2 rows, which count as 1"),
         ({}, X, np.r_[y[:-1], np.nan], ValueError, "row 149 has no label"),
-        ({}, np.zeros((6, 4, 4, 3)), [0, 1] * 3, ValueError, "grayscale"),
+        ({}, np.zeros((6, 4, 4, 2)), [0, 1] * 3, ValueError, "colour images"),
         ({"reducer": "cae"}, X, y, ValueError, "needs images"),
         ({"reducer": "umap"}, X, y, ValueError, "reducer must be"),
         ({"num_qubits": 157}, X, y, ValueError, "num_qubits.*156"),

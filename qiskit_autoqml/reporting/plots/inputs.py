@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from qiskit_autoqml.features.colour import with_colour
 from qiskit_autoqml.features.resize import resize_images
 from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
 from qiskit_autoqml.reporting.plots.style import ACCENT, add_colourbar, axes_for, label_axes, plain
@@ -57,20 +58,22 @@ def _draw_columns(probe: Probe, X: Any, values: np.ndarray, ax: Axes) -> Axes:
 
 def _draw_pixels(probe: Probe, X: np.ndarray, values: np.ndarray, ax: Axes) -> Axes:
     features, read = probe.encoding.features, probe.encoding.inputs
-    height, width = features.image_shape
+    height, width = features.image_shape[:2]
     if features.reducer is not None:
         height, width = min(height, _LONGEST_SIDE), min(width, _LONGEST_SIDE)
-    pixels = resize_images(X, (height, width)).reshape(len(X), -1)
+    images = resize_images(with_colour(X, features.in_colour), (height, width))
+    pixels = images.reshape(len(X), -1)
     if features.reducer is not None:
         parts = (values - values.mean(axis=0)).T @ pixels
     elif features.num_columns:
-        parts = (read[:, None] == np.arange(height * width)).astype(float)
+        parts = (read[:, None] == np.arange(pixels.shape[1])).astype(float)
     else:
         parts = features.axes[read] * pixels.std(axis=0)
-    use = _passed_on(probe, values, parts).reshape(height, width)
+    use = _passed_on(probe, values, parts).reshape(height, width, -1).sum(axis=2)
     use /= use.max() or 1
 
-    ax.imshow(pixels.mean(axis=0).reshape(height, width), cmap="gray", interpolation="none")
+    mean = images.mean(axis=0)
+    ax.imshow((mean - mean.min()) / (np.ptp(mean) or 1), cmap="gray", interpolation="none")
     # Where use is low, the mean image shows through.
     image = ax.imshow(
         use, "inferno", vmin=0, vmax=1, interpolation="nearest", alpha=0.45 + 0.55 * np.sqrt(use)

@@ -15,6 +15,7 @@ from qiskit_autoqml.circuits.formulas import evaluate, features_of
 from qiskit_autoqml.circuits.simplify import kernel_code, without_dead_gates
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.colour import LUMA
+from qiskit_autoqml.features.pixel_scale import pixel_limits
 from qiskit_autoqml.model.adapters import fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.storage.export.runtime import joined_states, qubit_states
@@ -48,6 +49,9 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     check_writable(path, overwrite=overwrite)
     circuit = _product_circuit(fitted, model.pareto_front_)
     values = _inputs(fitted, model.n_features_in_)
+    if hasattr(model, "pixel_range_"):
+        values |= {"image_size": model.image_size_, "pixel_range": model.pixel_range_}
+        values["pixel_limits"] = pixel_limits(*model.pixel_range_)
     values |= _svm(fitted) if isinstance(fitted, KernelModel) else {"readout": np.asarray(fitted.readout)}
     values |= {"qubits": circuit.num_qubits, "gates": circuit.gates, "angles": circuit.angles}
     values["formulas"] = list(map(_formula_tree, circuit.formulas))

@@ -78,6 +78,12 @@ def _images(stack: np.ndarray) -> np.ndarray:
     if stack.ndim < 3 or stack.shape[3:] != channels:
         wanted = "colour images, (n, height, width, 3)" if channels else "grey images, (n, height, width)"
         raise ValueError(f"Expected {wanted}, got shape {stack.shape}.")
+    if stack.ndim == 3 and stack.shape[2] in (1, 3, 4) and stack.shape[2] != MODEL["image_size"][1]:
+        raise ValueError(f"Shape {stack.shape} looks like one image with channels. Pass a stack: X[None].")
+    (least, greatest, (floor, black, white)), low, high = MODEL["pixel_limits"], stack.min(), stack.max()
+    if low < least or high > greatest or (floor <= low <= black and low < high <= white):
+        fitted = "{:g} to {:g}".format(*MODEL["pixel_range"])
+        raise ValueError(f"Pixels run from {low:g} to {high:g}, but the model was fitted on {fitted}.")
     return np.moveaxis(stack, 3, 1) if channels else stack[:, None]
 
 
@@ -85,8 +91,10 @@ def _table(X: Any) -> np.ndarray:
     labels = MODEL["labels"]
     if isinstance(X, list) and X and isinstance(X[0], dict):
         X = {name: [row[name] for row in X] for name in X[0]}
-    if hasattr(X, "keys") and labels is not None:
-        named = {str(name): X[name] for name in X}
+    # The names of a pyarrow table, of a pandas or polars DataFrame, or of a dict.
+    names = getattr(X, "column_names", getattr(X, "columns", X if hasattr(X, "keys") else None))
+    if names is not None and labels is not None:
+        named = {str(name): X[name] for name in names}
         if absent := [label for label in labels if label not in named]:
             raise ValueError(f"X lacks columns that the model needs: {absent}.")
         columns = [np.asarray(named[label], dtype=object) for label in labels]
@@ -98,10 +106,9 @@ def _table(X: Any) -> np.ndarray:
             return cells
         columns = list(cells.T)
     measured = [
-        [np.nan if str(cell) in _GAPS else float(cell) for cell in columns[k]] for k in MODEL["numbers"]
-    ]
-    measured += [
-        [np.nan if str(cell) in _GAPS else _days(cell) for cell in columns[k]] for k in MODEL["dates"]
+        [np.nan if str(cell).strip().lower() in MODEL["gaps"] else convert(cell) for cell in columns[k]]
+        for convert, places in ((float, MODEL["numbers"]), (_days, MODEL["dates"]))
+        for k in places
     ]
     parts = [
         np.where(np.isnan(part), fill, part) for part, fill in zip(measured, MODEL["medians"], strict=True)
@@ -109,6 +116,9 @@ def _table(X: Any) -> np.ndarray:
     for place, categories in zip(MODEL["texts"], MODEL["categories"], strict=True):
         texts = np.array([_text(cell, categories) for cell in columns[place]], dtype=object)
         parts += [texts == category for category in categories]
+    for place, categories, effects in MODEL["effects"]:
+        known, unknown = dict(zip(categories, effects, strict=True)), np.zeros(len(effects[0]))
+        parts.append(np.array([known.get(_text(cell, known), unknown) for cell in columns[place]]))
     return np.column_stack(parts).astype(float)
 
 
@@ -120,7 +130,7 @@ def _days(cell: Any) -> float:
     return float(np.datetime64(cell, "us").astype(np.int64)) / 86400e6
 
 
-def _text(cell: Any, categories: list[str]) -> str:
+def _text(cell: Any, categories: Any) -> str:
     text = str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
     return "" if text in _GAPS and not (isinstance(cell, str) and text in categories) else text
 
@@ -134,7 +144,7 @@ def _features(rows: np.ndarray) -> np.ndarray:
     held = rows.astype(float).clip(*MODEL["bounds"])
     for column, edges, moved in MODEL["knots"]:
         held[:, column] = np.interp(held[:, column], edges, moved)
-    features = (held - MODEL["centre"]) @ MODEL["projection"]
+    features = (held - MODEL["centre"]) @ MODEL["projection"] + MODEL["offset"]
     for feature, column in MODEL["raw"]:
         features[:, feature] = rows[:, column]
     features = features.clip(*MODEL["limits"])

@@ -1,0 +1,155 @@
+"""Reducing a wide table to the few columns, and sums of columns, that matter.
+
+Picking the best of thousands of columns makes noise look like signal in any later cross-validation. So a
+column is kept only on evidence that noise would not give, and a learned sum is cross-fitted: each row's
+value comes from a fit that did not see the row.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, stats
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+from sklearn.metrics import euclidean_distances
+
+from qiskit_autoqml.features import association
+from qiskit_autoqml.features.association import evidence, standardised, threshold
+from qiskit_autoqml.features.pca import principal_components
+
+_MOST_KEPT = 64
+_ROUNDS = 3
+# These bound the time: the cells that are screened, the columns whose pairs are tested, the columns that
+# a lasso takes, and the rows on which the candidates are compared.
+_MOST_CELLS, _MOST_PAIRED, _LASSO_COLUMNS, _TRIAL_ROWS = 10_000_000, 2000, 500, 400
+# The lasso's penalties, as shares of the least one that leaves no column.
+_PENALTIES = np.geomspace(0.8, 0.04, 10)
+# A sum is used if it predicts unseen rows this many standard errors better than chance.
+_LEAST_Z = 1.5
+# A candidate replaces a plainer one if it takes this share off the loss.
+_GAIN = 0.02
+
+
+class Screen(NamedTuple):
+    """The ``kept`` columns, the weights (sums, columns) of each sum, and its cross-fitted ``values``."""
+
+    kept: np.ndarray
+    sums: np.ndarray
+    values: np.ndarray
+
+
+def screen(
+    X: np.ndarray, y: np.ndarray, folds: np.ndarray, has_groups: bool, rng: np.random.Generator
+) -> Screen | None:
+    """What to keep of ``X``, or ``None`` if its principal components predict ``y`` as well."""
+    rows = rng.permutation(len(X))[: max(1000, _MOST_CELLS // X.shape[1])]
+    sample, folds = X[rows].astype(np.float64, copy=False), folds[rows]
+    Z = standardised(sample).astype(np.float32)
+    targets = standardised(association.target_columns(y[rows])).astype(np.float32)
+    kept = _significant_columns(Z, targets, has_groups)
+    fits = [fit for target in targets.T if (fit := _lasso(Z, target, folds)) is not None]
+    weights = np.reshape([weights for weights, _ in fits], (len(fits), X.shape[1]))
+    scores = np.reshape([scores for _, scores in fits], (len(fits), len(rows))).T
+
+    trial = slice(_TRIAL_ROWS)
+    axes = principal_components(Z[trial], np.zeros(X.shape[1]), np.ones(X.shape[1]), _MOST_KEPT)[0]
+    components, columns = Z[trial] @ axes.T, Z[trial, kept]
+    rivals = (components, components[:, :8])
+    best, choice = min(_trial_loss(rival, targets[trial], folds[trial]) for rival in rivals), None
+    for with_columns, with_sums in ((True, False), (True, True), (False, True)):
+        parts = [columns] * with_columns + [standardised(scores[trial])] * with_sums
+        if all(part.size for part in parts):
+            loss = _trial_loss(np.hstack(parts), targets[trial], folds[trial])
+            if loss < (1 - _GAIN) * best:
+                best, choice = loss, (with_columns, with_sums)
+    if choice is None:
+        return None
+
+    used = slice(None if choice[1] else 0)
+    sums = weights[used] / np.where(Z.any(axis=0), sample.std(axis=0), np.inf)
+    values = X @ sums.T
+    values[rows] = scores[:, used] + sample.mean(axis=0) @ sums.T
+    return Screen(kept if choice[0] else kept[:0], sums, values)
+
+
+def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -> np.ndarray:
+    """Columns that go with the target alone or in pairs, or with what the earlier finds leave of it."""
+    width, shapes = Z.shape[1], association.shapes(Z)
+    # Lines get a threshold of their own, and the other shapes share one.
+    tests = width * targets.shape[1]
+    thresholds = [threshold(tests), *[threshold(tests * (len(shapes) - 1))] * (len(shapes) - 1)]
+
+    def passing(statistics: np.ndarray, least: float, outputs: int) -> np.ndarray:
+        if has_groups:
+            # Rows of a group are not independent, which inflates every statistic alike.
+            typical = np.median(statistics[statistics > 0]) if statistics.any() else 0.0
+            least *= max(1.0, typical / stats.chi2.ppf(0.5 ** (1 / outputs), 1))
+        found = np.argwhere(statistics > least)
+        return found[np.argsort(-statistics[tuple(found.T)], kind="stable")[:_MOST_KEPT]]
+
+    kept: dict[int, None] = {}
+    terms, residual = [], targets
+    for _ in range(_ROUNDS):
+        known = len(kept)
+        for shape, least in zip(shapes, thresholds, strict=True):
+            found = passing(evidence(shape, residual), least, targets.shape[1]).ravel()
+            kept |= dict.fromkeys(found.tolist())
+            terms.append(shape[:, found])
+        # With many classes, the products would cost more than the rest of the fit.
+        if width <= _MOST_PAIRED and targets.shape[1] <= 4:
+            for target in residual.T:
+                pairs = passing(association.pair_evidence(Z, target), threshold(tests * width // 2), 1)
+                kept |= dict.fromkeys(pairs.ravel().tolist())
+                terms.append(standardised(Z[:, pairs].prod(axis=2)))
+        basis = np.hstack(terms)
+        if len(kept) == known or len(kept) >= _MOST_KEPT or 2 * basis.shape[1] > len(Z):
+            break
+        residual = targets - basis @ np.linalg.lstsq(basis, targets, rcond=1e-4)[0]
+    return np.sort(np.array(list(kept)[:_MOST_KEPT], int))
+
+
+def _lasso(Z: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The mean of the folds' lasso weights and each row's held-out score, if those beat chance."""
+    tests = [folds == fold for fold in np.unique(folds)]
+    scores = np.zeros((len(Z), len(_PENALTIES)))
+    weights = np.zeros((Z.shape[1], len(_PENALTIES)))
+    for test in tests:
+        centred = np.where(test, 0, target - target[~test].mean())
+        products = (centred @ Z).astype(np.float64)
+        if not products.any():
+            continue
+        best = np.argsort(-np.abs(products), kind="stable")[:_LASSO_COLUMNS]
+        known = Z[np.ix_(~test, best)].astype(np.float64)
+        known -= known.mean(axis=0)
+        alphas = _PENALTIES * abs(products[best[0]]) / len(known)
+        with warnings.catch_warnings():
+            # A rough solution serves, since held-out rows judge it.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            path = lasso_path(
+                known, centred[~test].astype(np.float64), alphas=alphas, tol=1e-3, max_iter=100
+            )[1]
+        scores[test] = Z[np.ix_(test, best)] @ path
+        weights[best] += path / len(tests)
+    correlations = target @ standardised(scores) / len(Z)
+    penalty = correlations.argmax()
+    if correlations[penalty] * np.sqrt(len(Z)) < _LEAST_Z:
+        return None
+    return weights[:, penalty], scores[:, penalty]
+
+
+def _trial_loss(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> float:
+    """The least cross-validated squared error of a few Gaussian kernel ridge regressions."""
+    distances = euclidean_distances(features.astype(np.float64), squared=True) if features.size else None
+    if distances is None or not distances.any():
+        return np.inf
+    tests, losses = [np.flatnonzero(folds == fold) for fold in np.unique(folds)], []
+    for gamma in np.array([0.25, 1.0, 4.0]) / distances.mean():
+        kernel = 1 + np.exp(-gamma * distances)
+        for ridge in (0.1, 1.0):
+            inverse = linalg.inv(kernel + ridge * np.eye(len(kernel)))
+            dual = inverse @ targets
+            # A fold's residuals follow from its block of the inverse, without refitting.
+            errors = [np.linalg.solve(inverse[np.ix_(test, test)], dual[test]) for test in tests]
+            losses.append(np.square(np.concatenate(errors)).mean())
+    return float(min(losses))
