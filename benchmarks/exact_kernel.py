@@ -73,10 +73,14 @@ def against_the_limit():
         plan = plan_circuit(lower(circuit), FIDELITY)
         X = rng.normal(size=(rows, circuit.num_parameters))
         # After the first layer, each fused pair of rotations costs 14 operations for each amplitude.
-        rate = 14 * 8 * qubits * 2**qubits * rows / best_time(lambda plan=plan, X=X: gram._embed(plan, X, 1))
+        rate = (
+            14 * 8 * qubits * 2**qubits * rows / best_time(lambda plan=plan, X=X: gram.embed_rows(plan, X, 1))
+        )
         row(f"States, {qubits} qubits", f"{rate / 1e9:.1f}", f"{rate / limit:.0%}")
-        states, out = gram._embed(plan, rng.normal(size=(512, X.shape[1])), 1), np.empty((512, 512))
-        seconds = best_time(lambda plan=plan, s=states, out=out: gram._fill(plan, 1.0, s, s, False, out, 1))
+        states, out = gram.embed_rows(plan, rng.normal(size=(512, X.shape[1])), 1), np.empty((512, 512))
+        seconds = best_time(
+            lambda plan=plan, s=states, out=out: gram.fill_block(plan, 1.0, s, s, False, out, 1)
+        )
         rate = 8 * 2**qubits * out.size / seconds
         row(f"Gram matrix, {qubits} qubits", f"{rate / 1e9:.1f}", f"{rate / limit:.0%}")
 

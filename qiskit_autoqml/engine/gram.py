@@ -39,12 +39,12 @@ def gram_matrix(
     held = rows_at_once(plan, len(X), len(others), threads)
     out = np.empty((len(X), len(others)))
     for rows in row_blocks(len(X), held):
-        left = _embed(plan, X[rows], threads)
+        left = embed_rows(plan, X[rows], threads)
         for columns in row_blocks(len(others) if Y is not None else rows.stop, held):
             symmetric = Y is None and columns == rows
-            right = left if symmetric else _embed(plan, others[columns], threads)
+            right = left if symmetric else embed_rows(plan, others[columns], threads)
             block = np.ascontiguousarray(out[rows, columns])
-            _fill(plan, float(gamma), left, right, symmetric, block, threads)
+            fill_block(plan, float(gamma), left, right, symmetric, block, threads)
             if block.base is not out:
                 out[rows, columns] = block
             if Y is None and not symmetric:
@@ -55,7 +55,8 @@ def gram_matrix(
     return out
 
 
-def _embed(plan: Plan, X: np.ndarray, threads: int) -> np.ndarray:
+def embed_rows(plan: Plan, X: np.ndarray, threads: int) -> np.ndarray:
+    """The embedding of each row, as panels."""
     columns = to_panels(X)
     out = np.empty((len(columns), plan.offsets[-1], _LANES))
     if threads == 1 or len(columns) == 1:
@@ -68,7 +69,7 @@ def _embed(plan: Plan, X: np.ndarray, threads: int) -> np.ndarray:
     return out
 
 
-def _fill(
+def fill_block(
     plan: Plan,
     gamma: float,
     left: np.ndarray,
@@ -77,6 +78,7 @@ def _fill(
     out: np.ndarray,
     threads: int,
 ) -> None:
+    """Fill ``out`` with the kernel between two sides' embeddings."""
     if blas_is_faster(plan, out.shape):
         return fill_with_blas(plan, left, right, symmetric, out, threads)
     threads = min(threads, 1 + out.size * (4 + left.shape[1]) // _WORK_PER_THREAD)

@@ -43,7 +43,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.ArrayType(vector.register, vector.registers))
 
 
-def _broadcast(builder: Any, vector: Vector, scalar: Any) -> Any:
+def broadcast(builder: Any, vector: Vector, scalar: Any) -> Any:
     first = builder.insert_element(vector.register(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes)(None))
 
@@ -57,7 +57,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
         def register(value: Any, kind: Any, index: int) -> Any:
             if isinstance(kind, Vector):
                 return builder.extract_value(value, index)
-            return _broadcast(builder, vector, context.cast(builder, value, kind, vector.dtype))
+            return broadcast(builder, vector, context.cast(builder, value, kind, vector.dtype))
 
         results = [
             emit(builder, *(register(v, kind, index) for v, kind in zip(values, signature.args, strict=True)))
@@ -102,7 +102,7 @@ def _reader(array: Any, index: Any, registers: int, spread: bool = False, size: 
         start = _address(context, builder, signature, values)
         if spread:
             scalars = [builder.load(builder.gep(start, [ir.IntType(32)(i)])) for i in range(registers)]
-            return cgutils.pack_array(builder, [_broadcast(builder, vector, s) for s in scalars])
+            return cgutils.pack_array(builder, [broadcast(builder, vector, s) for s in scalars])
         register = builder.load(builder.bitcast(start, vector.register.as_pointer()), align=4)
         return cgutils.pack_array(builder, [register] * registers)
 
@@ -188,6 +188,11 @@ def _call(builder: Any, name: str, result: Any, register: Any, **flags: Any) -> 
 @intrinsic
 def rint(typing: Any, vector: Any) -> Any:
     return vector(vector), _lanewise(lambda builder, value: _call(builder, "llvm.rint", value.type, value))
+
+
+@intrinsic
+def sqrt(typing: Any, vector: Any) -> Any:
+    return vector(vector), _lanewise(lambda builder, value: _call(builder, "llvm.sqrt", value.type, value))
 
 
 @intrinsic

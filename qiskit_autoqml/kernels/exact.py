@@ -8,9 +8,7 @@ from qiskit_machine_learning.kernels import BaseKernel
 
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.circuits.simplify import OVERLAP, kernel_code
-from qiskit_autoqml.engine.gram import gram_matrix
-from qiskit_autoqml.engine.plan import plan_circuit
-from qiskit_autoqml.engine.torch_gram import torch_gram_matrix
+from qiskit_autoqml.engine.paths import circuit_gram
 from qiskit_autoqml.kernels.base import check_gamma, checked_pair
 from qiskit_autoqml.support.devices import torch_device, uses_torch
 from qiskit_autoqml.support.threads import thread_count
@@ -56,12 +54,11 @@ class ExactKernel(BaseKernel):
         cache_size: int | None = None,
         auto_clear_cache: bool = True,
     ) -> None:
-        code = kernel_code(kind)
+        self._kernel_kind = kernel_code(kind)
         check_gamma(gamma)
         if uses_torch(device):
             torch_device(device)
-        self._lowered = lower(feature_map, keep_phase=code == OVERLAP)
-        self._plan = plan_circuit(self._lowered, code)
+        self._lowered = lower(feature_map, keep_phase=self._kernel_kind == OVERLAP)
         super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
         self._kind, self.gamma, self.n_jobs, self.device = kind, gamma, n_jobs, device
 
@@ -77,10 +74,8 @@ class ExactKernel(BaseKernel):
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
         X, Y = checked_pair(x_vec, y_vec, self.num_features)
-        X, Y = self._lowered.columns(X), None if Y is None else self._lowered.columns(Y)
-        if uses_torch(self.device):
-            return torch_gram_matrix(self._plan, X, Y, gamma=self.gamma, device=self.device)
-        return gram_matrix(self._plan, X, Y, gamma=self.gamma, threads=thread_count(self.n_jobs))
+        options = {"gamma": self.gamma, "threads": thread_count(self.n_jobs), "device": self.device}
+        return circuit_gram(self._lowered, self._kernel_kind, X, Y, **options)
 
     def __repr__(self) -> str:
         return (

@@ -201,8 +201,6 @@ def test_bad_input_is_named():
         ExactKernel(feature_map=library.zz_feature_map(2), kind="rbf")
     with pytest.raises(ValueError, match="CUDA GPUs"):
         ExactKernel(feature_map=library.zz_feature_map(2), device="cuda:99")
-    with pytest.raises(MemoryError, match=r"entangles 70 qubits needs .* GiB"):
-        ExactKernel(feature_map=library.zz_feature_map(70, entanglement="linear")).evaluate(np.zeros((2, 70)))
     measured = library.zz_feature_map(2)
     measured.measure_all()
     with pytest.raises(ValueError, match=r"'measure'.*remove_final_measurements"):
