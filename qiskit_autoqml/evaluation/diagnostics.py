@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from qiskit_autoqml.circuits.circuit import FEATURE, SCALE
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evaluation.baselines import WIDTHS
-from qiskit_autoqml.model.adapters import checked_input, fitted_model
+from qiskit_autoqml.model.adapters import adapted, checked_input, fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.labels import plain_labels
 
@@ -17,8 +17,10 @@ _MOST_ROWS = 400
 _RIDGE = 1e-2
 
 
-def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
+def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) -> dict[str, Any]:
     """Describe the exact kernel of an ``AutoQSVC``, ``AutoQSVR``, ``QSVC`` or ``QSVR`` on up to 400 rows.
+
+    With ``measured``, the kernel of a model on a backend is measured there instead, under its budget.
 
     Returns
     -------
@@ -29,15 +31,20 @@ def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
         ``geometric_difference``: Huang et al.'s g from the closest RBF kernel on the same gate
         angles. Near 1, that RBF kernel can learn whatever this one can.
         ``features_used``, ``entanglers_used``, ``qubits`` and ``gates``.
+        ``provenance``, for a model on a backend: whether and how these figures were measured.
     """
     if not isinstance(fitted := fitted_model(model), KernelModel):
         raise TypeError(
             f"Kernel diagnostics need an AutoQSVC, AutoQSVR, QSVC or QSVR, got {type(model).__name__}."
         )
+    on_device = fitted.on_device or getattr(adapted(model), "backend_kernel", None)
+    if measured and on_device is None:
+        raise ValueError("measured=True needs a model on a backend. Pass model.on_backend(backend).")
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
     X = checked_input(model, X)
     encoded = fitted.encoding(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
-    K, y, circuit = fitted.exact_kernel.evaluate(encoded), plain_labels(y)[rows], fitted.circuit
+    y, circuit = plain_labels(y)[rows], fitted.circuit
+    K = (on_device if measured else fitted.exact_kernel).evaluate(encoded)
     ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
     centred, ideal = _centred(K), _centred(ideal.astype(float))
     off_diagonal = K[np.triu_indices(len(K), 1)]
@@ -56,7 +63,14 @@ def kernel_diagnostics(model: Any, X: Any, y: Any) -> dict[str, float]:
         "entanglers_used": fitted.quantum_circuit.num_nonlocal_gates(),
         "qubits": fitted.quantum_circuit.num_qubits,
         "gates": fitted.quantum_circuit.size(),
-    }
+    } | _provenance(on_device, measured)
+
+
+def _provenance(on_device: Any, measured: bool) -> dict[str, str]:
+    if on_device is None:
+        return {}
+    exact = f"Simulated exactly, without the noise of {on_device.runner.place}. measured=True runs it there."
+    return {"provenance": on_device.provenance if measured else exact}
 
 
 def _centred(K: np.ndarray) -> np.ndarray:

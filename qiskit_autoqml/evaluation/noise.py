@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
-from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate
+from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.connection import Connection
 
 _SIZES = ["qubits", "gates", "cx", "two_qubit_gates", "depth", "chosen"]
@@ -52,14 +52,16 @@ def compare_noise(
     DataFrame
         Indexed like ``pareto_front_``: each circuit's size, its scores ``ideal``, ``shot_noise`` and
         ``device_noise``, and the ``executions`` and ``qpu_seconds`` that it was charged.
+        ``attrs["provenance"]`` says, for each row, what was measured for ``device_noise``.
     """
     check_is_fitted(model)
     score = check_scoring(model, scoring)
-    shared = Budget.resolve(budget, billed=Connection(backend, options.get("sampler"), shots).billed)
+    connection = Connection(backend, options.get("sampler"), shots)
+    shared = Budget.resolve(budget, billed=connection.billed)
     indices = list(range(len(model.pareto_front_))) if front else [model.chosen_]
     models = [model.select(index) for index in indices]
-    device = {"backend": backend, "shots": shots, "seed": seed, **options}
-    shared.check(sum((_cost(one, X, device) for one in models), Estimate()))
+    measured = [one.on_backend(backend, shots, seed=seed, budget=shared, **options) for one in models]
+    shared.check(sum((one.estimate(X) for one in measured), Estimate()), by_shot=connection.bills_by_shot)
 
     sizes = model.pareto_front_.iloc[indices]
     table = sizes[[column for column in _SIZES if column in sizes]].copy()
@@ -68,20 +70,13 @@ def compare_noise(
     method = {name: options[name] for name in _METHOD_OPTIONS if name in options}
     table["shot_noise"] = [score(one.on_backend(None, shots, seed=seed, **method), X, y) for one in models]
     scores, costs = [], []
-    for one in models:
+    for one in measured:
         before = shared.spent
-        scores.append(score(one.on_backend(budget=shared, **device), X, y))
+        scores.append(score(one, X, y))
         costs.append(shared.spent - before)
+    table.attrs["provenance"] = dict(zip(indices, (one.model_.provenance for one in measured), strict=True))
     return table.assign(
         device_noise=scores,
         executions=[cost.executions for cost in costs],
         qpu_seconds=[cost.qpu_seconds for cost in costs],
     )
-
-
-def _cost(model: Any, X: Any, device: dict[str, Any]) -> Estimate:
-    try:
-        return model.on_backend(budget=0, **device).estimate(X)
-    except BudgetError as refit:
-        # A refit measures at once, so its cost is read from the refusal of an empty budget.
-        return refit.estimate + model.on_backend(**{**device, "refit": False}).estimate(X)

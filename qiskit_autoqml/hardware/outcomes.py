@@ -63,6 +63,9 @@ class OutcomeSampler:
     array([0, 2])
     """
 
+    # Outcomes are never trained on.
+    training_run = None
+
     def __init__(
         self,
         circuit: Circuit,
@@ -97,6 +100,10 @@ class OutcomeSampler:
     @property
     def budget(self) -> Budget:
         return self.runner.budget
+
+    @property
+    def provenance(self) -> str:
+        return self.runner.describe(self.last_run)
 
     def estimate(self, X: Any) -> Estimate:
         """What :meth:`probabilities` would cost now. Nothing is submitted."""

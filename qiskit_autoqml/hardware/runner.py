@@ -15,7 +15,7 @@ from qiskit_autoqml.hardware.journal import KEY, Journal, default_folder
 from qiskit_autoqml.hardware.options import option
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS, Experiment, Planner, Pub
 from qiskit_autoqml.hardware.program import digest
-from qiskit_autoqml.hardware.provenance import Usage
+from qiskit_autoqml.hardware.provenance import Provenance, Usage
 from qiskit_autoqml.hardware.tariff import Tariff
 from qiskit_autoqml.hardware.tiling import Tiler
 from qiskit_autoqml.support.files import PathLike
@@ -140,6 +140,9 @@ class Runner:
                 for e, (values, _) in zip(experiments, found, strict=True)
             ]
             return readings, Usage.of(self.place, [sources for _, sources in found], call.sent, self.journal)
+
+    def describe(self, run: Provenance | None) -> str:
+        return str(run or f"Nothing has been measured on {self.place} yet.")
 
     def _run(self, experiments: list[Experiment], call: Call) -> None:
         dispatcher = self._connected()

@@ -50,8 +50,13 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
     design_for : BackendV2, optional
         Search on the engine, but with this device's CX cost and the noise of ``shots`` in the fitness.
     shots : int
-    budget : float, optional
-        The seconds of device time that a search on ``backend`` may use. A real service has a default.
+    budget : float or Budget, optional
+        The seconds of device time on ``backend`` for all fits and predictions of this estimator and its
+        clones; 120 by default on a real service.
+    abandon_jobs : list of str, optional
+        Ids of earlier jobs whose results cannot be fetched, so that their circuits are submitted again.
+    backend_options : dict, optional
+        Further options of :class:`BackendKernel` for ``backend``, such as ``journal`` or ``sampler_options``.
     checkpoint : path, optional
         Save progress there about once a second. The same call resumes from it.
     warm_start : bool
@@ -114,6 +119,8 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
         design_for: Any = None,
         shots: int = 1024,
         budget: Any = None,
+        abandon_jobs: Any = None,
+        backend_options: dict[str, Any] | None = None,
         checkpoint: Any = None,
         warm_start: bool = False,
         callback: Any = None,

@@ -51,6 +51,8 @@ class AutoQSVR(RegressorMixin, KernelEstimator):
         design_for: Any = None,
         shots: int = 1024,
         budget: Any = None,
+        abandon_jobs: Any = None,
+        backend_options: dict[str, Any] | None = None,
         checkpoint: Any = None,
         warm_start: bool = False,
         callback: Any = None,

@@ -31,6 +31,8 @@ class KernelFront:
     epsilon: float | None
     chosen: int = 0
     svm: SVM | None = None
+    # What a backend said of the kernel that the SVM was solved on.
+    training_provenance: str | None = None
 
     @property
     def is_low_rank(self) -> bool:
@@ -54,10 +56,14 @@ class KernelFront:
         kernel = ExactKernel(feature_map=feature_map, kind=self.kernel_kind, n_jobs=n_jobs, device=device)
         return self.trained(index, kernel)
 
+    def training_rows(self, index: int) -> np.ndarray:
+        """The parameter values of circuit ``index`` for each training row."""
+        return self.values[:, np.searchsorted(self.features, self.finalists[index].circuit.features)]
+
     def trained(self, index: int, kernel: Any) -> Self:
         """A copy in which circuit ``index`` is chosen, with its SVM solved on ``kernel``."""
         finalist = self.finalists[index]
-        X = self.values[:, np.searchsorted(self.features, finalist.circuit.features)]
+        X = self.training_rows(index)
         C, epsilon = finalist.penalty, self.epsilon
         if epsilon is not None:
             # The search worked with standardised targets.
@@ -70,7 +76,7 @@ class KernelFront:
             else:
                 svm = solve_exactly(kernel, X, self.y, self.weights, C, epsilon)
                 svm = replace(svm, calibration_slope=finalist.sharpness)
-        return replace(self, chosen=index, svm=svm)
+        return replace(self, chosen=index, svm=svm, training_provenance=getattr(kernel, "provenance", None))
 
     def model(self, features: FeatureExtractor, classes: np.ndarray | None) -> KernelModel:
         assert self.svm is not None
@@ -81,5 +87,6 @@ class KernelFront:
             quantum_circuit=circuit.to_qiskit(),
             classes=classes,
             svm=self.svm,
+            training_provenance=self.training_provenance,
             kernel_kind=self.kernel_kind,
         )

@@ -68,7 +68,7 @@ class BackendKernel(FidelityQuantumKernel):
         The shot noise to aim for in a fidelity, in place of ``shots``, at the least cost.
     method : {"auto", "rows", "pairs", "textbook"}
         Measure each row's state, or each pair by compute-uncompute. "auto" picks for each cluster.
-        "textbook" runs the whole circuit for every pair, with nothing simulated and, by default, corrected.
+        "textbook" runs the whole circuit for every pair, simulates nothing and by default corrects nothing.
     known_rows : array, optional
         The support vectors of a model that was trained on exact states. When they are ``y_vec``, their
         states on clusters of up to six qubits are simulated as in training, and only ``x_vec`` is measured.
@@ -173,6 +173,7 @@ class BackendKernel(FidelityQuantumKernel):
         width = sum(cluster.num_qubits for cluster in self._clusters)
         self._corrects_bias = mitigation and width > math.sqrt(self.shots)
         self.last_run: Provenance | None = None
+        self.training_run: Provenance | None = None
         self._training_rows: np.ndarray | None = None
         self._known_rows = None
         if known_rows is not None and method not in ("pairs", "textbook"):
@@ -208,11 +209,14 @@ class BackendKernel(FidelityQuantumKernel):
     @property
     def provenance(self) -> str:
         """A sentence on the latest matrix: what was measured, simulated, corrected and reused, and when."""
-        return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
+        return self.runner.describe(self.last_run)
 
-    def record(self) -> DeviceRecord:
-        """The circuits, layouts, job ids, raw counts and matrices behind the latest :meth:`evaluate`."""
-        return DeviceRecord.of(self.last_run, self.runner.journal)
+    def record(self, *, training: bool = False) -> DeviceRecord:
+        """The circuits, layouts, job ids, raw counts and matrices behind the latest :meth:`evaluate`.
+
+        With ``training``, it is the latest of some rows against themselves, as in an SVM's ``fit``.
+        """
+        return DeviceRecord.of(self.training_run if training else self.last_run, self.runner.journal)
 
     def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
         """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
@@ -226,6 +230,10 @@ class BackendKernel(FidelityQuantumKernel):
         pending = {experiment.name: experiment.keys for experiment in first}
         then = [method.experiment() for method in self._methods(*self._sides(x_vec, rows), pending)]
         return self.runner.estimate(first) + self.runner.estimate(then, pending)
+
+    def measure(self, x_vec: Any) -> None:
+        """Run what ``evaluate(x_vec)`` needs, for later calls to use, without forming the matrix."""
+        self.runner.measure([method.experiment() for method in self._methods(*self._sides(x_vec, None), {})])
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
@@ -249,6 +257,8 @@ class BackendKernel(FidelityQuantumKernel):
         }
         matrix, repair = kernel_matrix(recipe, readings)
         self.last_run = _described(recipe, usage, repair)
+        if Y is None:
+            self.training_run = self.last_run
         return matrix
 
     def _sides(self, x_vec: Any, y_vec: Any) -> tuple[np.ndarray, np.ndarray | None]:

@@ -99,7 +99,8 @@ class DeviceRecord:
     def of(cls, run: Provenance | None, journal: Journal) -> "DeviceRecord":
         if run is None:
             raise ValueError(
-                "Nothing has been measured yet, so there is no record. Evaluate or predict first."
+                "Nothing has been measured for this yet, so there is no record. Evaluate or predict first; "
+                "a model measures its training kernel only with refit=True."
             )
         jobs = [job | journal.contents(job["tag"]) for job in run.usage.jobs]
         sources = [{"parts": one.parts, "rows": one.rows} for one in run.usage.sources]

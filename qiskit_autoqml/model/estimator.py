@@ -62,7 +62,7 @@ class EvolvedEstimator(BaseEstimator):
     # Live connections: shared by clones, and never copied or saved.
     _CONNECTIONS: ClassVar[tuple[str, ...]] = ("executor", "callback")
     # These belong to one machine or account, and are not saved either.
-    _LOCAL_SETTINGS = ("checkpoint", "device", "budget")
+    _LOCAL_SETTINGS: ClassVar[tuple[str, ...]] = ("checkpoint", "device")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Evolve a circuit and train the model that uses it.
@@ -124,11 +124,22 @@ class EvolvedEstimator(BaseEstimator):
 
     def estimate(self, X: Any) -> Any:
         """The executions, jobs and seconds that predicting ``X`` would take on the model's backend."""
-        if self.model_.on_device is None:
-            raise ValueError(
-                "This model runs on the exact engine. Call model.on_backend(backend).estimate(X)."
-            )
+        self._on_device("estimate(X)")
         return self.model_.estimate(self.encode(X))
+
+    def record(self, *, training: bool = False) -> Any:
+        """The :class:`DeviceRecord` of the latest predictions, or of the ``training`` kernel."""
+        from qiskit_autoqml.kernels.backend_record import DeviceRecord
+
+        measuring = self._on_device("record(), after predicting")
+        return DeviceRecord.of(
+            measuring.training_run if training else measuring.last_run, measuring.runner.journal
+        )
+
+    @property
+    def provenance(self) -> str:
+        """What was measured, simulated, corrected and reused for the latest predictions, and for training."""
+        return self.model_.provenance
 
     def portable_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The settings that make sense on another machine, and the fitted attributes, for a model file."""
@@ -221,6 +232,11 @@ class EvolvedEstimator(BaseEstimator):
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _on_device(self, call: str) -> Any:
+        if self.model_.on_device is None:
+            raise ValueError(f"This model runs on the exact engine. Call model.on_backend(backend).{call}.")
+        return self.model_.on_device
 
     def _checked(self, X: Any) -> Any:
         self._check_fitted()

@@ -25,7 +25,8 @@ class FittedModel(ABC):
     ``values`` always means rows of ``encoding(X)``. They bind in order to the parameters of
     ``quantum_circuit``, and are the features of ``circuit``, which is the same circuit as arrays.
     A regressor's ``classes`` is ``None``. ``on_device`` measures the circuit on a backend, and is
-    ``None`` while the model runs on the exact engine.
+    ``None`` while the model runs on the exact engine. ``training_provenance`` describes the kernel that
+    the weights were solved on, unless that was exact.
     """
 
     encoding: Encoding
@@ -33,6 +34,7 @@ class FittedModel(ABC):
     quantum_circuit: QuantumCircuit
     classes: np.ndarray | None
     on_device: Any = None
+    training_provenance: str | None = None
     n_jobs: int | None = None
     device: Any = "cpu"
 
@@ -64,6 +66,14 @@ class FittedModel(ABC):
     @abstractmethod
     def metadata(self) -> dict[str, Any]:
         """JSON values that tell another program how to use ``quantum_circuit``."""
+
+    @property
+    def provenance(self) -> str:
+        """How the latest predictions and the weights were made, in words."""
+        latest = "Simulated exactly; no backend ran." if self.on_device is None else self.on_device.provenance
+        if self.training_provenance is None:
+            return f"{latest} The model was trained by exact simulation."
+        return f"{latest} The training kernel: {self.training_provenance}"
 
     def in_blocks(
         self, answer: Callable[[np.ndarray], np.ndarray], X: Any, encode: Callable[..., Any] | None = None

@@ -16,7 +16,7 @@ from qiskit_autoqml.model.inputs import TrainingData
 
 # These change where or how long a search runs, but not its course.
 _INCIDENTAL = {"generations", "patience", "max_time", "budget", "callback", "checkpoint", "warm_start"}
-_INCIDENTAL |= {"n_jobs", "executor", "device", "verbose"}
+_INCIDENTAL |= {"n_jobs", "executor", "device", "verbose", "abandon_jobs"}
 
 
 def search_identity(estimator: Any, data: TrainingData) -> dict[str, str]:

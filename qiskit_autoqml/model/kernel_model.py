@@ -20,11 +20,16 @@ _BLOCK_ENTRIES = 250_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class KernelModel(FittedModel):
-    """``on_device`` is a ``BackendKernel``. ``gamma`` is the projected kernel's rate."""
+    """``on_device`` is a ``BackendKernel``. ``gamma`` is the projected kernel's rate.
+
+    With a ``refit``, the weights that predict are not yet those of ``svm``: they are solved for on the
+    backend when they are first needed.
+    """
 
     svm: SVM
     kernel_kind: str
     gamma: float = 1.0
+    refit: Any = None
 
     def __post_init__(self) -> None:
         self.svm.check_shapes(self.classes)
@@ -36,7 +41,15 @@ class KernelModel(FittedModel):
     @cached_property
     def stock_model(self) -> Any:
         """The ``QSVC`` or ``QSVR`` that predicts. Its decision values have a column for each pair."""
-        return self.svm.as_stock_model(self.on_device or self.exact_kernel, self.classes, "ovo")
+        return self.as_stock_model("ovo")
+
+    @property
+    def kernel(self) -> Any:
+        return self.on_device or self.exact_kernel
+
+    def as_stock_model(self, decision_shape: str) -> Any:
+        svm = self.svm if self.refit is None else self.refit.front.svm
+        return svm.as_stock_model(self.kernel, self.classes, decision_shape)
 
     @property
     def block_rows(self) -> int:
@@ -62,14 +75,18 @@ class KernelModel(FittedModel):
 
         # The weights belong to the support vectors' exact states, so only new rows need measuring.
         options = {"known_rows": self.svm.rows, **self._kernel_settings, **options}
-        return replace(self, on_device=BackendKernel(backend=backend, shots=shots, **options))
+        return replace(self, on_device=BackendKernel(backend=backend, shots=shots, **options), refit=None)
 
     def estimate(self, values: np.ndarray) -> Any:
+        if self.refit is not None:
+            return self.on_device.estimate_training(self.refit.rows, values)
         return self.on_device.estimate(values, self.svm.rows)
 
     def rewired(self, circuit: Circuit, translate: Callable[[np.ndarray], np.ndarray]) -> Self:
         svm = replace(self.svm, rows=translate(self.svm.rows))
-        return replace(self, circuit=circuit, quantum_circuit=circuit.to_qiskit(), svm=svm, on_device=None)
+        return replace(
+            self, circuit=circuit, quantum_circuit=circuit.to_qiskit(), svm=svm, on_device=None, refit=None
+        )
 
     def metadata(self) -> dict[str, Any]:
         return {"kernel": self.kernel_kind}

@@ -30,6 +30,7 @@ class StockSVM(BaseEstimator):
         self._svm = svm = estimator[-1] if isinstance(estimator, Pipeline) else estimator
         check_is_fitted(svm)
         feature_map, kernel_kind, gamma = _kernel_settings(svm.quantum_kernel)
+        self.backend_kernel = svm.quantum_kernel if hasattr(svm.quantum_kernel, "runner") else None
         self.n_features_in_ = width = feature_map.num_parameters
         ones = np.ones(width)
         as_given = FeatureExtractor(True, None, None, None, 0 * ones, ones, width, np.empty((0, width)), ones)
@@ -41,6 +42,7 @@ class StockSVM(BaseEstimator):
             svm=SVM.from_stock_model(svm),
             kernel_kind=kernel_kind,
             gamma=gamma,
+            training_provenance=f"It came from the model's own {type(svm.quantum_kernel).__name__}.",
         )
         if self.model_.classes is not None:
             self.classes_ = self.model_.classes
@@ -85,8 +87,7 @@ class StockSVM(BaseEstimator):
         return self._svm.__sklearn_tags__()
 
     def _on_our_kernel(self) -> Any:
-        model = self.model_
-        return model.svm.as_stock_model(model.on_device or model.exact_kernel, model.classes, "ovr")
+        return self.model_.as_stock_model("ovr")
 
     def _checked(self, X: Any) -> np.ndarray:
         if self.estimator is not self._svm:

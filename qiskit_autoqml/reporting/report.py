@@ -102,6 +102,9 @@ def write_report(
             dict.fromkeys([*notes, *(evaluation.notes if evaluation else ()), *getattr(model, "notes_", ())])
         ),
         device_cost=device_cost or _estimated_cost(model, X),
+        provenance=fitted.provenance
+        if fitted.on_device or (searched and fitted.training_provenance)
+        else None,
         details=dict(details or {}),
         run=(_search_facts(model) if searched else {}) | {"Versions": _versions()},
     )
@@ -152,7 +155,7 @@ def _estimated_cost(model: Any, X: Any) -> str:
         return f"It cannot be estimated: {error}"
     return (
         f"Predicting {len(rows)} rows at {_SHOTS} shots would take {cost}. This is an estimate for a generic "
-        f"heavy-hex device of {device.num_qubits} qubits, by IBM's rule of thumb for timing; nothing was run."
+        f"heavy-hex device of {device.num_qubits} qubits, by IBM's formula for timing; nothing was run."
     )
 
 

@@ -107,7 +107,7 @@ def test_a_saved_record_gives_the_matrix_again_from_its_counts(device, options, 
 
 def test_the_record_holds_what_the_service_got(ibm, tmp_path):
     kernel = BackendKernel(feature_map=MAP, backend=ibm.backend(), tiles=3, shots=4000, method="pairs")
-    with pytest.raises(ValueError, match="Nothing has been measured"):
+    with pytest.raises(ValueError, match="no record"):
         kernel.record()
     kernel.evaluate(X[:4])
     kernel.record().save(tmp_path / "record")
