@@ -1,6 +1,7 @@
 """The classical models that a quantum one has to be compared with."""
 
 import warnings
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -10,12 +11,14 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring, euclidean_distances
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import euclidean_distances, get_scorer
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
 
+from qiskit_autoqml.evaluation.outputs import can_score, outputs_of, score_or_nan
 from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.support.threads import map_threads
 
@@ -37,7 +40,10 @@ def tuned_svm(
     class_weight: Any = None,
     threads: int = 1,
 ) -> Any:
-    """A fitted RBF SVM whose C and gamma won a five-fold grid search that keeps groups together."""
+    """A fitted RBF SVM whose C and gamma won a five-fold grid search that keeps groups together.
+
+    If the scorer needs probabilities, they are Platt's: a logistic regression on out-of-fold margins.
+    """
     unit = 1.0 if classify else y.std() or 1.0
     penalties, gammas = unit * np.array(PENALTIES), np.array(WIDTHS) / (X.var(axis=0).sum() or 1.0)
 
@@ -50,25 +56,58 @@ def tuned_svm(
         return model
 
     rows = stratified_subset(strata, _MOST_TUNING_ROWS, rng)
-    folds, truth = assign_folds(strata[rows], groups[rows], rng)[0], y[rows]
-    distances, scorer = euclidean_distances(X[rows], squared=True), check_scoring(svm(), scoring)
+    # A lone group cannot be kept together.
+    together = groups[rows] if np.ptp(groups[rows]) else rows
+    folds, truth = assign_folds(strata[rows], together, rng)[0], y[rows]
+    default = "accuracy" if classify else "r2"
+    distances, scorer = euclidean_distances(X[rows], squared=True), get_scorer(scoring or default)
+    classes = np.unique(y) if classify else None
+    methods = ("predict",) if scoring is None else ("predict", "decision_function")
 
-    def scores(job: tuple[float, int]) -> list[float]:
-        """GridSearchCV's scores, but with one kernel matrix for all values of C."""
-        test = folds == job[1]
-        K = np.exp(-job[0] * distances[:, ~test])
+    def outputs(job: tuple[float, np.ndarray]) -> list[dict[str, np.ndarray]]:
+        """One fold's outputs at each C, from one kernel matrix."""
+        gamma, test = job
+        K = np.exp(-gamma * distances[:, ~test])
         known, unseen = K[~test], K[test]
         with config_context(assume_finite=True, skip_parameter_validation=True):
             fitted = (svm(kernel="precomputed", C=C).fit(known, truth[~test]) for C in penalties)
-            return [scorer(model, unseen, truth[test]) for model in fitted]
+            return [outputs_of(model, unseen, methods, classes) for model in fitted]
 
-    usable = [fold for fold in np.unique(folds) if len(np.unique(truth[folds != fold])) > classify]
-    jobs = list(product(gammas, usable))
-    table = np.reshape(map_threads(scores, jobs, threads), (len(gammas), len(usable), len(penalties)))
-    # A score such as AUC is undefined on a fold that lacks a class.
-    penalty, gamma = divmod(int(np.nan_to_num(table).mean(axis=1).T.argmax()), len(gammas))
+    tests = [folds == fold for fold in np.unique(folds) if len(np.unique(truth[folds != fold])) > classify]
+    results = np.reshape(map_threads(outputs, list(product(gammas, tests)), threads), (-1, len(penalties)))
+    # A row for each C and gamma, in GridSearchCV's order, and a column for each fold.
+    by_setting, truths = results.T.reshape(-1, len(tests)), [truth[test] for test in tests]
+    links = None
+    with config_context(skip_parameter_validation=True):
+        if can_score(scorer, methods, y, classes):
+            scores = [_mean_score(scorer, parts, classes, truths) for parts in by_setting]
+        else:
+            scores, links = zip(*(_platt(scorer, parts, truths) for parts in by_setting), strict=True)
+    best = int(np.argmax(scores))
+    penalty, gamma = divmod(best, len(gammas))
     rows = stratified_subset(strata, _MOST_TRAINING_ROWS, rng)
-    return svm(C=penalties[penalty], gamma=gammas[gamma]).fit(X[rows], y[rows])
+    model = svm(C=penalties[penalty], gamma=gammas[gamma]).fit(X[rows], y[rows])
+    return (
+        model if links is None else make_pipeline(FunctionTransformer(partial(_margins, model)), links[best])
+    )
+
+
+def _mean_score(scorer: Any, parts: Any, classes: np.ndarray | None, truths: list[np.ndarray]) -> float:
+    scores = [score_or_nan(scorer, part, classes, truth) for part, truth in zip(parts, truths, strict=True)]
+    # An undefined fold is so for every setting, and then counts for none.
+    return float(np.nan_to_num(scores).mean())
+
+
+def _platt(scorer: Any, parts: Any, truths: list[np.ndarray]) -> tuple[float, LogisticRegression]:
+    """The score of the folds' margins as probabilities, and the regression that makes those."""
+    truth = np.concatenate(truths)
+    margins = np.concatenate([part["decision_function"] for part in parts]).reshape(len(truth), -1)
+    link = LogisticRegression(C=100.0, solver="newton-cholesky").fit(margins, truth)
+    return scorer(link, margins, truth), link
+
+
+def _margins(model: SVC, X: np.ndarray) -> np.ndarray:
+    return model.decision_function(X).reshape(len(X), -1)
 
 
 class _HundredEpochs:

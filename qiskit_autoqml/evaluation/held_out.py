@@ -1,5 +1,6 @@
 """How well a model does on rows that its search never saw, beside classical baselines."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,18 +12,13 @@ from sklearn.utils import check_consistent_length
 from tqdm import tqdm
 
 from qiskit_autoqml.evaluation.diagnostics import kernel_diagnostics
-from qiskit_autoqml.evaluation.outer_folds import (
-    OuterFolds,
-    assign_outer_folds,
-    input_of_last_step,
-    last_step,
-)
+from qiskit_autoqml.evaluation.outer_folds import OuterFolds, input_of_last_step, last_step
+from qiskit_autoqml.evaluation.outer_splits import outer_splits
+from qiskit_autoqml.evaluation.outputs import METHODS, can_score
 from qiskit_autoqml.evaluation.score_tables import score_tables, verdict
 from qiskit_autoqml.evolution.workers import Workers
-from qiskit_autoqml.features.splits import (
-    row_groups,
-    target_strata,
-)
+from qiskit_autoqml.features.carried_groups import carried_groups
+from qiskit_autoqml.features.splits import row_groups, target_strata
 from qiskit_autoqml.hardware.budget import Budget
 from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 from qiskit_autoqml.model.estimator import EvolvedEstimator
@@ -71,7 +67,8 @@ class Evaluation:
     def __repr__(self) -> str:
         splits = len(self.split_scores)
         heading = (
-            f"Held-out {self.metric} on {len(self.predictions)} rows in {splits} split{'s' * (splits > 1)}"
+            f"Held-out {self.metric} on {self.predictions.index.nunique()} rows "
+            f"in {splits} split{'s' * (splits > 1)}"
         )
         table = self.table.to_string(float_format="{:.3f}".format, na_rep="")
         return "\n".join([f"{heading}, with 95% intervals:", table, self.verdict, *self.notes])
@@ -86,6 +83,7 @@ def evaluate(
     *,
     splits: int = 5,
     test: Any = None,
+    cv: Any = None,
     scoring: Any = None,
     executor: Any = None,
 ) -> Evaluation:
@@ -106,6 +104,9 @@ def evaluate(
         The number of stratified folds.
     test : float or boolean array, optional
         Use one split instead: this share of the rows, or these rows. The model's ``checkpoint`` then applies.
+    cv : splitter or iterable of (train, test) positions, optional
+        Use these splits instead, such as ``TimeSeriesSplit()`` for rows in time order. A test row with a
+        copy or group mate among its training rows is not scored. A number is taken as ``splits``.
     scoring : str or scorer, optional
         By default the model's ``scoring``, or else accuracy or R^2.
     executor : concurrent.futures.Executor, optional
@@ -140,18 +141,25 @@ def evaluate(
 
     with single_threaded_blas():
         data = _checked_data(model, X, y, groups)
-        folds, notes = assign_outer_folds(data, splits, test, rng)
-        work = OuterFolds(model, data, folds, scoring, seed, groups is not None)
+        chosen, notes = outer_splits(data, rng, folds=splits, test=test, cv=cv)
+        methods = METHODS[:1] if scoring is None else METHODS
+        has_groups = groups is not None or carried_groups(X) is not None
+        work = OuterFolds(model, data, chosen, scoring, methods, seed, has_groups)
+        # Before any search, so that a scorer which does not suit the model or the target costs nothing.
+        offered = [method for method in methods if hasattr(model, method)]
+        if not can_score(scorer, offered, work.truth, data.classes):
+            raise ValueError(f"{metric!r} needs more than {type(final).__name__}'s {' and '.join(offered)}.")
         models, outputs = zip(*_run(work, executor), strict=True)
         diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
-    split_scores, table = score_tables(scorer, metric == "accuracy", work, outputs, rng)
-    tested = [np.flatnonzero(folds == fold) for fold in range(len(models))]
-    rows, name = np.concatenate(tested), table.index[0]
+    split_scores, table, more = score_tables(scorer, metric == "accuracy", work, outputs, rng)
+    notes += more + _model_notes(models)
+    rows, name = np.concatenate([split.test for split in chosen]), table.index[0]
+    folds = np.repeat(range(len(chosen)), [len(split.test) for split in chosen])
     predicted = np.concatenate([output[name]["predict"] for output in outputs])
-    predictions = pd.DataFrame({"split": folds[rows], "true": work.truth[rows], "predicted": predicted}, rows)
+    predictions = pd.DataFrame({"split": folds, "true": work.truth[rows], "predicted": predicted}, rows)
     score, low, high = table.iloc[0, :3].tolist()
     described = metric if isinstance(metric, str) else "score"
-    frames = (table, split_scores, predictions.sort_index(), pd.DataFrame(diagnostics))
+    frames = (table, split_scores, predictions.sort_index(kind="stable"), pd.DataFrame(diagnostics))
     return Evaluation(described, score, (low, high), verdict(table), *frames, list(models), notes)
 
 
@@ -168,25 +176,31 @@ def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
 
 
 def _run(work: OuterFolds, executor: Any) -> list[Any]:
-    folds = range(work.folds.max() + 1)
+    folds = range(len(work.splits))
     if executor is not None:
         return Workers(executor, work).map("run", folds)
-    verbose, results = getattr(last_step(work.model), "verbose", False), []
+    verbose = getattr(last_step(work.model), "verbose", False)
     silent = len(folds) == 1 or (None if verbose is None else not verbose)
-    for fold in tqdm(folds, unit="split", disable=silent):
-        results.append(work.run(fold))
-        # Ctrl-C ends a lone search early and keeps its best; here it must end them all.
-        if len(folds) > 1 and getattr(last_step(results[-1][0]), "stop_reason_", None) == "interrupted":
-            raise KeyboardInterrupt
-    return results
+    return [work.run(fold) for fold in tqdm(folds, unit="split", disable=silent)]
+
+
+def _model_notes(models: tuple[Any, ...]) -> list[str]:
+    """What the splits' models did to the data. Notes that differ only in their figures are given once."""
+    notes: dict[str, str] = {}
+    for split, model in enumerate(models):
+        for note in getattr(last_step(model), "notes_", ()):
+            notes.setdefault(
+                re.sub(r"[\d,]+", "", note), f"Split {split}: {note}" if len(models) > 1 else note
+            )
+    return list(notes.values())
 
 
 def _diagnose(model: Any, work: OuterFolds, fold: int) -> dict[str, float]:
-    final, test = last_step(model), work.folds == fold
+    final, test = last_step(model), work.splits[fold].test
     if not isinstance(final, EvolvedEstimator):
         return {}
     figures = {"search_score": final.pareto_front_["search_score"].iloc[final.chosen_]}
-    if isinstance(final, KernelEstimator) and test.sum() > 1:
+    if isinstance(final, KernelEstimator) and len(test) > 1:
         figures |= kernel_diagnostics(
             final, input_of_last_step(model, work.data.rows(test)), work.truth[test]
         )

@@ -1,16 +1,16 @@
 """Fitting a model and its baselines on one outer split."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_scalar
 
 from qiskit_autoqml.evaluation.baselines import fit_baselines
+from qiskit_autoqml.evaluation.outer_splits import Split
+from qiskit_autoqml.evaluation.outputs import outputs_of
 from qiskit_autoqml.features.extractor import FeatureExtractor
-from qiskit_autoqml.features.splits import assign_folds, check_splittable, hold_out
+from qiskit_autoqml.features.targets import tamed_targets
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.inputs import TrainingData, checked_features
 from qiskit_autoqml.support.seeds import seeded_clone
@@ -27,49 +27,15 @@ def input_of_last_step(model: Any, X: Any) -> Any:
     return input_of_last_step(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
 
 
-def assign_outer_folds(
-    data: TrainingData, splits: int, test: Any, rng: np.random.Generator
-) -> tuple[np.ndarray, list[str]]:
-    """The ``folds`` of :class:`OuterFolds`, and notes on what was kept together or left out."""
-    independent = len(np.unique(data.groups))
-    notes = []
-    if independent < len(data.groups):
-        notes.append(
-            f"The {len(data.groups)} rows count as {independent}: copies and groups were kept together."
-        )
-    if test is not None and np.ndim(test):
-        test = np.asarray(test)
-        if test.dtype != bool or test.shape != data.y.shape:
-            raise ValueError(f"test must be a share, or {len(data.y)} booleans that mark the test rows.")
-        leaked = test & np.isin(data.groups, data.groups[~test])
-        if leaked.any():
-            notes.append(
-                f"{leaked.sum()} test rows were not scored: a copy or group mate is in the training rows."
-            )
-        folds = np.where(leaked, -2, np.where(test, 0, -1))
-    else:
-        if data.classes is not None:
-            check_splittable(data.y, data.classes, data.groups, least=3)
-        if test is None:
-            check_scalar(splits, "splits", Integral, min_val=2, max_val=independent)
-            return assign_folds(data.strata, data.groups, rng, splits)[0], notes
-        check_scalar(test, "test", float, min_val=0, max_val=1, include_boundaries="neither")
-        folds = np.where(hold_out(data.strata, data.groups, rng, test), 0, -1)
-    if len(np.unique(data.groups[folds == 0])) < 2 or not (folds == -1).any():
-        raise ValueError(
-            "The split leaves too few independent rows to train on or to test. Hold out another share."
-        )
-    return folds, notes
-
-
 @dataclass
 class OuterFolds:
-    """``folds`` gives the split that tests each row; -1 is only trained on, and -2 never used."""
+    """What a worker needs to run any of the ``splits``. ``methods`` are the outputs that scoring may read."""
 
     model: Any
     data: TrainingData
-    folds: np.ndarray
+    splits: list[Split]
     scoring: Any
+    methods: tuple[str, ...]
     seed: int
     has_groups: bool
 
@@ -79,24 +45,37 @@ class OuterFolds:
 
     def run(self, fold: int) -> tuple[Any, dict[str, dict[str, np.ndarray]]]:
         """The fitted model, and its and each baseline's outputs on the split's test rows."""
-        data, test, train = self.data, self.folds == fold, (self.folds != fold) & (self.folds != -2)
+        data, (train, test) = self.data, self.splits[fold]
         X, y, model = data.rows(train), self.truth[train], seeded_clone(self.model, self.seed)
         final = last_step(model)
         model.fit(X, y, **self._groups_argument(model, data.groups[train]))
+        outputs = {type(final).__name__: outputs_of(model, data.rows(test), self.methods, data.classes)}
 
         known, unseen = (checked_features(input_of_last_step(model, rows)) for rows in (X, data.rows(test)))
-        features = (
-            final.features_ if isinstance(final, EvolvedEstimator) else FeatureExtractor.fit(known, y)[0]
-        )
-        known, unseen = (features.classical(features.transform(rows)) for rows in (known, unseen))
+        y = tamed_targets(known, y)[0] if data.classes is None else y
+        known, unseen = self._classical_features(final, known, y, data.groups[train], unseen)
         options = {"scoring": self.scoring, "class_weight": getattr(final, "class_weight", None)}
         options["threads"] = thread_count(getattr(final, "n_jobs", None))
         rows = (known, y, data.strata[train], data.groups[train])
         baselines = fit_baselines(*rows, self.seed, classify=data.classes is not None, **options)
-        outputs = {type(final).__name__: self._outputs(model, data.rows(test))}
         return model, outputs | {
-            name: self._outputs(baseline, unseen) for name, baseline in baselines.items()
+            name: outputs_of(baseline, unseen, self.methods, data.classes)
+            for name, baseline in baselines.items()
         }
+
+    def _classical_features(
+        self, final: Any, known: Any, y: np.ndarray, groups: np.ndarray, unseen: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The model's features of the training and the test rows, for the baselines."""
+        is_evolved = isinstance(final, EvolvedEstimator)
+        if is_evolved and not final.features_.is_cross_fitted:
+            features, pool = final.features_, final.features_.transform(known)
+        else:
+            # Features that have seen a row's own label would mislead the baselines, and flatter the model.
+            own = {"reducer": final.reducer, "device": final.device} if is_evolved else {}
+            y = y if self.data.classes is None else np.unique(y, return_inverse=True)[1]
+            features, pool = FeatureExtractor.fit(known, y, groups=groups, seed=self.seed, **own)
+        return features.classical(pool), features.classical(features.transform(unseen))
 
     def _groups_argument(self, model: Any, groups: np.ndarray) -> dict[str, np.ndarray]:
         if not self.has_groups or not isinstance(last_step(model), EvolvedEstimator):
@@ -105,7 +84,3 @@ class OuterFolds:
         while isinstance(model, Pipeline):
             prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
         return {f"{prefix}groups": groups}
-
-    def _outputs(self, model: Any, X: Any) -> dict[str, np.ndarray]:
-        methods = ["predict"] if self.scoring is None else ["predict", "decision_function", "predict_proba"]
-        return {method: getattr(model, method)(X) for method in methods if hasattr(model, method)}

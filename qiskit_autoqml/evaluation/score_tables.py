@@ -1,5 +1,6 @@
 """From the outputs of each outer split to scores, intervals and a verdict."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,55 +8,62 @@ import pandas as pd
 
 from qiskit_autoqml.evaluation import uncertainty
 from qiskit_autoqml.evaluation.outer_folds import OuterFolds
-from qiskit_autoqml.model.scoring import score_outputs
+from qiskit_autoqml.evaluation.outer_splits import are_in_time_order
+from qiskit_autoqml.evaluation.outputs import can_score, score_or_nan
+
+_POOLED_NOTE = (
+    "The score is undefined on a split, such as one that lacks a class, so it was computed on all splits' "
+    "test rows together."
+)
 
 
 def score_tables(
     scorer: Any, is_accuracy: bool, work: OuterFolds, outputs: Any, rng: np.random.Generator
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each split's scores, and their means with intervals and paired tests."""
-    tested = [np.flatnonzero(work.folds == fold) for fold in range(len(outputs))]
-    truth, classes = work.truth[np.concatenate(tested)], work.data.classes
-    distinct, group = np.unique(work.data.groups[np.concatenate(tested)], return_inverse=True)
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Each split's scores, their means with intervals and paired tests, and notes."""
+    tested = np.concatenate([split.test for split in work.splits])
+    truth, classes = work.truth[tested], work.data.classes
+    group, distinct = pd.factorize(work.data.groups[tested])
     blocks = min(uncertainty.MOST_BLOCKS, len(distinct))
-    block, split = rng.permutation(len(distinct))[group] % blocks, work.folds[np.concatenate(tested)]
+    if are_in_time_order(work.splits):
+        # Neighbours in time err together, so they are left out together.
+        blocks = min(blocks, uncertainty.BLOCKS_IN_TIME)
+        block = group * blocks // len(distinct)
+    else:
+        block = rng.permutation(len(distinct))[group] % blocks
+    split = np.repeat(range(len(outputs)), [len(split.test) for split in work.splits])
 
-    split_scores: dict[str, list[float]] = {}
-    left_out = {}
-    for name, methods in outputs[0].items():
-        pooled = {method: np.concatenate([output[name][method] for output in outputs]) for method in methods}
+    def scores(name: str, masks: Iterable[np.ndarray]) -> np.ndarray:
+        pooled = {key: np.concatenate([output[name][key] for output in outputs]) for key in outputs[0][name]}
         if is_accuracy:
             right = pooled["predict"] == truth
-        scores = []
-        try:
-            for rows in [split == k for k in range(len(outputs))] + [block != k for k in range(blocks)]:
-                part = {method: values[rows] for method, values in pooled.items()}
-                scores.append(
-                    right[rows].mean() if is_accuracy else score_outputs(scorer, part, classes, truth[rows])
-                )
-        except AttributeError:
-            if not split_scores:
-                raise
-            # The scorer needs an output, such as probabilities, that this baseline does not have.
-            continue
-        split_scores[name], left_out[name] = scores[: len(outputs)], np.array(scores[len(outputs) :])
+            return np.array([right[rows].mean() for rows in masks])
+        parts = (({key: values[rows] for key, values in pooled.items()}, truth[rows]) for rows in masks)
+        return np.array([score_or_nan(scorer, part, classes, labels) for part, labels in parts])
 
-    table, means = {}, pd.DataFrame(split_scores).mean()
-    ours = means.index[0]
+    # The scorer may need an output, such as margins, that a baseline does not have.
+    names = [name for name, methods in outputs[0].items() if can_score(scorer, methods, work.truth, classes)]
+    by_split = pd.DataFrame({name: scores(name, (split == k for k in range(len(outputs)))) for name in names})
+    left_out = {name: scores(name, (block != k for k in range(blocks))) for name in names}
+    means, notes = by_split.mean(), []
+    if by_split.isna().any(axis=None):
+        means, notes = pd.Series({name: scores(name, [split >= 0])[0] for name in names}), [_POOLED_NOTE]
+    if means.isna().any():
+        raise ValueError("The score is undefined on these test rows, which lack a class. Test more rows.")
+
+    inflation = uncertainty.variance_inflation(len(np.unique(tested)), [len(s.train) for s in work.splits])
+    table, ours = {}, names[0]
     for name, score in means.items():
-        error = uncertainty.jackknife_error(left_out[name], len(outputs))
+        error = uncertainty.jackknife_error(left_out[name], inflation)
         low, high = uncertainty.score_interval(score, error, blocks)
         if is_accuracy:
-            trials = len(distinct) / uncertainty.variance_inflation(len(outputs))
-            low, high = uncertainty.accuracy_interval(score, error, trials)
+            low, high = uncertainty.accuracy_interval(score, error, len(distinct) / inflation)
         table[name] = {"score": score, "low": low, "high": high}
         if name != ours:
-            lead, paired = (
-                means[ours] - score,
-                uncertainty.jackknife_error(left_out[ours] - left_out[name], len(outputs)),
-            )
+            lead = means[ours] - score
+            paired = uncertainty.jackknife_error(left_out[ours] - left_out[name], inflation)
             table[name] |= {"lead": lead, "p_value": uncertainty.p_value(lead, paired, blocks)}
-    return pd.DataFrame(split_scores), pd.DataFrame.from_dict(table, orient="index")
+    return by_split, pd.DataFrame.from_dict(table, orient="index"), notes
 
 
 def verdict(table: pd.DataFrame) -> str:

@@ -4,20 +4,22 @@ import numpy as np
 from scipy import stats
 
 LEVEL = 0.95
-MOST_BLOCKS = 50
+MOST_BLOCKS, BLOCKS_IN_TIME = 50, 15
 
 
-def jackknife_error(left_out: np.ndarray, folds: int) -> float:
-    """The standard error of a score, from its values with each block of independent rows left out.
-
-    Folds share training rows, so their errors are correlated; Nadeau and Bengio's factor allows for that.
-    """
+def jackknife_error(left_out: np.ndarray, inflation: float = 1.0) -> float:
+    """The standard error of a score, from its values with each block of independent rows left out."""
     left_out = left_out[np.isfinite(left_out)]
-    return float(np.sqrt((len(left_out) - 1) * left_out.var() * variance_inflation(folds)))
+    return float(np.sqrt((len(left_out) - 1) * left_out.var() * inflation))
 
 
-def variance_inflation(folds: int) -> float:
-    return 1.0 if folds == 1 else 1 + folds / (folds - 1)
+def variance_inflation(tested: int, trained: list[int]) -> float:
+    """Nadeau and Bengio's allowance for splits that share training rows, and so err together.
+
+    Their variance, ``(1 / splits + test / train)`` times that of one split's score, is this many times
+    that of a mean over all ``tested`` rows. ``trained`` has each split's number of training rows.
+    """
+    return 1.0 if len(trained) == 1 else 1 + tested / float(np.mean(trained))
 
 
 def score_interval(score: float, error: float, blocks: int) -> tuple[float, float]:
