@@ -1,11 +1,14 @@
 """The entry point: run a command, and turn what goes wrong into a message and an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli.console import (
@@ -44,7 +47,7 @@ def _run(argv: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: console.note(f"Warning: {console.spelt(message)}")
-            return import_module(f"qiskit_autoqml.cli.{args.command}").run(args, console) or 0
+            return _import_command(args.command, own_process=argv is None).run(args, console) or 0
     except KeyboardInterrupt:
         console.error("interrupted.")
         return INTERRUPTED
@@ -55,6 +58,24 @@ def _run(argv: Sequence[str] | None) -> int:
         is_from_system = isinstance(error, OSError) and error.filename is not None
         console.error(f"{error.filename}: {error.strerror}." if is_from_system else error)  # type: ignore[attr-defined]
         return code
+
+
+def _import_command(name: str, own_process: bool) -> ModuleType:
+    """Import a command and the estimators, out of the garbage collector's sight.
+
+    The libraries' objects live until the process ends. Scanning them, during the imports and again at exit,
+    took over a third of a short command's time.
+    """
+    if own_process:
+        gc.disable()
+    try:
+        _ = aq.load_model
+        return import_module(f"qiskit_autoqml.cli.{name}")
+    finally:
+        if own_process:
+            gc.freeze()
+            gc.enable()
+            atexit.register(gc.freeze)
 
 
 def _exit_code(error: Exception) -> int | None:

@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.runtime import rtsys
+from numba.cpython import hashing  # noqa: F401  (It defines the only symbols that the runtime does not.)
 
 _SIGNS_OF_COMPILED_CODE = (b"support.compiling import", b"from numba", b"import numba")
 
@@ -74,8 +76,10 @@ class MachineCodeCache(FunctionCache):
     _impl_class = _KeyedFiles
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first set up its whole compiler, for 0.2 s. Cached code needs only the runtime.
+        rtsys.initialize(target_context)
         with suppress(OSError):
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):

@@ -17,7 +17,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 def run_and_list_imports(*arguments):
     script = (
-        "import json, sys; from qiskit_autoqml.cli.main import main; code = main(sys.argv[1:]);"
+        "import json, sys; from qiskit_autoqml.cli.main import main; code = main();"
         "print(json.dumps(list(sys.modules)), file=sys.stderr); sys.exit(code)"
     )
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, check=True)
@@ -45,6 +45,17 @@ def test_demo_needs_no_torch_and_writes_nothing(cli):
     assert result["held_out"]["score"] > result["held_out"]["models"]["majority class"]["score"] + 0.15
     assert not modules & {"torch", "matplotlib"}
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("model", ["qsvc", "eqc"])
+def test_predict_imports_only_what_it_needs(cli, iris, model):
+    cli(f"fit iris.csv --model {model} --generations 1 --qubits 3 --out m.aqml")
+    out, modules = run_and_list_imports("predict", "m.aqml", "iris.csv")
+    assert out == cli("predict m.aqml iris.csv").out
+    unneeded = {"torch", "matplotlib", "qiskit_aer", "qiskit_ibm_runtime", "jinja2", "skops", "openpyxl"}
+    unneeded |= {"sklearn.datasets", "sklearn.ensemble", "sklearn.neural_network", "pyarrow.parquet", "sympy"}
+    # numba imports the last with its compiler, which cached code does not need.
+    assert not modules & {*unneeded, "numba.np.arraymath"}
 
 
 @posix_only

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli.console import Console
@@ -106,3 +107,42 @@ def test_doubtful_folders_are_settled_by_an_option(cli, digits):
     Path("scans/test").rename("scans/100X")
     assert "--class-folder" in cli("fit scans", 1).err
     assert list(cli(f"fit scans {QUICK} --size 8 --class-folder 1 --json").json["classes"]) == ["0", "1"]
+
+
+def fruit(colours):
+    """fruit/NAME/*.png, saved as RGB."""
+    rng = np.random.default_rng(0)
+    for name, colour in colours.items():
+        Path("fruit", name).mkdir(parents=True)
+        for number in range(12):
+            pixels = np.array(colour) + rng.integers(0, 40, (8, 8, 1))
+            Image.fromarray(pixels.astype(np.uint8)).save(f"fruit/{name}/{number}.png")
+
+
+def test_colour_is_kept_when_the_files_have_it(cli):
+    # Both have the same grey level.
+    fruit({"red": (196, 0, 0), "green": (0, 100, 0)})
+    fit = "fit fruit --size 8 --generations 1 --out m.aqml --force --json"
+    assert cli(fit).json["held_out"]["score"] == 1
+    assert predictions(cli("predict m.aqml fruit")) == ["green"] * 12 + ["red"] * 12
+    assert cli("evaluate m.aqml fruit --json").json["data"]["score"] == 1
+    for option in ("--paper", "--no-colour"):
+        cli(f"{fit} {option}")
+        assert aq.load_model("m.aqml").image_size_ == (8, 8)
+        assert len(predictions(cli("predict m.aqml fruit"))) == 24
+    assert aq.load_data("fruit", size=8).data.shape == (24, 8, 8)
+
+
+def test_grey_files_saved_as_rgb_stay_grey(cli):
+    fruit({"dark": (40, 42, 40), "light": (160, 160, 163)})
+    cli(f"fit fruit --size 8 {QUICK} --out m.aqml")
+    assert aq.load_model("m.aqml").image_size_ == (8, 8)
+
+
+def test_groups_reach_evaluate_from_python(cli):
+    people = np.arange(80) // 4
+    frame = pd.DataFrame({"patient": people, "x": np.random.default_rng(0).normal(size=80), "y": people % 2})
+    frame.to_csv("t.csv", index=False)
+    table = aq.load_table("t.csv")
+    result = aq.evaluate(aq.AutoQSVC(generations=1, num_qubits=1), table.data, table.target, test=0.25)
+    assert set(np.bincount(people[result.predictions.index])) == {0, 4}

@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import Bunch
 
-from qiskit_autoqml.features.colour import with_colour
 from qiskit_autoqml.features.duplicates import duplicate_groups
 from qiskit_autoqml.readers.images.arrays import allocate_images, read_archive
 from qiskit_autoqml.readers.images.colour_check import Colour, choose_colour
@@ -223,7 +222,7 @@ def _compact(data: np.ndarray, kept: list[int]) -> np.ndarray:
 
 def _duplicate_notes(data: np.ndarray, filenames: np.ndarray, listing: Listing) -> list[str]:
     copies: dict[int, list[int]] = {}
-    for index, group in enumerate(duplicate_groups(with_colour(data, False)).tolist()):
+    for index, group in enumerate(duplicate_groups(data).tolist()):
         copies.setdefault(group, []).append(index)
     sets = [members for members in copies.values() if len(members) > 1]
     if not sets:

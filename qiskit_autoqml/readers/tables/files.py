@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 from qiskit_autoqml.readers.notes import listed
 from qiskit_autoqml.readers.tables.table import Table, check_size, named
@@ -147,8 +146,10 @@ def read_workbook(path: Path, sheet: str | None) -> Table:
 
 
 def read_parquet(path: Path) -> Table:
+    from pyarrow.parquet import ParquetFile
+
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with ParquetFile(path) as file:
             rows, width = file.metadata.num_rows, file.metadata.num_columns
             check_size(path, rows, width, memory=32.0 * rows * width)
             if nested := [column.name for column in file.schema_arrow if pa.types.is_nested(column.type)]:

@@ -4,10 +4,8 @@ import io
 import re
 from pathlib import Path
 
-import arff
 import numpy as np
 import pyarrow as pa
-from sklearn.datasets import load_svmlight_file
 
 from qiskit_autoqml.readers.tables.files import read_delimited
 from qiskit_autoqml.readers.tables.table import Table, check_size, named
@@ -99,6 +97,8 @@ def _declared_kind(declaration: str) -> str | None:
 
 
 def _quoted_or_sparse(path: Path, body: str, declarations: list[str]) -> Table:
+    import arff
+
     lines = [number for number, line in enumerate(body.split("\n"), start=1) if line.strip()]
     check_size(path, len(lines), len(declarations), memory=24.0 * len(lines) * len(declarations))
     rows = [
@@ -124,6 +124,8 @@ def _quoted_or_sparse(path: Path, body: str, declarations: list[str]) -> Table:
 
 def _read_libsvm(path: Path, text: str) -> Table:
     """The columns ``label``, ``qid`` if there is one, and ``feature_N`` for each index N."""
+    from sklearn.datasets import load_svmlight_file
+
     try:
         X, y, queries = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True, query_id=True)
     except (ValueError, OverflowError) as error:
