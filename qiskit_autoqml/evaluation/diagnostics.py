@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import pdist, squareform
 
-from qiskit_autoqml.circuits.circuit import FEATURE, SCALE
+from qiskit_autoqml.circuits.circuit import FEATURE, SCALE, Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evaluation.baselines import WIDTHS
 from qiskit_autoqml.model.adapters import adapted, checked_input, fitted_model
@@ -29,7 +29,8 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
         ``kernel_mean`` and ``concentration``: the mean and variance of the off-diagonal entries; as the
         variance nears 0, ever more shots are needed to tell rows apart.
         ``geometric_difference``: Huang et al.'s g from the closest RBF kernel on the same gate
-        angles. Near 1, that RBF kernel can learn whatever this one can.
+        angles or, for quantum rows, on their local Pauli expectations. Near 1, that RBF kernel can learn
+        whatever this one can.
         ``features_used``, ``entanglers_used``, ``qubits`` and ``gates``.
         ``provenance``, for a model on a backend: whether and how these figures were measured.
     """
@@ -48,10 +49,7 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
     ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
     centred, ideal = _centred(K), _centred(ideal.astype(float))
     off_diagonal = K[np.triu_indices(len(K), 1)]
-    data_gates = circuit.gates[:, FEATURE] != NONE
-    # How fast the circuit turns with each column, which a fair RBF kernel must be told too.
-    rates = np.sqrt(np.bincount(circuit.gates[data_gates, FEATURE], circuit.angles[data_gates, SCALE] ** 2))
-    angles = circuit.columns(encoded)[:, : len(rates)] * rates
+    angles = fitted.encoding.features.classical(encoded) if fitted.takes_states else _angles(circuit, encoded)
     return {
         "alignment": float(
             np.vdot(centred, ideal) / (np.linalg.norm(centred) * np.linalg.norm(ideal) or 1.0)
@@ -71,6 +69,13 @@ def _provenance(on_device: Any, measured: bool) -> dict[str, str]:
         return {}
     exact = f"Simulated exactly, without the noise of {on_device.runner.place}. measured=True runs it there."
     return {"provenance": on_device.provenance if measured else exact}
+
+
+def _angles(circuit: Circuit, encoded: np.ndarray) -> np.ndarray:
+    data_gates = circuit.gates[:, FEATURE] != NONE
+    # How fast the circuit turns with each column, which a fair RBF kernel must be told too.
+    rates = np.sqrt(np.bincount(circuit.gates[data_gates, FEATURE], circuit.angles[data_gates, SCALE] ** 2))
+    return circuit.columns(encoded)[:, : len(rates)] * rates
 
 
 def _centred(K: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from qiskit_autoqml.features.carried_groups import carried_groups
 from qiskit_autoqml.features.duplicates import duplicate_groups, merge_groups, repeats_are_chance
+from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.features.tables import TableEncoder
 
 _TARGET_BINS = 5
@@ -17,7 +18,9 @@ _FEW_ROWS, _FOLDS_OF_FEW = 1000, 10
 def row_groups(X: Any, groups: Any = None, *, copies: bool = True) -> np.ndarray:
     """An id for each row, shared by rows that no split may separate: copies, and members of a group."""
     ids = np.arange(len(X))
-    if copies:
+    if copies and isinstance(X, QuantumRows):
+        ids = X.copy_groups()
+    elif copies:
         numbers = TableEncoder.fit(X).ordinal(X) if isinstance(X, pd.DataFrame) else X
         if numbers.ndim > 2 or not repeats_are_chance(numbers):
             ids = duplicate_groups(numbers)

@@ -24,7 +24,7 @@ def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return X[first], keys, index
 
 
-def _light_cone(circuit: Circuit, qubits: Sequence[int]) -> Circuit:
+def light_cone(circuit: Circuit, qubits: Sequence[int]) -> Circuit:
     """The gates that can affect a measurement of ``qubits``."""
     reached, kept = set(qubits), np.zeros(len(circuit), bool)
     for index, gate in reversed(list(enumerate(circuit))):
@@ -90,7 +90,7 @@ class OutcomeSampler:
         self.runner = Runner(backend, shots=shots, seed=seed, mitigation=mitigation, **options)
         self.last_run: Provenance | None = None
         self._num_columns = int(circuit.features.max(initial=NONE)) + 1
-        live = circuit if is_whole else _light_cone(circuit, measured)
+        live = circuit if is_whole else light_cone(circuit, measured)
         # Each cluster, and for each of its qubits that is measured, the bit of the outcome that it gives.
         self._clusters = [
             (live.on_qubits(qubits), {i: measured.index(q) for i, q in enumerate(qubits) if q in measured})

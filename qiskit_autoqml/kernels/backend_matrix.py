@@ -122,7 +122,9 @@ def _squared_distances(cluster: Cluster, readings: np.ndarray, mitigated: bool) 
             np.linalg.norm(vectors, axis=-1, keepdims=True), 1 if width > 1 else 1e-300
         )
     points = vectors.reshape(len(vectors), -1)
-    right = points[cluster["right"]] if simulated is None else _bloch_points(simulated, width)
+    right = points[cluster["right"]] if simulated is None else simulated
+    # Real values are Bloch vectors already.
+    right = _bloch_points(right, width) if np.iscomplexobj(right) else right
     return cdist(points[cluster["left"]], right, "sqeuclidean")
 
 

@@ -12,6 +12,7 @@ from qiskit_autoqml.hardware.jobs import decode
 from qiskit_autoqml.hardware.journal import Journal
 from qiskit_autoqml.hardware.outcomes import joint_distribution
 from qiskit_autoqml.hardware.provenance import Provenance
+from qiskit_autoqml.hardware.row_circuits import in_order
 from qiskit_autoqml.kernels.backend_matrix import kernel_matrix
 from qiskit_autoqml.support.archive import read_archive, write_archive
 from qiskit_autoqml.support.files import PathLike, check_writable
@@ -146,9 +147,13 @@ def _recompute(content: dict[str, Any], *, raw: bool) -> tuple[np.ndarray, float
         for job in content["jobs"]
     }
     readings = []
-    for cluster, sources in zip(recipe["clusters"], content["sources"], strict=True):
+    for cluster, sources in zip(
+        recipe.get("experiments", recipe["clusters"]), content["sources"], strict=True
+    ):
         values = np.concatenate([parts[tag][position] for tag, position in sources["parts"]])[sources["rows"]]
         readings.append(values.reshape(len(values), cluster["settings"], -1))
+    if "order" in recipe:
+        readings = in_order(recipe, readings)
     if recipe["kind"] == "outcomes":
         return joint_distribution(recipe, readings), 0.0
     return kernel_matrix(recipe, readings, raw=raw)

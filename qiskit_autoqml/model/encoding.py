@@ -13,7 +13,7 @@ class Encoding:
     """Parameter ``k`` of a circuit takes feature ``inputs[k]`` of the pool; ``inputs`` ascends.
 
     ``scaling`` (3, inputs) has each one's least and greatest value and its angle per unit. ``None``
-    leaves the features as they are.
+    leaves the features as they are. Quantum rows have no ``inputs``, and pass through.
     """
 
     features: FeatureExtractor

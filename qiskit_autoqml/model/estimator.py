@@ -70,7 +70,8 @@ class EvolvedEstimator(BaseEstimator):
         Parameters
         ----------
         X : table of shape (n, columns), or images of shape (n, height, width) or (n, height, width, 3)
-            A pandas, polars or pyarrow table may hold text, dates and missing cells.
+            A pandas, polars or pyarrow table may hold text, dates and missing cells. Rows may also be
+            quantum states: a complex array of shape (n, 2**qubits), ``Statevector``s or ``QuantumCircuit``s.
         y : array of shape (n,), or one-hot labels of shape (n, classes)
         sample_weight : array of shape (n,), optional
             Only their ratios matter.
@@ -103,7 +104,10 @@ class EvolvedEstimator(BaseEstimator):
         return self
 
     def encode(self, X: Any) -> np.ndarray:
-        """The values of the circuit's parameters for each row, in the order of its ``parameters``."""
+        """The values of the circuit's parameters for each row, in the order of its ``parameters``.
+
+        Quantum rows have no such values. They come back checked, and ``np.asarray`` gives their amplitudes.
+        """
         return self.model_.encoding(self._checked(X))
 
     def select(self, index: int) -> Self:

@@ -10,6 +10,7 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.quantum_rows import StateFeatures
 from qiskit_autoqml.model.encoding import Encoding
 from qiskit_autoqml.support.devices import uses_torch
 from qiskit_autoqml.support.threads import map_threads, row_blocks, single_threaded_blas, thread_count
@@ -37,6 +38,11 @@ class FittedModel(ABC):
     training_provenance: str | None = None
     n_jobs: int | None = None
     device: Any = "cpu"
+
+    @property
+    def takes_states(self) -> bool:
+        """Whether rows are quantum states, which the circuit follows. ``values`` are then ``QuantumRows``."""
+        return isinstance(self.encoding.features, StateFeatures)
 
     @property
     @abstractmethod

@@ -11,6 +11,7 @@ from qiskit.providers import BackendV2
 from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml.evolution.checkpoint import DEFINITION
+from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.model.function_identity import definition, functions_in, trial_scores
 from qiskit_autoqml.model.inputs import TrainingData
 
@@ -22,6 +23,8 @@ _INCIDENTAL |= {"n_jobs", "executor", "device", "verbose", "abandon_jobs"}
 def search_identity(estimator: Any, data: TrainingData) -> dict[str, str]:
     """Only settings that differ from their default are listed, so that adding a setting breaks nothing."""
     X = pd.util.hash_pandas_object(data.X, index=False) if isinstance(data.X, pd.DataFrame) else data.X
+    if isinstance(X, QuantumRows):
+        X = X.fingerprints().round(6)
     identity = {"estimator": type(estimator).__name__, "data": _digest(X, data.y, data.weights, data.groups)}
     settings = _settings(estimator)
     for name in settings:

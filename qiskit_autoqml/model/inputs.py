@@ -12,9 +12,12 @@ from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from qiskit_autoqml.features.colour import is_image_stack
 from qiskit_autoqml.features.pixel_scale import check_flat_pixel_scale, check_pixel_scale, flat_pixel_range
+from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
 from qiskit_autoqml.features.splits import check_splittable, row_groups, target_strata
 from qiskit_autoqml.features.targets import tamed_targets
+from qiskit_autoqml.kernels.quantum_input import is_quantum, quantum_rows
 from qiskit_autoqml.model.labels import checked_target, one_hot_classes
+from qiskit_autoqml.support.messages import Message, Setting
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ class TrainingData:
 
 
 def checked_features(X: Any, estimator: Any = None) -> Any:
-    """``X`` as a DataFrame, a finite numeric matrix, or a stack of finite images."""
+    """``X`` as a DataFrame, a finite numeric matrix, a stack of finite images, or ``QuantumRows``."""
+    if is_quantum(X):
+        return quantum_rows(X)
     # The tables of pyarrow and polars, whose columns have names and kinds too.
     if hasattr(X, "to_pandas") and hasattr(X, "columns"):
         X = X.to_pandas()
@@ -73,6 +78,11 @@ def training_data(
 ) -> TrainingData:
     """Check the arguments of ``fit``, and note on ``estimator`` the width and names of the input."""
     X = checked_features(X, estimator)
+    if isinstance(X, QuantumRows) and estimator.reducer not in ("auto", None):
+        reducer = Setting("reducer", estimator.reducer)
+        raise ValueError(
+            Message("Quantum rows are used whole, so ", reducer, " cannot apply. Leave it unset.")
+        )
     validate_data(estimator, X if X.ndim == 2 else X[:1].reshape(1, -1), skip_check_array=True)
     y, classes = checked_target(y, is_classifier(estimator), type(estimator).__name__)
     check_consistent_length(X, y)
@@ -108,7 +118,10 @@ def conditioned(data: TrainingData) -> tuple[TrainingData, list[str]]:
     """
     # Dividing by the largest first avoids overflow, and makes equal weights exactly 1.
     weights = data.weights / data.weights.max()
-    y, notes = (data.y, []) if data.classes is not None else tamed_targets(data.X, data.y)
+    y, notes = data.y, list[str]()
+    if data.classes is None:
+        X = StateFeatures(data.X.num_qubits).classical(data.X) if isinstance(data.X, QuantumRows) else data.X
+        y, notes = tamed_targets(X, y)
     return replace(data, y=y, weights=weights / weights.mean()), notes
 
 
@@ -118,13 +131,20 @@ def input_attributes(X: Any, y: Any, in_grey: bool) -> dict[str, Any]:
     if X.ndim > 2:
         attributes["image_size_"] = X.shape[1:3] if in_grey else X.shape[1:]
         attributes["pixel_range_"] = float(X.min()), float(X.max())
-    else:
+    elif not isinstance(X, QuantumRows):
         attributes["flat_pixel_range_"] = flat_pixel_range(X)
     return {name: value for name, value in attributes.items() if value is not None}
 
 
 def prediction_input(estimator: Any, X: Any, takes_images: bool) -> Any:
     """Check rows against those that ``estimator`` was fitted on. Images may have any size."""
+    if isinstance(estimator.features_, StateFeatures):
+        return quantum_rows(X, estimator.features_.num_qubits)
+    if is_quantum(X):
+        raise ValueError(
+            "Complex data not supported: X holds quantum states, and this model was fitted on "
+            f"{'images' if takes_images else 'a table'}. Pass the same kind."
+        )
     X = checked_features(X, estimator)
     if takes_images:
         return _checked_images(estimator, X)

@@ -42,6 +42,8 @@ def feature_names(model: FittedModel) -> list[str]:
 
 def parameter_legend(model: FittedModel) -> dict[str, str]:
     """The feature that each parameter stands for. A run of numbered ones, such as PCs, is one entry."""
+    if model.takes_states:
+        return {}
     names, read = feature_names(model), model.encoding.inputs
     parameters, legend = [p.name for p in model.quantum_circuit.parameters], {}
     columns, has_reducer = model.encoding.features.num_columns, model.encoding.features.reducer is not None
@@ -72,7 +74,7 @@ def circuit_text(model: Any) -> str:
     model = fitted_model(model)
     drawing = rounded_circuit(model).draw("text", fold=_WIDTH, idle_wires=True)
     entries = [f"{name} = {meaning}" for name, meaning in parameter_legend(model).items()]
-    legend = wrapped_list(inputs_heading(model), entries, _WIDTH)
+    legend = wrapped_list(inputs_heading(model), entries, _WIDTH) if entries else without_inputs(model)
     return "\n".join([*(line.rstrip() for line in drawing.lines()), legend])
 
 
@@ -85,10 +87,26 @@ def circuit_latex(model: FittedModel) -> str:
     source = re.sub(r"\*\*(-?[\d.]+)", r"^{\1}", source).replace("**", "^").replace("*", r"{\cdot}")
     # JSON escapes every line break, so a name cannot leave its comment.
     comments = [f"% {name} = {json.dumps(meaning)}" for name, meaning in parameter_legend(model).items()]
-    return "\n".join([f"% {inputs_heading(model)}:", *comments, source, ""])
+    heading = f"{inputs_heading(model)}:" if comments else without_inputs(model)
+    return "\n".join([f"% {heading}", *comments, source, ""])
+
+
+def without_inputs(model: FittedModel) -> str:
+    """What to say of a circuit that has no parameters."""
+    if not model.takes_states:
+        return "The circuit reads no input."
+    match model.metadata():
+        case {"kernel": "fidelity"}:
+            return "The fidelity kernel compares the rows' states as they are, and needs no gates."
+        case {"kernel": "projected", "qubits": qubits}:
+            listed = f"qubit{'s' * (len(qubits) > 1)} {', '.join(map(str, qubits))}"
+            return f"The circuit follows each row's state. The projected kernel then compares {listed}."
+    return "The circuit follows each row's state."
 
 
 def inputs_heading(model: FittedModel) -> str:
+    if model.takes_states:
+        return "Inputs"
     encoding, features = model.encoding, model.encoding.features
     scaled = encoding.inputs[encoding.inputs < len(features.spreads)]
     if (scaled >= features.num_columns).any():

@@ -19,7 +19,12 @@ from qiskit_autoqml import __version__
 from qiskit_autoqml.evaluation.held_out import Evaluation
 from qiskit_autoqml.model.adapters import adapted, fitted_model, is_evolved
 from qiskit_autoqml.model.kernel_model import KernelModel
-from qiskit_autoqml.reporting.circuit_text import inputs_heading, parameter_legend, rounded_circuit
+from qiskit_autoqml.reporting.circuit_text import (
+    inputs_heading,
+    parameter_legend,
+    rounded_circuit,
+    without_inputs,
+)
 from qiskit_autoqml.reporting.plots import boundary as boundary_plots
 from qiskit_autoqml.reporting.plots import circuit as circuit_plots
 from qiskit_autoqml.reporting.plots import inputs as inputs_plots
@@ -93,6 +98,8 @@ def write_report(
         name=name + ".paper()" * (searched and model.protocol == "paper"),
         searched=searched,
         inputs_heading=inputs_heading(fitted),
+        without_inputs=without_inputs(fitted),
+        takes_states=fitted.takes_states,
         model=model,
         circuit=rounded_circuit(fitted),
         legend=parameter_legend(fitted),
@@ -123,7 +130,10 @@ def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict
         plots["scores"] = scores_plots.plot_scores, (evaluation,)
         plots["confusion"] = scores_plots.plot_confusion_matrix, (evaluation,)
     if X is not None:
-        plots["features"] = inputs_plots.plot_feature_use, (model, X)
+        # Circuits would otherwise be simulated again for each plot.
+        X, y = sampled_rows(model, X, y) if fitted.takes_states else (X, y)
+        if not fitted.takes_states:
+            plots["features"] = inputs_plots.plot_feature_use, (model, X)
         plots["qubits"] = circuit_plots.plot_qubit_contributions, (model, X)
         if boundary_plots.has_plane(fitted):
             plots["boundary"] = boundary_plots.plot_decision_boundary, (model, X, y)
@@ -146,6 +156,11 @@ def _estimated_cost(model: Any, X: Any) -> str:
     if X is None:
         return "Estimating it needs rows of data."
     fitted = fitted_model(model)
+    if fitted.takes_states:
+        return (
+            "Quantum rows run on a backend if they are circuits, at a cost that depends on their own gates. "
+            "model.on_backend(backend).estimate(X) gives it."
+        )
     rows = fitted.encoding(sampled_rows(model, X)[0][:_PRICED_ROWS])
     lattice = CouplingMap.from_heavy_hex(_HEAVY_HEX_DISTANCE)
     device = GenericBackendV2(lattice.size(), coupling_map=lattice, seed=0)

@@ -5,7 +5,7 @@ from typing import Any
 from qiskit_autoqml.eqc.estimator import EQC
 from qiskit_autoqml.kernel_search.auto_qsvc import AutoQSVC
 from qiskit_autoqml.kernel_search.auto_qsvr import AutoQSVR
-from qiskit_autoqml.kernel_search.front import KernelFront
+from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.storage.migrations import migrated
 from qiskit_autoqml.storage.model_values import from_data, rebuilt, to_data
 from qiskit_autoqml.support.archive import read_archive, write_archive
@@ -51,10 +51,11 @@ def save_model(
 
 def _rows_notice(model: Any) -> str:
     """What a model's file gives away of the data."""
-    if not isinstance(model.front_, KernelFront):
+    if not isinstance(model.model_, KernelModel):
         return "This file holds no training rows."
     return (
-        f"This file holds the features and targets of {len(model.front_.y):,} training rows, which its "
+        f"This file holds the {'states' if model.model_.takes_states else 'features'} and targets of "
+        f"{len(model.front_.y):,} training rows, which its "
         "kernel and select need. Share it only as you would the data."
     )
 

@@ -25,7 +25,7 @@ _MOST_IN_LEGEND = 10
 def has_plane(model: FittedModel) -> bool:
     """Whether the model's inputs span two dimensions."""
     features = model.encoding.features
-    return (features.num_columns or len(features.spreads)) >= 2
+    return not model.takes_states and (features.num_columns or len(features.spreads)) >= 2
 
 
 def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -38,6 +38,10 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None
     X, y = sampled_rows(model, X, y)
     probe = Probe(model)
     model, features, read = probe.model, probe.encoding.features, probe.encoding.inputs
+    if model.takes_states:
+        raise ValueError(
+            "Quantum rows have no columns to plot along. plot_kernel_matrix shows how they group."
+        )
     if not has_plane(model):
         raise ValueError("A decision boundary needs two inputs, and this model's data has one.")
     pool = features.transform(X)

@@ -1,5 +1,6 @@
 """Plots of the chosen circuit: its gates, its kernel, and what each qubit adds."""
 
+import textwrap
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from qiskit_autoqml.reporting.circuit_text import (
     circuit_latex,
     parameter_legend,
     rounded_circuit,
+    without_inputs,
     wrapped_list,
 )
 from qiskit_autoqml.reporting.plots.circuit_layout import INCHES_PER_WIRE, draw_circuit, scale_ink
@@ -62,6 +64,8 @@ def circuit_figure(model: FittedModel) -> Figure:
 
 def _caption(model: FittedModel, letters: int, lines: int) -> str:
     """Where the parameters come from, for as many of them as fit."""
+    if model.takes_states:
+        return textwrap.fill(without_inputs(model), max(letters, 1))
     entries = [f"{name} from {plain(meaning)}" for name, meaning in parameter_legend(model).items()]
     caption, shown = wrapped_list("Inputs", entries, letters), len(entries)
     while caption.count("\n") >= lines and (shown := shown - 1) > 0:
@@ -117,8 +121,8 @@ def plot_kernel_matrix(model: Any, X: Any, y: Any = None, *, ax: Axes | None = N
 def plot_qubit_contributions(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """Plot how far the model's output moves when one qubit's gates read another row of ``X``.
 
-    A qubit that reads no data scores 0, even if it is entangled with others. Returns ``ax``, by default
-    new axes.
+    A qubit that reads no data scores 0, even if it is entangled with others. For quantum rows, the
+    qubit gets a Pauli error before the circuit instead. Returns ``ax``, by default new axes.
     """
     X, _ = sampled_rows(model, X)
     probe = Probe(model)
@@ -128,5 +132,5 @@ def plot_qubit_contributions(model: Any, X: Any, *, ax: Axes | None = None) -> A
     spare = max(0, 4 - len(effects)) / 2 + 0.6
     ax.set_xlim(-spare, len(effects) - 1 + spare)
     ax.set_ylim(0, 1.08 * effects.max() or 1)
-    x = "Qubit that is given another row's data"
+    x = "Qubit that is given " + ("a Pauli error" if probe.model.takes_states else "another row's data")
     return label_axes(ax, "Each qubit's contribution", x, probe.effect_label, grid="y")

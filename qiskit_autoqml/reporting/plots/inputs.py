@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from qiskit_autoqml.features.colour import with_colour
 from qiskit_autoqml.features.resize import resize_images
+from qiskit_autoqml.reporting.plots.circuit import plot_qubit_contributions
 from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
 from qiskit_autoqml.reporting.plots.style import ACCENT, add_colourbar, axes_for, label_axes, plain
 
@@ -19,10 +20,13 @@ def plot_feature_use(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
 
     A column counts by how far the output moves when it is shuffled among the rows of ``X``. For images,
     each input of the circuit is shuffled instead, and passes its effect on to the pixels: by their part in
-    it, or behind an encoder by their covariance with it. Returns ``ax``, by default new axes.
+    it, or behind an encoder by their covariance with it. The inputs of quantum rows are their qubits, as in
+    :func:`plot_qubit_contributions`. Returns ``ax``, by default new axes.
     """
     X, _ = sampled_rows(model, X)
     probe = Probe(model)
+    if probe.model.takes_states:
+        return plot_qubit_contributions(model, X, ax=ax)
     draw = _draw_columns if probe.encoding.features.image_shape is None else _draw_pixels
     return draw(probe, X, probe.encoding(X), axes_for(ax))
 

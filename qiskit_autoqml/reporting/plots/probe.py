@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from qiskit.quantum_info import Pauli
 
 from qiskit_autoqml.circuits.circuit import FEATURE, PARTNER, QUBIT, Circuit
 from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.model.adapters import checked_input, fitted_model
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.model.labels import plain_labels
@@ -45,7 +47,10 @@ class Probe:
         return _effects(self.model, values, variants)
 
     def qubit_effects(self, values: np.ndarray) -> np.ndarray:
-        """How far the outputs move when each qubit's gates read another row."""
+        """How far the outputs move when each qubit's gates read another row, or its state is scrambled."""
+        if self.model.takes_states:
+            qubits = range(self.model.quantum_circuit.num_qubits)
+            return self.effects_of(values, (_scrambled(values, qubit) for qubit in qubits))
         circuit = self.model.circuit
         gates = circuit.gates.copy()
         reads = gates[:, FEATURE] != NONE
@@ -67,7 +72,7 @@ class Probe:
 
 
 def _outputs(model: FittedModel, values: np.ndarray) -> np.ndarray:
-    return model.in_blocks(model.outputs, values, encode=np.asarray)
+    return model.in_blocks(model.outputs, values, encode=lambda rows: rows)
 
 
 def _effects(model: FittedModel, values: np.ndarray, variants: Iterable[np.ndarray]) -> np.ndarray:
@@ -77,3 +82,10 @@ def _effects(model: FittedModel, values: np.ndarray, variants: Iterable[np.ndarr
 
 def _shuffled(values: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).permutation(values)
+
+
+def _scrambled(rows: Any, qubit: int) -> Any:
+    """The rows with X, Y or Z in turn applied to one qubit."""
+    paulis = np.array([Pauli(label).to_matrix() for label in "XYZ"])[np.arange(len(rows)) % 3]
+    split = rows.states.reshape(len(rows), -1, 2, 2**qubit)
+    return QuantumRows((paulis[:, None] @ split).reshape(rows.shape))

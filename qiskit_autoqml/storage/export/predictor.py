@@ -31,7 +31,8 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     Raises
     ------
     ValueError
-        If the circuit entangles qubits, or the reducer is neither PCA nor the autoencoder.
+        If the rows are quantum states, the circuit entangles qubits, or the reducer is neither PCA nor
+        the autoencoder.
 
     Examples
     --------
@@ -46,6 +47,8 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     True
     """
     fitted: Any = fitted_model(model)
+    if fitted.takes_states:
+        raise ValueError("The NumPy predictor takes tables and images. Use save_model for quantum rows.")
     check_writable(path, overwrite=overwrite)
     circuit = _product_circuit(fitted, model.pareto_front_)
     values = _inputs(fitted, model.n_features_in_)

@@ -1,0 +1,134 @@
+"""The kernel between rows that are circuits, measured on a backend."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import QuantumCircuit
+
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.features.quantum_rows import QuantumRows
+from qiskit_autoqml.hardware import tomography
+from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
+from qiskit_autoqml.hardware.program import towards_zero
+from qiskit_autoqml.hardware.provenance import Provenance
+from qiskit_autoqml.hardware.row_circuits import CircuitBatch, distinct_circuits, joined
+from qiskit_autoqml.hardware.runner import Runner
+from qiskit_autoqml.kernels.backend_matrix import Cluster, distinct_pairs, kernel_matrix
+from qiskit_autoqml.kernels.backend_record import DeviceRecord
+from qiskit_autoqml.kernels.states import StateKernel
+from qiskit_autoqml.support.memory import require_memory
+
+
+class BackendStateKernel(StateKernel):
+    """A :class:`StateKernel` on a backend. The further arguments are :class:`BackendKernel`'s.
+
+    A fidelity takes one circuit for each pair of rows, and the projected kernel six for each row.
+    """
+
+    def __init__(
+        self,
+        basis: QuantumCircuit,
+        kind: str,
+        qubits: list[int],
+        gamma: float,
+        backend: Any = None,
+        *,
+        shots: int = 1024,
+        precision: float | None = None,
+        known_rows: QuantumRows | None = None,
+        mitigation: bool | None = None,
+        enforce_psd: bool | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(basis, kind, qubits, gamma)
+        if kind == "fidelity" and known_rows is not None and known_rows.circuits is None:
+            raise ValueError(
+                "This model was fitted on amplitudes, so it cannot run on a backend: measuring a fidelity "
+                "takes the circuits of both rows. Fit it on QuantumCircuits, or with kernel='projected', "
+                "which needs circuits only for the rows that it predicts."
+            )
+        shots = shots if precision is None else math.ceil((0.5 / precision) ** 2)
+        self.runner = Runner(backend, shots=shots, mitigation=mitigation is None or mitigation, **options)
+        self._enforce_psd = self.runner.mitigation if enforce_psd is None else enforce_psd
+        self._known_rows = known_rows if kind == "projected" else None
+        self.last_run: Provenance | None = None
+
+    @property
+    def budget(self) -> Budget:
+        return self.runner.budget
+
+    @property
+    def provenance(self) -> str:
+        """A sentence on the latest matrix: what was measured, simulated, corrected and reused, and when."""
+        return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
+
+    def record(self) -> DeviceRecord:
+        """The circuits, layouts, job ids, raw counts and matrices behind the latest :meth:`evaluate`."""
+        return DeviceRecord.of(self.last_run, self.runner.journal)
+
+    def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
+        """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
+        return self.runner.estimate(self._planned(*self._sides(x_vec, y_vec))[0].experiments)
+
+    def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
+        """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
+        X, Y = self._sides(x_vec, y_vec)
+        (batch, cluster), shots = self._planned(X, Y), self.runner.shots
+        mitigated, is_simulated = self.runner.mitigation, cluster["simulated"] is not None
+        is_projected = self.kind == "projected"
+        recipe = {
+            "kind": self.kind,
+            "gamma": self.gamma,
+            "shots": shots,
+            "shape": (len(X), len(Y)),
+            "symmetric": Y is X and not is_simulated,
+            "mitigation": mitigated,
+            "corrects_bias": is_projected and mitigated and self.gamma * len(self.qubits) > math.sqrt(shots),
+            "enforce_psd": self.enforce_psd,
+            "x": X.states,
+            "y": None if Y is X else Y.states,
+            "clusters": [cluster] if batch.experiments else [],
+        }
+        readings, usage = batch.measure(self.runner, recipe)
+        matrix, repair = kernel_matrix(recipe, readings)
+        count = len(batch.order)
+        measured = f"{counted(count, 'pair')} of circuits, by compute-uncompute"
+        corrected = {
+            "the length of Bloch vectors": is_projected and mitigated,
+            "bias from shot noise": recipe["corrects_bias"],
+            f"negative eigenvalues (a change of {repair:.2g} in Frobenius norm)": repair > 0,
+        }
+        self.last_run = Provenance(
+            usage,
+            recipe,
+            f"the Bloch vectors of {counted(count, 'circuit')}" if is_projected else measured,
+            (f"the states of {counted(len(Y), 'support vector')}",) * is_simulated,
+            tuple(text for text, done in corrected.items() if done),
+        )
+        return matrix
+
+    def _planned(self, X: QuantumRows, Y: QuantumRows) -> tuple[CircuitBatch, Cluster]:
+        """The circuits to run, and how ``kernel_matrix`` reads them."""
+        is_known = Y is self._known_rows
+        circuits, index = distinct_circuits(*([X] if is_known or Y is X else [X, Y]))
+        cluster: Cluster = {"width": X.num_qubits, "left": index[: len(X)], "right": index[-len(Y) :]}
+        if self.kind == "projected":
+            known = self.bloch_vectors(Y).reshape(len(Y), -1) if is_known else None
+            whole, turns = [joined(row, self.lowered) for row in circuits], towards_zero(tomography.AXES)
+            batch = CircuitBatch.of(self.runner, whole, self.qubits, "marginals", turns)
+            return batch, cluster | {"method": "bloch", "simulated": known}
+        require_memory(
+            len(X) * len(Y) * 250.0 * max(map(len, circuits)),
+            f"Planning {len(X):,} by {len(Y):,} pairs of circuits",
+            "Use fewer rows, or kernel='projected'.",
+        )
+        pairs = zip(*distinct_pairs(cluster["left"], cluster["right"]), strict=True)
+        whole = [joined(circuits[second], _inverse(circuits[first])) for first, second in pairs]
+        batch = CircuitBatch.of(self.runner, whole, range(X.num_qubits), "zeros")
+        return batch, cluster | {"method": "pairs", "simulated": None}
+
+
+def _inverse(elementary: Circuit) -> Circuit:
+    return replace(elementary, gates=elementary.gates[::-1], angles=-elementary.angles[::-1])
