@@ -50,7 +50,17 @@ def load_data(
         raise TypeError(f"load_data() got an unexpected keyword argument {unknown[0]!r}.")
     if not isinstance(path, str | os.PathLike) and len(path) == 1:
         path = path[0]
-    kind = kind or ("table" if options.get("columns") is not None else _kind_of(path, options))
+    if options.get("columns") is not None:
+        kind = kind or "table"
+    elif (
+        isinstance(path, str | os.PathLike)
+        and os.path.isfile(path)
+        and Path(path).suffix.lower() in TABLE_SUFFIXES
+    ):
+        expected = [target] if isinstance(target, str) else []
+        path = read_table(path, expected=expected, **{name: options.get(name) for name in _FILE_OPTIONS})
+        kind = kind or ("table" if file_column(path, certain=False) is None else "images")
+    kind = kind or ("images" if _holds_images(path) else "table")
     if kind not in _READERS:
         raise ValueError(f"kind must be 'images' or 'table', got {kind!r}.")
     if kind == "table" and not isinstance(path, str | os.PathLike):
@@ -60,16 +70,9 @@ def load_data(
     return Bunch(**(dict.fromkeys(_FIELDS) | result), kind=kind)
 
 
-def _kind_of(path: PathLike | Sequence[PathLike], options: dict[str, Any]) -> str:
+def _holds_images(path: PathLike | Sequence[PathLike]) -> bool:
     if not isinstance(path, str | os.PathLike):
-        return "images"
-    file = Path(path)
-    if not file.exists():
+        return True
+    if not (file := Path(path)).exists():
         raise FileNotFoundError(f"There is no file or folder {file}.")
-    if file.is_dir() or file.suffix.lower() == ".npz" or has_image_suffix(file.name) or is_dicom(file):
-        return "images"
-    # A list of images is small, and a large table should not be read twice.
-    if file.suffix.lower() not in TABLE_SUFFIXES or file.stat().st_size > 2**25:
-        return "table"
-    table = read_table(file, **{name: options[name] for name in _FILE_OPTIONS if name in options})
-    return "table" if file_column(table, certain=False) is None else "images"
+    return file.is_dir() or file.suffix.lower() == ".npz" or has_image_suffix(file.name) or is_dicom(file)

@@ -211,3 +211,14 @@ def test_the_label_is_found_among_other_columns(tmp_path, header, rows):
     write(tmp_path, "a#.png")
     (tmp_path / "t.csv").write_text("\n".join([header, *(f"a{k}.png,{row}" for k, row in enumerate(rows))]))
     assert load_data(tmp_path / "t.csv", size=8).target.tolist() == ["ill", "well", "ill"]
+
+
+def test_images_to_predict_are_no_class(tmp_path):
+    write(tmp_path, "yes/#.png", "no/#.png", "pred/#.png")
+    images = load_images(tmp_path, size=8)
+    assert census(images) == {(None, "yes"): 3, (None, "no"): 3}
+    assert "Skipped 3 images outside the class folders" in images.notes[0]
+    (tmp_path / "pred").rename(tmp_path / "test_images")
+    with pytest.raises(ValueError, match="test_images may be a split without labels"):
+        load_images(tmp_path, size=8)
+    assert len(census(load_images(tmp_path, size=8, class_folder="yes"))) == 3

@@ -27,6 +27,7 @@ Places = dict[Path, tuple[str, ...]]
 _PERSON = re.compile(r"(patient|subject|participant)[-_ ]?(id)?[-_ ]?\w*\d\w*", re.IGNORECASE)
 _SAMPLE = re.compile(r"(p|s|case|study|series|slide|session|scan|video)[-_ ]?\d+", re.IGNORECASE)
 _UNKNOWN = re.compile(r"unknown|unlabell?ed|all([-_ ]?classes)?|none|dummy|no[-_ ]?labels?", re.IGNORECASE)
+_TO_PREDICT = re.compile(r"(to[-_ ]?)?pred(ict(ions?)?)?|inference|unlabell?ed", re.IGNORECASE)
 _PORTION = re.compile(r"(.*[-_ ])?(part|batch|fold|split|subset|images|chunk)[-_ ]?\d+", re.IGNORECASE)
 
 
@@ -84,7 +85,8 @@ class _Layout:
         if wrappers := self._unwrap():
             self.notes.append(f"Read the classes from {Path(*wrappers)}, the only folder with images.")
         self._read_splits()
-        self._keep(path for path, place in self.places.items() if place)
+        classes = {name for name in self._names(0) if self.splits or not _TO_PREDICT.fullmatch(name)}
+        self._keep(path for path, place in self.places.items() if place and place[0] in classes)
         if self.splits:
             self._match_classes_across_splits()
             self._unwrap()
@@ -204,6 +206,8 @@ class _Layout:
         if all(map(_PORTION.fullmatch, tops)):
             raise self._doubt("these folders look like portions of one set, not like classes:", tops)
         for name, names in inner.items():
+            if len(tops) > 2 and not self.splits and names_only_a_split(name) and split_of(name) != "train":
+                raise self._doubt(f"{name} may be a split without labels, or a class beside", tops - {name})
             if len(names & (tops - {name})) > 1:
                 raise self._doubt(f"{name} is not a copy of the classes beside it, yet it too holds", names)
             if len(names) > 1 and _are_splits(names):

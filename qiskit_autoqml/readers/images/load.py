@@ -148,7 +148,7 @@ def list_source(
 ) -> Listing:
     """The images that a table, a folder, a file or a list of folders and files stands for."""
     if _suffix(path) in TABLE_SUFFIXES:
-        return list_images(read_table(Path(path), encoding=encoding), target, groups, labelled)
+        return list_images(read_table(path, encoding=encoding), target, groups, labelled)
     if not isinstance(path, str | os.PathLike):
         return list_paths([Path(item) for item in path])
     found = list_paths([Path(path)])

@@ -17,7 +17,9 @@ FEATURE_KINDS = ("number", "text", "date", "date_dmy", "date_mdy")
 # With this share of numbers or dates, the other cells are mistakes and not categories.
 _MOSTLY = 0.9
 _FEW_VALUES = 10
-_GROUPED = r"-?\d+\.\d{3}"
+_POINTS = Message(
+    "Points are read as decimal marks. If they mark thousands, pass ", Setting("decimal", ","), "."
+)
 _WITH_UNIT = r"^[-+]?\d[\d.,]* ?(?P<unit>[\pL°/]{1,8})$"
 
 
@@ -89,13 +91,9 @@ def _numbers(table: Table, name: str, texts: Any, must_be: bool) -> tuple[Any, s
 
 
 def _finite(table: Table, name: str, numbers: np.ndarray) -> np.ndarray:
-    if (
-        table.decimal is None
-        and table.separator != ","
-        and values.matches(table.cells[name][:200], _GROUPED).any()
-    ):
-        doubt = f"In column {name!r}, the point is read as a decimal mark. If it marks thousands, pass "
-        table.notes.append(Message(doubt, Setting("decimal", ","), "."))
+    is_open = table.decimal is None and table.separator != "," and _POINTS not in table.notes
+    if is_open and values.matches(table.cells[name][:200], r"-?\d+\.\d{3}").any():
+        table.notes.append(_POINTS)
     if (infinite := np.isinf(numbers)).any():
         table.notes.append(f"Read {counted(int(infinite.sum()), 'infinite value')} in {name!r} as missing.")
     if extra := table.missing - values.MISSING - {""}:

@@ -19,18 +19,8 @@ from qiskit_autoqml.support.messages import Message, Setting
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "mrn", "rowid", "pid", "qid", "unnamed"}
 # These also end the names of measurements, so the values must agree.
 _WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "idx", "barcode", "accession", "serial"}
-_PEOPLE = {
-    "patient",
-    "subject",
-    "subj",
-    "participant",
-    "person",
-    "speaker",
-    "user",
-    "customer",
-    "animal",
-    "donor",
-}
+_PEOPLE = {"patient", "subject", "subj", "participant", "person", "speaker", "user", "customer"}
+_PEOPLE |= {"animal", "donor"}
 _ROW_WORDS = {"index", "row", "sample", "case", "record", "name", "#", *_PEOPLE}
 _MIN_ROWS = 8
 _MANY_VALUES = 20
@@ -64,6 +54,9 @@ def identifier_reason(name: str, values: Any, labels: np.ndarray, is_first: bool
     absent, values = pd.isna(values), values.codes if is_text else values
     if absent.any():
         values, labels = values[~absent], labels[~absent]
+    counts_rows = not is_text and len(values) >= _MIN_ROWS and _counts_rows(values, labels)
+    if not (is_text or is_first or _is_named_id(name) or _may_be_id(name) or _names_people(name)):
+        return "it counts the rows" if counts_rows else None
     distinct = len(values) if (rises := (np.diff(values) > 0).all()) else len(pd.unique(values))
     share, many = distinct / len(values), distinct > _MANY_VALUES
     is_long = is_first and is_positional(name) and np.median(values) >= 10_000
@@ -80,7 +73,7 @@ def identifier_reason(name: str, values: Any, labels: np.ndarray, is_first: bool
         return "each of its many values has one label"
     if is_text:
         return "most of its texts differ" if share > (0.5 if many else 0.9) else None
-    if _counts_rows(values, labels):
+    if counts_rows:
         return "it counts the rows"
     if share >= 0.9 and may_be_id:
         return "its name and its distinct whole numbers mark it as an id"

@@ -14,12 +14,13 @@ from qiskit_autoqml.readers.tables import files, formats
 from qiskit_autoqml.readers.tables.header import find_header, is_value
 from qiskit_autoqml.readers.tables.table import Table, named
 from qiskit_autoqml.readers.tables.values import clean
+from qiskit_autoqml.support.files import PathLike
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
 def read_table(
-    path: Path,
+    path: PathLike,
     *,
     expected: Iterable[str] = (),
     every_row: bool = False,
@@ -30,7 +31,9 @@ def read_table(
     sheet: str | None = None,
 ) -> Table:
     """The table in ``path``. ``expected`` names mark the header, and ``every_row`` keeps empty rows."""
-    if not path.is_file():
+    if isinstance(path, Table):
+        return path
+    if not (path := Path(path)).is_file():
         raise (IsADirectoryError if path.is_dir() else FileNotFoundError)(f"There is no table file {path}.")
     if path.suffix.lower() in files.PARQUET_SUFFIXES:
         table = files.read_parquet(path)

@@ -1,7 +1,6 @@
 """`load_table`: a table file as features and a target."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -109,7 +108,7 @@ def load_table(
         "sheet": sheet,
     }
     expected = wanted or ([target] if isinstance(target, str) else [])
-    table = read_table(Path(path), expected=expected, every_row=bool(wanted) and not labelled, **options)
+    table = read_table(path, expected=expected, every_row=bool(wanted) and not labelled, **options)
     shown, missing = typed.shown_decimal(table), list(map(str, _several(missing)))
     table.decimal = decimal or shown or ("." if table.is_typed else usual_decimal)
     table.day_first, table.missing = day_first, table.missing.union(missing)
@@ -138,7 +137,7 @@ def _frame(features: dict[str, Any]) -> pd.DataFrame:
         for n, v in features.items()
         if isinstance(v, pd.Categorical)
     }
-    return pd.DataFrame(features | texts)
+    return pd.DataFrame(features | texts, copy=False)
 
 
 def _for_fitting(

@@ -41,6 +41,10 @@ class Table:
     day_first: bool | None = None
     missing: frozenset[str] = MISSING
 
+    def __fspath__(self) -> str:
+        """A table stands for its file, so that it can be handed to a reader without being read again."""
+        return str(self.path)
+
     def match(self, name: str) -> str | None:
         """The column called ``name``, or else the only one that differs just in case and punctuation."""
         similar = [name] if name in self.cells else [n for n in self.cells if name_key(n) == name_key(name)]

@@ -20,7 +20,7 @@ def default_target(table: Table, names: list[str]) -> str:
     declared = [name for name in names if table.declared.get(name) == "target"]
     last = read_categories(table.cells[names[-1]][:: max(1, len(table.lines) // 5000)], table.missing)
     likely = [name for name in names[:-1] if _LIKELY_NAME.fullmatch(name_key(name))]
-    likely = [name for name in likely if name_key(name) != "species" or name in names[:2]]
+    likely = [name for name in likely if name_key(name) != "species" or name in names[:3]]
     if _LIKELY_NAME.search(name_key(names[-1])) or name_key(names[-1]) == "y":
         likely = []
     if len(declared) == 1 or (not declared and len(likely) == 1 and _is_clearly_target(table, likely[0])):
