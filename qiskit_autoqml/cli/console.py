@@ -43,6 +43,8 @@ class Console:
         name = OPTION_NAMES.get(setting.name, setting.name)
         if name not in self.options:
             return str(setting)
+        if isinstance(setting.value, list):
+            return " ".join(self.as_option(Setting(setting.name, one)) for one in setting.value)
         option = f"--{'no-' * (setting.value is False)}{name.replace('_', '-')}"
         has_value = setting != Setting(setting.name) and not isinstance(setting.value, bool)
         value = "none" if setting.value is None else shlex.quote(str(setting.value))

@@ -14,8 +14,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 import qiskit_autoqml as aq
-from qiskit_autoqml.cli import results
-from qiskit_autoqml.cli.backends import chosen_backend, cost_fields, on_backend
+from qiskit_autoqml.cli import backends, results
 from qiskit_autoqml.cli.console import FAILED, INTERRUPTED, Console, UsageError
 from qiskit_autoqml.cli.reading import (
     check_outputs,
@@ -32,18 +31,19 @@ _HOLDOUT = 0.25
 
 def run(args: Namespace, console: Console) -> int:
     _check_options(args)
-    backend = chosen_backend(args)
+    backend = backends.chosen_backend(args)
     data = read_labelled(args.data, args, console)
     test = given_test_rows(data, console) if args.holdout is None else args.holdout or None
     test = _HOLDOUT if test is None and args.holdout is None else test
     model = build_estimator(args, data, console)
     target_fields, target = described_target(data, model)
     console.note(target)
-    budget = aq.Budget.for_backend(backend, args.budget)
+    backends.check_refit(model, args)
     if args.search_on_backend:
+        options = {"backend_options": backends.backend_options(args), "abandon_jobs": args.abandon_jobs}
+        model.set_params(backend=backend, budget=backends.chosen_budget(backend, args), **options)
         if args.estimate:
-            return _quote_search(model.set_params(backend=backend), data, test, args, console)
-        model.set_params(backend=backend, budget=budget)
+            return _quote_search(model, data, test, args, console)
     elif backend is not None and _can_design_for_a_device(model):
         # The best circuit in exact arithmetic often has a large C, which amplifies shot noise.
         model.set_params(design_for=backend)
@@ -79,11 +79,12 @@ def run(args: Namespace, console: Console) -> int:
     # The search's results are reported even if the backend refuses or fails.
     try:
         if args.search_on_backend:
-            fields["backend"] = cost_fields(budget.spent, args)
-            device = f"The search and its predictions on {args.backend} took {budget.spent}."
+            fields["backend"] = backends.account_for(model, args, console)
+            spent = model.budget.spent
+            device = f"The search and its predictions on {args.backend} took {spent}.\n{model.provenance}"
         elif backend is not None and not interrupted.is_set() and failure is None:
             fields["backend"], device = _run_held_out(
-                on_backend(model, backend, args), data, result, args, console
+                backends.on_backend(model, backend, args), data, result, args, console
             )
     finally:
         try:
@@ -100,7 +101,9 @@ def run(args: Namespace, console: Console) -> int:
 def _check_options(args: Namespace) -> None:
     check_scoring(args.scoring)
     check_outputs([args.checkpoint], [args.data], force=True)
-    check_outputs([args.out, args.report], [args.data, args.checkpoint], args.force)
+    check_outputs(
+        [args.out, args.report, *backends.record_paths(args)], [args.data, args.checkpoint], args.force
+    )
     if args.search_on_backend and args.model == "eqc":
         raise UsageError("EQC searches on the engine only. Leave out --search-on-backend.")
     if args.backend is not None and args.holdout == 0 and not args.search_on_backend:
@@ -165,13 +168,17 @@ def _run_held_out(model: Any, data: Any, result: Any, args: Namespace, console: 
     rows = result.predictions.index.to_numpy()
     X = rows_of(data.data, rows)
     cost = model.estimate(X)
-    fields, where = cost_fields(cost, args), f"the {len(rows):,} held-out rows on {args.backend}"
+    where = f"the {len(rows):,} held-out rows on {args.backend}"
     if args.estimate:
-        return fields, f"Predicting {where} would take {cost}. Nothing was submitted."
+        words = f"Predicting {where} would take {cost}. Nothing was submitted."
+        return backends.cost_fields(cost, args), words
     console.note(f"Predicting {where} takes {cost}.")
     score = get_scorer(result.metric)(model, X, data.target[rows])
-    words = f"Measured for {where}: {result.metric} {score:.3f} (exact: {result.score:.3f}), for {cost}."
-    return fields | {"score": score}, words
+    words = (
+        f"For {where}: {result.metric} {score:.3f} (exact: {result.score:.3f}), "
+        f"in {model.model_.on_device.budget.spent}.\n{model.provenance}"
+    )
+    return backends.account_for(model, args, console) | {"score": score}, words
 
 
 def _write_report(
@@ -197,7 +204,7 @@ def _quote_search(model: Any, data: Any, test: Any, args: Namespace, console: Co
         _fit(model.set_params(budget=Refusing(0)), data, test, args)
     except aq.BudgetError:
         words = f"Searching on {args.backend} would take up to {quotes[0]}. Nothing was submitted."
-        console.result({"backend": cost_fields(quotes[0], args)}, [words])
+        console.result({"backend": backends.cost_fields(quotes[0], args)}, [words])
     return 0
 
 

@@ -3,10 +3,12 @@
 import atexit
 import gc
 import io
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -45,11 +47,12 @@ def _run(argv: Sequence[str] | None) -> int:
         return int(stop.code or 0)
     console = Console(args.quiet, args.json, frozenset(vars(args)))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _jobs_announced(console):
             warnings.showwarning = lambda message, *_: console.note(f"Warning: {console.spelt(message)}")
             return _import_command(args.command, own_process=argv is None).run(args, console) or 0
-    except KeyboardInterrupt:
-        console.error("interrupted.")
+    except KeyboardInterrupt as interrupt:
+        # A run on a device notes there what becomes of its jobs.
+        console.error(" ".join(["interrupted.", *getattr(interrupt, "__notes__", ())]))
         return INTERRUPTED
     except Exception as error:
         code = _exit_code(error)
@@ -58,6 +61,20 @@ def _run(argv: Sequence[str] | None) -> int:
         is_from_system = isinstance(error, OSError) and error.filename is not None
         console.error(f"{error.filename}: {error.strerror}." if is_from_system else error)  # type: ignore[attr-defined]
         return code
+
+
+@contextmanager
+def _jobs_announced(console: Console) -> Iterator[None]:
+    """Print each job's id as it is submitted."""
+    logger, handler = logging.getLogger("qiskit_autoqml.jobs"), logging.StreamHandler(sys.stderr)
+    level = logger.level
+    logger.setLevel(logging.WARNING if console.quiet else logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _import_command(name: str, own_process: bool) -> ModuleType:

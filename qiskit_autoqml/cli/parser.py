@@ -115,7 +115,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     for each in (demo, fit, predict, evaluate, report, export):
         output = each.add_argument_group("output")
-        if each not in (demo, predict):
+        if each is not demo:
             output.add_argument("--force", action="store_true", help="replace files that exist")
         output.add_argument("--json", action="store_true", help="print the result as JSON")
         output.add_argument("-q", "--quiet", action="store_true", help="no progress bar and no notes")
@@ -167,6 +167,26 @@ def _backend(parser: argparse.ArgumentParser, what: str) -> Any:
     add("--backend", metavar="NAME", help=f"run {what} on aer, fake_fez and the like, or your ibm_... device")
     add("--shots", type=_count, metavar="N", help="default: 1024")
     add("--budget", type=_number(float, 0), metavar="SECONDS", help="of device time (a real device: 120)")
+    add("--executions", type=_number(int, 0), metavar="N", help="a limit on circuits times shots, as well")
+    add("--refit", action="store_true", help="measure the training kernel too, and solve the SVM on it")
+    add("--mitigation", action=argparse.BooleanOptionalAction, help="whether to correct noise (default: yes)")
+    add(
+        "--textbook",
+        action="store_true",
+        help="compute-uncompute for every entry; nothing simulated or corrected",
+    )
+    add("--record", metavar="FILE", help="save the circuits, job ids, counts and matrices there")
+    add(
+        "--journal",
+        metavar="FOLDER",
+        help="keep job ids and results there (a real device: your cache folder)",
+    )
+    add(
+        "--abandon-jobs",
+        metavar="ID",
+        action="append",
+        help="give up on an earlier job, and pay again; repeatable",
+    )
     add("--estimate", "--estimate-only", action="store_true", help="print the cost, and submit nothing")
     return group
 

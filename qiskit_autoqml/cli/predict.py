@@ -11,9 +11,17 @@ import numpy as np
 from tqdm import tqdm
 
 import qiskit_autoqml as aq
-from qiskit_autoqml.cli.backends import chosen_backend, cost_fields, on_backend
+from qiskit_autoqml.cli.backends import (
+    account_for,
+    check_refit,
+    chosen_backend,
+    cost_fields,
+    on_backend,
+    record_paths,
+)
 from qiskit_autoqml.cli.console import Console, UsageError
 from qiskit_autoqml.cli.model_input import image_size, table_rows, takes_images
+from qiskit_autoqml.cli.reading import check_outputs
 from qiskit_autoqml.cli.record import is_model_file, open_model
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -27,6 +35,8 @@ def run(args: Namespace, console: Console) -> None:
     model, backend = open_model(args.saved, args), chosen_backend(args)
     if args.proba and not hasattr(model, "classes_"):
         raise UsageError("--proba needs a classifier, and this model is a regressor.")
+    check_refit(model, args)
+    check_outputs([*record_paths(args)], [args.saved, *args.data], args.force)
     if takes_images(model):
         batches, empty = _image_batches(model, args, console), []
     else:
@@ -44,9 +54,13 @@ def run(args: Namespace, console: Console) -> None:
 
     # Nothing is printed until every row has an answer, so a failure never leaves half a file.
     columns: dict[str, list[Any]] = {}
+    fields = {}
     for files, X in batches:
         answers = {} if files is None else {"file": files}
         answers["prediction"] = model.predict(X)
+        if backend is not None:
+            fields["backend"] = account_for(model, args, console)
+            console.note(model.provenance)
         if args.proba:
             names = [f"proba_{label}" for label in model.classes_]
             answers |= zip(names, model.predict_proba(X).round(6).T, strict=True)
@@ -56,7 +70,8 @@ def run(args: Namespace, console: Console) -> None:
     # An empty row keeps its line, so that the output lines up with the input.
     rows = ((None,) * len(columns) if skip else next(answered) for skip in empty) if any(empty) else answered
     if console.as_json:
-        return console.result({"predictions": [dict(zip(columns, row, strict=True)) for row in rows]}, [])
+        predictions = [dict(zip(columns, row, strict=True)) for row in rows]
+        return console.result({"predictions": predictions, **fields}, [])
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows(map(as_cell, row) for row in rows)

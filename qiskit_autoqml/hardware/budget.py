@@ -170,12 +170,12 @@ class Budget:
         With ``by_shot``, seconds do not bound the bill, so a limit on executions must have been set.
         """
         needed = self.spent + estimate
-        in_executions = f"budget=Budget(executions={needed.executions})"
         if estimate.jobs and by_shot and self.executions is None:
             text = Message(
                 f"{needs} {counted(estimate.executions, 'execution')} (circuits times shots) on a backend "
                 "that may bill for each, where a limit in seconds does not bound the price, so it was not "
-                f"submitted. Check your provider's price, and to allow it, pass {in_executions}."
+                f"submitted. Check your provider's price, and to allow it, pass "
+                f"budget=Budget(executions={needed.executions})."
             )
         elif self.allows(estimate):
             return
@@ -189,8 +189,10 @@ class Budget:
         else:
             text = Message(
                 f"{needs} {counted(estimate.executions, 'execution')}, and {self.spent.executions:,} of the "
-                f"budget of {self.executions:,.0f} are spent, so it was not submitted. To allow it, pass "
-                f"{in_executions}; or use fewer rows or shots."
+                f"budget of {self.executions:,.0f} are spent, so it was not submitted. To allow it, give "
+                "the budget ",
+                Setting("executions", needed.executions),
+                " or more; or use fewer rows or shots.",
             )
         error = BudgetError(text)
         error.estimate = estimate

@@ -95,6 +95,12 @@ class OnDeviceEstimator(EvolvedEstimator):
             self._use(model.refit.front, model.refit.kernel)
         return self._model
 
+    def __dir__(self) -> list[str]:
+        if not self.__sklearn_is_fitted__() or self.model_.refit is None:
+            return super().__dir__()
+        # scikit-learn reads every listed attribute to show an estimator, and these would start the refit.
+        return [name for name in object.__dir__(self) if name not in ("qsvc_", "qsvr_")]
+
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
         twin._budgets = self._budgets

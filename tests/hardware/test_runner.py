@@ -313,7 +313,7 @@ def test_a_backend_that_may_bill_by_the_shot_needs_a_limit_in_executions(service
     for where in ({"sampler": service}, {"backend": device}, {"sampler": BackendSamplerV2(backend=device)}):
         cost = BackendKernel(feature_map=feature_map(), **where).estimate(X[:2])
         for budget in (None, 1e9, math.inf, Budget(executions=cost.executions - 1)):
-            with pytest.raises(BudgetError, match=rf"pass budget=Budget\(executions={cost.executions}\)"):
+            with pytest.raises(BudgetError, match=rf"executions={cost.executions}\b"):
                 BackendKernel(feature_map=feature_map(), budget=budget, **where).evaluate(X[:2])
     assert (service.events, device.tasks) == ([], {})
 

@@ -114,6 +114,7 @@ def test_a_refit_waits_for_the_first_prediction_and_is_in_its_quote(ibm, small, 
         measured.estimate(X),
         measured.kernel_.estimate(model.front_.training_rows(model.chosen_)),
     )
+    assert "AutoQSVC" in measured._repr_html_()
     budget.seconds = training.qpu_seconds
     with pytest.raises(BudgetError):
         measured.predict(X)
