@@ -18,6 +18,7 @@ from qiskit_autoqml.evaluation.outputs import METHODS, can_score
 from qiskit_autoqml.evaluation.score_tables import score_tables, verdict
 from qiskit_autoqml.evolution.workers import Workers
 from qiskit_autoqml.features.carried_groups import carried_groups
+from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.features.splits import row_groups, target_strata
 from qiskit_autoqml.hardware.budget import Budget
 from qiskit_autoqml.kernel_search.estimator import KernelEstimator
@@ -25,6 +26,8 @@ from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.inputs import TrainingData, checked_features
 from qiskit_autoqml.model.labels import checked_target
 from qiskit_autoqml.support.threads import single_threaded_blas
+
+_STATES_NOTE = "The baselines got each state's exact Pauli expectations on single and neighbouring qubits."
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,7 +155,7 @@ def evaluate(
         models, outputs = zip(*_run(work, executor), strict=True)
         diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
     split_scores, table, more = score_tables(scorer, metric == "accuracy", work, outputs, rng)
-    notes += more + _model_notes(models)
+    notes += more + _model_notes(models) + [_STATES_NOTE] * isinstance(data.X, QuantumRows)
     rows, name = np.concatenate([split.test for split in chosen]), table.index[0]
     folds = np.repeat(range(len(chosen)), [len(split.test) for split in chosen])
     predicted = np.concatenate([output[name]["predict"] for output in outputs])

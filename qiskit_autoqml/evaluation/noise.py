@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 from sklearn.metrics import check_scoring
-from sklearn.utils.validation import check_is_fitted
 
 from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.connection import Connection
+from qiskit_autoqml.model.adapters import adapted, checked_input, fitted_model
 
 _SIZES = ["qubits", "gates", "cx", "two_qubit_gates", "depth", "chosen"]
 # The options that change what is measured, rather than where, and so apply to shot noise too.
@@ -31,7 +31,8 @@ def compare_noise(
 
     Parameters
     ----------
-    model : AutoQSVC, AutoQSVR or EQC
+    model : AutoQSVC, AutoQSVR, EQC, QSVC or QSVR
+        A stock SVM keeps its weights, and its circuit runs in place of its own kernel.
     X, y
         Rows that the model was not fitted on. If you choose a circuit by these scores, test it on others.
     backend : BackendV2
@@ -54,8 +55,10 @@ def compare_noise(
         ``device_noise``, and the ``executions`` and ``qpu_seconds`` that it was charged.
         ``attrs["provenance"]`` says, for each row, what was measured for ``device_noise``.
     """
-    check_is_fitted(model)
+    model = adapted(model)
     score = check_scoring(model, scoring)
+    if fitted_model(model).takes_states:
+        X = checked_input(model, X)
     connection = Connection(backend, options.get("sampler"), shots)
     shared = Budget.resolve(budget, billed=connection.billed)
     indices = list(range(len(model.pareto_front_))) if front else [model.chosen_]

@@ -10,6 +10,7 @@ from qiskit_autoqml.evaluation.baselines import fit_baselines
 from qiskit_autoqml.evaluation.outer_splits import Split
 from qiskit_autoqml.evaluation.outputs import outputs_of
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
 from qiskit_autoqml.features.targets import tamed_targets
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.inputs import TrainingData, checked_features
@@ -52,8 +53,11 @@ class OuterFolds:
         outputs = {type(final).__name__: outputs_of(model, data.rows(test), self.methods, data.classes)}
 
         known, unseen = (checked_features(input_of_last_step(model, rows)) for rows in (X, data.rows(test)))
+        if takes_states := isinstance(known, QuantumRows):
+            known, unseen = map(StateFeatures(known.num_qubits).classical, (known, unseen))
         y = tamed_targets(known, y)[0] if data.classes is None else y
-        known, unseen = self._classical_features(final, known, y, data.groups[train], unseen)
+        if not takes_states:
+            known, unseen = self._classical_features(final, known, y, data.groups[train], unseen)
         options = {"scoring": self.scoring, "class_weight": getattr(final, "class_weight", None)}
         options["threads"] = thread_count(getattr(final, "n_jobs", None))
         rows = (known, y, data.strata[train], data.groups[train])

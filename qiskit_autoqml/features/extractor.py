@@ -1,7 +1,7 @@
 """From the user's rows to the pool of features that circuits read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -45,6 +45,7 @@ class FeatureExtractor:
     Angles are periodic, so a row outside the training range is moved to its edge: ``bounds`` has the least
     and greatest value of each number, and ``limits`` of each feature. ``knots`` pulls in far outliers.
     If the numbers were screened, the columns are the ``kept`` ones and then the weighted ``sums``.
+    In a fitted estimator, ``inputs`` has the features that the chosen circuit reads.
     """
 
     paper: bool
@@ -65,6 +66,7 @@ class FeatureExtractor:
     sums: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     is_cross_fitted: bool = False
     notes: list[str] = field(default_factory=list)
+    inputs: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.limits is None and not self.paper:
@@ -169,8 +171,16 @@ class FeatureExtractor:
             return pool[:, : self.num_columns]
         return (pool[:, : len(self.spreads)] * self.spreads)[:, self.num_columns :]
 
-    def names(self, unnamed: str = "x") -> list[str]:
-        """What each feature of the pool is. An array's columns are ``unnamed`` and a number."""
+    def reading(self, inputs: np.ndarray) -> "FeatureExtractor":
+        return replace(self, inputs=inputs)
+
+    def names(self) -> list[str]:
+        """What each column of the estimator's ``encode(X)``, and so each ``x[k]`` of its circuit, is."""
+        names = self.pool_names()
+        return names if self.inputs is None else [names[k] for k in self.inputs]
+
+    def pool_names(self) -> list[str]:
+        """What each feature of the pool is."""
         places = range(len(self.centre)) if self.kept is None else self.kept.tolist()
         if self.reducer is None and self.table is not None:
             labels = self.table.names
@@ -179,7 +189,7 @@ class FeatureExtractor:
             pixels = np.ndindex(self.image_shape if self.num_columns or self.num_raw else (0,))
             inputs = [f"pixel {place[:2]}" + "".join(_CHANNELS[k] for k in place[2:]) for place in pixels]
         else:
-            inputs = [f"{unnamed if self.reducer is None else 'reduced'}{k}" for k in places]
+            inputs = [f"{'column ' if self.reducer is None else 'reduced'}{k}" for k in places]
         inputs += [f"sum {k + 1} of {np.count_nonzero(row)} columns" for k, row in enumerate(self.sums)]
         components = [f"PC{k + 1}" for k in range(len(self.axes))]
         unscaled = [f"{name} (unscaled)" for name in inputs[: self.num_raw]]

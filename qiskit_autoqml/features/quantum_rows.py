@@ -55,6 +55,14 @@ class QuantumRows:
             f"QuantumRows({len(self)} {'circuits' if self.circuits else 'states'}, {self.num_qubits} qubits)"
         )
 
+    def check_runs_on_backend(self) -> None:
+        if self.circuits is None:
+            raise ValueError(
+                "Only rows that are QuantumCircuits run on a backend, and these are amplitudes. A device "
+                "needs the gates that prepare a state, and for an arbitrary one their number doubles with "
+                "each qubit. Pass the circuits, or use the model on the exact engine."
+            )
+
     def fingerprints(self) -> np.ndarray:
         """A few numbers near 1 for each row, which tell states apart and ignore their global phase."""
         # NumPy promises to keep this generator's stream, and checkpoints rely on it.
@@ -81,12 +89,18 @@ class StateFeatures:
 
     size = 0
     image_shape = None
+    is_cross_fitted = False
 
     def transform(self, X: QuantumRows, features: np.ndarray | None = None) -> QuantumRows:
         return X
 
+    def reading(self, inputs: np.ndarray) -> "StateFeatures":
+        return self
+
     def names(self) -> list[str]:
         return []
+
+    pool_names = names
 
     def classical(self, rows: QuantumRows) -> np.ndarray:
         """What a classical model could be given: every Pauli expectation of one qubit or two neighbours."""

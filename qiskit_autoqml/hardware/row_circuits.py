@@ -28,12 +28,8 @@ _NO_TURN = np.eye(2)[None]
 
 def distinct_circuits(*sides: QuantumRows) -> tuple[list[Circuit], np.ndarray]:
     """The distinct circuits among the rows, in an order that they alone decide, and each row's index."""
-    if any(side.circuits is None for side in sides):
-        raise ValueError(
-            "Only rows that are QuantumCircuits run on a backend, and these are amplitudes. A device needs "
-            "the gates that prepare a state, and their number doubles with each qubit for an arbitrary one. "
-            "Pass the circuits, or use the model on the exact engine."
-        )
+    for side in sides:
+        side.check_runs_on_backend()
     circuits = [_lowered(circuit) for side in sides for circuit in side.circuits or ()]
     keys = np.frombuffer(b"".join(map(_key, circuits)), KEY)
     _, first, index = np.unique(keys, return_index=True, return_inverse=True)
@@ -120,6 +116,9 @@ def _angles(template: Template, circuits: list[Circuit], turns: np.ndarray, item
 class RowSampler:
     """An :class:`OutcomeSampler` for a fixed ``circuit`` that follows each row's own circuit."""
 
+    # Outcomes are never trained on.
+    training_run = None
+
     def __init__(
         self, circuit: Circuit, measured_qubits: Sequence[int], backend: Any = None, **options: Any
     ) -> None:
@@ -130,6 +129,10 @@ class RowSampler:
     @property
     def budget(self) -> Budget:
         return self.runner.budget
+
+    @property
+    def provenance(self) -> str:
+        return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
 
     def estimate(self, rows: QuantumRows) -> Estimate:
         """What :meth:`probabilities` would cost now. Nothing is submitted."""

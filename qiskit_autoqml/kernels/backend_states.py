@@ -54,6 +54,7 @@ class BackendStateKernel(StateKernel):
         self._enforce_psd = self.runner.mitigation if enforce_psd is None else enforce_psd
         self._known_rows = known_rows if kind == "projected" else None
         self.last_run: Provenance | None = None
+        self.training_run: Provenance | None = None
 
     @property
     def budget(self) -> Budget:
@@ -64,13 +65,23 @@ class BackendStateKernel(StateKernel):
         """A sentence on the latest matrix: what was measured, simulated, corrected and reused, and when."""
         return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
 
-    def record(self) -> DeviceRecord:
+    def record(self, *, training: bool = False) -> DeviceRecord:
         """The circuits, layouts, job ids, raw counts and matrices behind the latest :meth:`evaluate`."""
-        return DeviceRecord.of(self.last_run, self.runner.journal)
+        return DeviceRecord.of(self.training_run if training else self.last_run, self.runner.journal)
 
     def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
         """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
         return self.runner.estimate(self._planned(*self._sides(x_vec, y_vec))[0].experiments)
+
+    def estimate_training(self, training: QuantumRows, x_vec: QuantumRows) -> Estimate:
+        """The most that it costs to evaluate ``training``, and then ``x_vec`` against any of its rows."""
+        first, then = (self._planned(rows, training)[0].experiments for rows in (training, x_vec))
+        pending = {experiment.name: experiment.keys for experiment in first}
+        return self.runner.estimate(first) + self.runner.estimate(then, pending)
+
+    def measure(self, rows: QuantumRows) -> None:
+        """Measure all that the kernel among ``rows`` takes, in one request."""
+        self.runner.measure(self._planned(rows, rows)[0].experiments)
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
@@ -107,6 +118,8 @@ class BackendStateKernel(StateKernel):
             (f"the states of {counted(len(Y), 'support vector')}",) * is_simulated,
             tuple(text for text, done in corrected.items() if done),
         )
+        if recipe["symmetric"]:
+            self.training_run = self.last_run
         return matrix
 
     def _planned(self, X: QuantumRows, Y: QuantumRows) -> tuple[CircuitBatch, Cluster]:

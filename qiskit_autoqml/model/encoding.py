@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_autoqml.features.extractor import FeatureExtractor
 
@@ -33,3 +34,13 @@ class Encoding:
             return features
         low, high, per_unit = self.scaling
         return (features.clip(low, high) - low) * per_unit
+
+
+def numbered_in_order(circuit: QuantumCircuit) -> QuantumCircuit:
+    """``circuit`` with ``x[k]`` as its ``k``-th parameter, if it has them under their places in the pool."""
+    names = [parameter.name for parameter in circuit.parameters]
+    x = ParameterVector("x", len(names))
+    if names == [parameter.name for parameter in x] or not all(name.startswith("x[") for name in names):
+        return circuit
+    # By way of other names, since Qiskit refuses two parameters of one name even for a moment.
+    return circuit.assign_parameters(ParameterVector("input", len(names))).assign_parameters(x)

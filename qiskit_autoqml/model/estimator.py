@@ -17,6 +17,7 @@ from qiskit_autoqml.evolution.checkpoint import Progress, load_checkpoint
 from qiskit_autoqml.evolution.interrupt import DeferredInterrupt
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.resuming import trainings_logged_in
+from qiskit_autoqml.model.encoding import numbered_in_order
 from qiskit_autoqml.model.fitted import FittedModel, Front
 from qiskit_autoqml.model.identity import search_identity
 from qiskit_autoqml.model.inputs import (
@@ -229,7 +230,8 @@ class EvolvedEstimator(BaseEstimator):
 
     def _use(self, front: Front, on_device: Any = None) -> Self:
         model = front.model(self.features_, getattr(self, "classes_", None))
-        self.front_ = front
+        self.front_, self.features_ = front, self.features_.reading(model.encoding.inputs)
+        model = replace(model, quantum_circuit=numbered_in_order(model.quantum_circuit))
         self._model = replace(model, on_device=on_device, n_jobs=self.n_jobs, device=self.device)
         return self
 

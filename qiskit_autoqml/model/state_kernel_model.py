@@ -23,7 +23,8 @@ class StateKernelModel(KernelModel):
 
         settings = self.quantum_circuit, self.kernel_kind, self.qubits, self.gamma
         options = {"known_rows": self.svm.rows, **options}
-        return replace(self, on_device=BackendStateKernel(*settings, backend, shots=shots, **options))
+        kernel = BackendStateKernel(*settings, backend, shots=shots, **options)
+        return replace(self, on_device=kernel, refit=None)
 
     def metadata(self) -> dict[str, Any]:
         projection = {"qubits": self.qubits, "gamma": self.gamma} if self.kernel_kind == "projected" else {}

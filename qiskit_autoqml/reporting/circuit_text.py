@@ -37,7 +37,7 @@ def rounded_circuit(model: FittedModel) -> QuantumCircuit:
 
 def feature_names(model: FittedModel) -> list[str]:
     """What each feature of the model's pool is, in words."""
-    return model.encoding.features.names(unnamed="column ")
+    return model.encoding.features.pool_names()
 
 
 def parameter_legend(model: FittedModel) -> dict[str, str]:

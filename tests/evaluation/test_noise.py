@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
+from qiskit.circuit.library import zz_feature_map
 from qiskit_ibm_runtime.fake_provider import FakeGuadalupeV2
+from qiskit_machine_learning.algorithms import QSVC
+from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_autoqml import EQC, AutoQSVC
 from qiskit_autoqml.evaluation.noise import compare_noise
@@ -57,3 +63,12 @@ def test_bad_input_costs_nothing(model, backend):
     with pytest.raises(NotFittedError):
         compare_noise(AutoQSVC(), X, y, backend, budget=budget)
     assert budget.spent.jobs == 0
+
+
+def test_a_stock_qsvc_is_measured_with_its_own_weights(backend):
+    qsvc = QSVC(quantum_kernel=FidelityStatevectorKernel(feature_map=zz_feature_map(2, reps=1)))
+    model = make_pipeline(PCA(2), MinMaxScaler(), qsvc).fit(X[::4], y[::4])
+    row = compare_noise(model, X[1::8], y[1::8], backend, seed=0).iloc[0]
+    assert row["ideal"] == model.score(X[1::8], y[1::8])
+    assert row["device_noise"] == pytest.approx(row["ideal"], abs=0.2)
+    assert (row["qubits"], row["cx"], row["executions"] > 0) == (2, 2, True)

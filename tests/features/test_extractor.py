@@ -69,7 +69,7 @@ def test_clean_columns_are_standardised_and_raw_features_are_as_given():
     assert np.array_equal(pool[:, extractor.raw_features], X)
     assert np.array_equal(extractor.transform(X), pool)
     np.testing.assert_allclose(extractor.transform(X, np.array([1, 7, 13])), pool[:, [1, 7, 13]])
-    assert extractor.names()[5::7] == ["x5", "x0 (unscaled)"]
+    assert extractor.names()[5::7] == ["column 5", "column 0 (unscaled)"]
     assert extractor.classical(pool).shape == X.shape
 
 

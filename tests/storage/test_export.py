@@ -1,6 +1,7 @@
 """Exports, checked against Qiskit's importers and against the model's own predictions."""
 
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -194,3 +195,25 @@ def test_exported_eqc_gives_its_probabilities(feature_map, tmp_path):
     observables = json.loads((tmp_path / "c.qasm").read_text().split("// observables:")[1])
     values = [state.expectation_value(SparsePauliOp.from_list(terms)).real for terms in observables]
     np.testing.assert_allclose(values, model.predict_proba(X[:1])[0], atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", [aq.AutoQSVC, aq.EQC])
+def test_an_input_has_one_name_everywhere(kind, tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 14)), columns=list("abcdefghijklmn"))
+    model = kind(generations=1, reducer=None, random_state=0).fit(X, X["m"] + X["d"] > 0)
+    for row in (0, -1):
+        one = model.select(row)
+        circuit, names, values = one.model_.quantum_circuit, one.features_.names(), one.encode(X)
+        assert [parameter.name for parameter in circuit.parameters] == [f"x[{k}]" for k in range(len(names))]
+        assert values.shape[1] == len(names)
+        aq.export_qasm(one, tmp_path / "c.qasm", overwrite=True)
+        aq.export_picture(one, tmp_path / "c.tex", overwrite=True)
+        qasm, latex = (tmp_path / "c.qasm").read_text(), (tmp_path / "c.tex").read_text()
+        assert f"// features: {json.dumps(names)}" in qasm
+        assert list(map(int, re.findall(r"input float\[64\] x_(\d+)", qasm))) == list(range(len(names)))
+        for k, name in enumerate(names):
+            assert np.corrcoef(values[:, k], X[name[0]])[0, 1] > 0.9
+            assert f"x[{k}] = {name}" in aq.circuit_text(one)
+            assert f"x_{{{k}}}" in latex
+    assert latex.count(r"\begin{document}") == latex.count(r"\Qcircuit") == 1
+    assert not re.search(r"\d\.\d{6}", latex)

@@ -52,6 +52,6 @@ def _input_names(circuit: QuantumCircuit) -> list[str]:
 
 
 def _described_circuit(model: FittedModel) -> QuantumCircuit:
-    circuit, names = model.quantum_circuit.copy(), model.encoding.features.names()
+    circuit, names = model.quantum_circuit.copy(), model.encoding.features.pool_names()
     circuit.metadata = {"features": [names[k] for k in model.encoding.inputs], **model.metadata()}
     return circuit
