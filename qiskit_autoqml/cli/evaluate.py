@@ -12,7 +12,13 @@ from sklearn.metrics import get_scorer
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli import results
 from qiskit_autoqml.cli.console import Console, UsageError
-from qiskit_autoqml.cli.model_input import as_fitted, image_size, table_options, takes_images
+from qiskit_autoqml.cli.model_input import (
+    as_fitted,
+    image_size,
+    remembered_options,
+    table_options,
+    takes_images,
+)
 from qiskit_autoqml.cli.parser import SEARCH_OPTIONS
 from qiskit_autoqml.cli.reading import (
     check_outputs,
@@ -100,12 +106,14 @@ def _of_saved_model(
 def _labelled_rows(
     model: Any, path: str, args: Namespace, console: Console
 ) -> tuple[Any, np.ndarray, list[str]]:
-    if takes_images(model):
-        data = read_labelled(path, args, console, kind="images", size=image_size(model), colour=False)
-        X = data.data
+    if hasattr(model, "feature_names_in_"):
+        options = table_options(model, path, args, console) | {"labelled": True}
     else:
-        data = read_labelled(path, args, console, labelled=True, **table_options(model, path, args, console))
-        X = as_fitted(model, data.data)
+        options = remembered_options(model, path, args, console) | {"kind": "table"}
+    if takes_images(model):
+        options |= {"kind": "images", "size": image_size(model), "colour": False}
+    data = read_labelled(path, args, console, **options)
+    X = data.data if takes_images(model) else as_fitted(model, data.data)
     if not hasattr(model, "classes_"):
         return X, data.target.astype(float), data.notes
     # A label may have been read as a number from one file and as text from another.

@@ -13,7 +13,7 @@ def takes_images(model: Any) -> bool:
     return hasattr(model, "image_size_")
 
 
-def image_size(model: Any) -> tuple[int, int]:
+def image_size(model: Any) -> tuple[int, ...]:
     """The size to read image files at, if files can give this model the pixel values that it knows."""
     darkest, brightest = model.pixel_range_
     if darkest < -0.01 or brightest > 1.01:
@@ -40,16 +40,33 @@ def as_fitted(model: Any, frame: Any) -> Any:
 
 
 def table_options(model: Any, path: str, args: Namespace, console: Console) -> dict[str, Any]:
-    """The keywords that read ``path`` as the training table was read, unless the user says otherwise."""
-    # Files of format 1 record only the missing values.
-    saved = model.metadata_.get("reading") or {"missing": model.metadata_.get("missing", [])}
-    given = file_options(args)
-    shown = [aq.Setting(*item) for item in saved.items() if item[0] in console.options - {*given, "missing"}]
-    if shown:
-        console.note(f"Reading as in the fit, with {' '.join(map(console.as_option, shown))}.")
-    options = saved | given | {"missing": [*saved.get("missing", ()), *args.missing]}
+    """The keywords that read the model's columns from ``path``."""
+    options = remembered_options(model, path, args, console)
     columns = model.metadata_.get("columns") or _python_columns(model, path, options, console)
     return options | {"columns": columns}
+
+
+def remembered_options(model: Any, path: str, args: Namespace, console: Console) -> dict[str, Any]:
+    """The reading options of the model's fit that apply to ``path``, unless the user gives others."""
+    if Path(path).is_dir() or Path(path).suffix.lower() == ".npz":
+        return {}
+    # Files of format 1 record only the missing values.
+    saved = dict(model.metadata_.get("reading") or {"missing": model.metadata_.get("missing", [])})
+    if "encoding" in saved and _is_utf_8(path):
+        del saved["encoding"]
+    saved = {
+        name: value for name, value in saved.items() if vars(args).get(name) is None or name == "missing"
+    }
+    if shown := [aq.Setting(*item) for item in saved.items() if item[0] in console.options - {"missing"}]:
+        console.note(f"Reading as in the fit, with {' '.join(map(console.as_option, shown))}.")
+    return saved | file_options(args) | {"missing": [*saved.get("missing", ()), *args.missing]}
+
+
+def _is_utf_8(path: str) -> bool:
+    """A code page would read UTF-8 without an error, and garble each accented category."""
+    with open(path, "rb") as file:
+        start = file.read(2**20)
+    return not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
 
 
 def _python_columns(model: Any, path: str, options: dict[str, Any], console: Console) -> Any:

@@ -29,6 +29,11 @@ def file_options(args: Namespace) -> dict[str, Any]:
     return options | ({"separator": "\t"} if args.separator in ("\\t", "tab") else {})
 
 
+def list_options(args: Namespace) -> dict[str, Any]:
+    """The same for a table of image files, with its label column."""
+    return file_options(args) | ({} if args.target is None else {"target": _column(args.target)})
+
+
 def read_labelled(path: str, args: Namespace, console: Console, **overrides: Any) -> Any:
     """``load_data``'s result for the reading options, with its notes passed on."""
     if args.paper and args.colour:

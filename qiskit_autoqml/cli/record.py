@@ -11,7 +11,7 @@ import pandas as pd
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli.console import UsageError
-from qiskit_autoqml.cli.reading import described
+from qiskit_autoqml.cli.reading import described, list_options
 
 _FRAMES = ("table", "split_scores", "predictions", "diagnostics")
 
@@ -22,7 +22,7 @@ def make_record(data: Any, args: Namespace, result: Any, training: str) -> dict[
     return {
         "data": f"{Path(args.data).resolve().name}: {described(data)}",
         "columns": data.columns,
-        "reading": data.options or {},
+        "reading": data.options if data.kind == "table" else list_options(args),
         "notes": data.notes,
         "training": training,
         "seen": np.sort(np.delete(fingerprints(data.data), tested)),

@@ -77,7 +77,7 @@ def test_predict_reads_as_fit_did_and_keeps_every_line(cli):
     assert predictions(cli("predict m.aqml new.csv")) == [expected[0], "", *expected[1:], ""]
     assert cli("predict m.aqml new.csv --json").json["predictions"][1] == {"prediction": None}
     assert predictions(cli("predict m.aqml new.csv --decimal ."))[0] == "peu"
-    Path("new.csv").write_text("GRÖSSE|mass\ntrés|900.700\npeu|2.700\n|3.000\n", "cp1252")
+    Path("new.csv").write_text("GRÖSSE|mass\ntrés|900.700\npeu|2.700\n|3.000\n", "utf-8")
     scored = cli("evaluate m.aqml new.csv --json").json["data"]
     assert (scored["score"], scored["rows"]) == (1, 2)
 
@@ -146,3 +146,21 @@ def test_groups_reach_evaluate_from_python(cli):
     table = aq.load_table("t.csv")
     result = aq.evaluate(aq.AutoQSVC(generations=1, num_qubits=1), table.data, table.target, test=0.25)
     assert set(np.bincount(people[result.predictions.index])) == {0, 4}
+
+
+def test_a_list_of_images_is_scored_on_the_column_that_it_was_fitted_on(cli, digits):
+    files = sorted(Path("scans").rglob("*.png"))
+    labels = np.array([int(file.parent.name) for file in files])
+    frame = pd.DataFrame({"file": files, "digit": labels, "checked": 1 - labels})
+    frame[::2].to_csv("train.csv", index=False)
+    frame[1::2].to_csv("test.csv", index=False)
+    cli(f"fit train.csv {QUICK} --size 8 --target digit --out m.aqml")
+    for data in ("test.csv", "scans/test"):
+        assert cli(f"evaluate m.aqml {data} --json").json["data"]["score"] > 0.8
+
+
+def test_a_model_of_unnamed_columns_is_scored_on_a_named_target(cli, iris):
+    X, y = iris.iloc[:, :4].to_numpy(), iris["species"]
+    aq.save_model(model := aq.AutoQSVC(generations=1, num_qubits=2).fit(X, y), "m.aqml")
+    iris[["species", *iris.columns[:4]]].to_csv("t.csv", index_label="id")
+    assert cli("evaluate m.aqml t.csv --target species --json").json["data"]["score"] == model.score(X, y)

@@ -360,6 +360,15 @@ def test_which_ids_group(load):
     assert_grouped(load(csv(pd.DataFrame({"id": 10**6 + 7 * PEOPLE}).join(VISITS), header=False)).groups)
 
 
+@pytest.mark.parametrize(("name", "prefix"), [("id", ""), ("ID", "P"), ("subject", "S0")])
+def test_a_few_people_with_every_label_are_groups(load, name, prefix):
+    people = np.arange(120) // 15
+    table = load(csv(pd.DataFrame({name: [f"{prefix}{n}" for n in people]}).join(VISITS)))
+    assert_grouped(table.groups, people)
+    lessons = np.array(["art", "law", "maths", "music", "physics", "sport"])[people % 6]
+    assert "subject" in load(csv(pd.DataFrame({"subject": lessons}).join(VISITS))).data
+
+
 def test_the_data_carries_its_groups(load):
     data = load(csv(pd.DataFrame({"id": PEOPLE}).join(VISITS))).data
     rows = rng.permutation(120)[:70]

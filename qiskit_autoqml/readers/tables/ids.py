@@ -51,6 +51,7 @@ def identifier_reason(name: str, values: Any, labels: np.ndarray, is_first: bool
         values.dtype.kind == "M" or any((np.floor(v) < v).any() for v in (values[:50], values))
     ):
         return None
+    is_worded = is_text and not all(re.search(r"\d", text) for text in values.categories[:_MANY_VALUES])
     absent, values = pd.isna(values), values.codes if is_text else values
     if absent.any():
         values, labels = values[~absent], labels[~absent]
@@ -63,7 +64,8 @@ def identifier_reason(name: str, values: Any, labels: np.ndarray, is_first: bool
     if _is_named_id(name) and (many or share > 0.5 or _within_one_class(values, labels)):
         return "its name marks it as an id"
     # "subject" may hold a few school subjects, and "customer" yes or no.
-    if _names_people(name) and distinct >= 5 and (many or not is_text or _is_named_id(name)):
+    is_people = _names_people(name) or _words(name) == ["id"]
+    if is_people and distinct >= 5 and (many or not is_worded or _is_named_id(name)):
         return "its name marks it as an id"
     if len(values) < _MIN_ROWS:
         return None
