@@ -113,7 +113,7 @@ def search_baseline(model, X, y, svm):
     each = [
         timed(
             lambda f=f: cross_val_score(
-                svm(kernel="precomputed", C=f.penalty), numpy_kernel(f.circuit, pool, pool), y[:500]
+                svm(kernel="precomputed", C=f.C), numpy_kernel(f.circuit, pool, pool), y[:500]
             )
         )[0]
         for f in model.front_.finalists

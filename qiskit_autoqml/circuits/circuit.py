@@ -82,6 +82,13 @@ class Circuit:
         """The CX or CZ gates that a device needs, before any routing."""
         return int(two_qubit_costs(self.gates[:, KIND]).sum())
 
+    @property
+    def depth(self) -> int:
+        levels = [0] * self.num_qubits
+        for gate in self:
+            levels[gate.qubit] = levels[gate.qubits[-1]] = 1 + max(levels[qubit] for qubit in gate.qubits)
+        return max(levels)
+
     def columns(self, X: np.ndarray) -> np.ndarray:
         """What the gates read, from features that lie along the last axis of ``X``."""
         if not self.formulas:

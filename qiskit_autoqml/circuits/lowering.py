@@ -14,19 +14,18 @@ from qiskit.synthesis import OneQubitEulerDecomposer
 
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.formulas import formula_of
-from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
-
-_ROTATIONS = {"rx": RX, "ry": RY, "rz": RZ}
+from qiskit_autoqml.circuits.gates import CX, KINDS, NONE, RX, RY, RZ
 
 
-def lower(feature_map: QuantumCircuit, keep_phase: bool = False) -> Circuit:
+def lower(feature_map: QuantumCircuit, keep_phase: bool = False, keep_gates: bool = False) -> Circuit:
     """Rewrite ``feature_map``, whose ``i``-th parameter becomes feature ``i``, up to a global phase.
 
     With ``keep_phase``, a global phase that depends on the data is kept, as RZ gates on one more qubit.
+    With ``keep_gates``, the gate table's other gates stay whole.
     """
     if not isinstance(feature_map, QuantumCircuit):
         raise TypeError(f"feature_map must be a QuantumCircuit, got {type(feature_map).__name__}.")
-    writer = _Writer(feature_map, keep_phase)
+    writer = _Writer(feature_map, keep_phase, keep_gates)
     writer.circuit(feature_map, range(feature_map.num_qubits))
     width = max(1, feature_map.num_qubits + writer.has_phase)
     is_linear = len(writer.formulas) == feature_map.num_parameters
@@ -38,7 +37,8 @@ def _is_symbolic(angle: Any) -> bool:
 
 
 class _Writer:
-    def __init__(self, feature_map: QuantumCircuit, keep_phase: bool) -> None:
+    def __init__(self, feature_map: QuantumCircuit, keep_phase: bool, keep_gates: bool) -> None:
+        self.kinds = {name: kind for name, kind in KINDS.items() if keep_gates or kind <= CX}
         self.column_of = {parameter: column for column, parameter in enumerate(feature_map.parameters)}
         self.phase_qubit = feature_map.num_qubits if keep_phase else None
         self.has_phase = False
@@ -53,10 +53,10 @@ class _Writer:
             targets = [place[qubit] for qubit in instruction.qubits]
             # A user's gate may borrow a standard name.
             name = instruction.name if instruction.is_standard_gate() else ""
-            if name in _ROTATIONS:
-                self.rotation(_ROTATIONS[name], targets[0], instruction.params[0])
-            elif name == "cx":
-                self.gates.append(Gate(CX, targets[0], targets[1]))
+            if name in self.kinds and instruction.params:
+                self.rotation(self.kinds[name], targets[0], instruction.params[0], *targets[1:])
+            elif name in self.kinds:
+                self.gates.append(Gate(self.kinds[name], *targets))
             elif name == "global_phase":
                 self.phase(instruction.params[0])
             elif name in ("p", "u"):
@@ -86,20 +86,20 @@ class _Writer:
                 "measurements, resets and control flow; remove_final_measurements() drops those at the end."
             )
 
-    def rotation(self, kind: int, qubit: int, angle: Any) -> None:
+    def rotation(self, kind: int, qubit: int, angle: Any, partner: int = NONE) -> None:
         if not _is_symbolic(angle):
             if float(angle):
-                self.gates.append(Gate(kind, qubit, offset=float(angle)))
+                self.gates.append(Gate(kind, qubit, partner, offset=float(angle)))
             return
         parameter, *others = angle.parameters
         if not others and "abs" not in str(angle) and "sign" not in str(angle):
             slope = angle.gradient(parameter)
             if not _is_symbolic(slope):
                 offset = float(angle.bind({parameter: 0.0}))
-                self.gates.append(Gate(kind, qubit, NONE, self.column_of[parameter], float(slope), offset))
+                self.gates.append(Gate(kind, qubit, partner, self.column_of[parameter], float(slope), offset))
                 return
         column = self.formulas.setdefault(formula_of(angle, self.column_of), len(self.formulas))
-        self.gates.append(Gate(kind, qubit, NONE, column, 1.0))
+        self.gates.append(Gate(kind, qubit, partner, column, 1.0))
 
     def phase(self, angle: Any) -> None:
         if self.phase_qubit is not None and _is_symbolic(angle):

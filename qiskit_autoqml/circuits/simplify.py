@@ -3,7 +3,7 @@
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import FEATURE, KIND, PARTNER, QUBIT, Circuit, Gate
-from qiskit_autoqml.circuits.gates import CX, NONE, RZ
+from qiskit_autoqml.circuits.gates import CX, NONE, RZ, RZZ, gate_type
 from qiskit_autoqml.support.compiling import compiled
 
 KERNELS = ("fidelity", "overlap", "projected")
@@ -85,12 +85,28 @@ def merged_rotations(circuit: Circuit) -> Circuit:
     latest: dict[int, int] = {}
     for gate in circuit:
         before = gates[latest[gate.qubit]] if gate.qubit in latest else None
-        if before is not None and gate.partner == NONE and before[:4] == gate[:4]:
+        if (
+            before is not None
+            and gate.partner == NONE
+            and before[:4] == gate[:4]
+            and gate_type(gate.kind).axes
+        ):
             gates[latest[gate.qubit]] = gate._replace(
                 scale=before.scale + gate.scale, offset=before.offset + gate.offset
             )
         else:
             latest[gate.qubit] = latest[gate.partner] = len(gates)
+            gates.append(gate)
+    return Circuit.from_gates(circuit.num_qubits, gates, circuit.formulas)
+
+
+def with_pair_rotations(circuit: Circuit) -> Circuit:
+    """The same circuit with one RZZ for each CX, RZ, CX in a row that makes one."""
+    gates: list[Gate] = []
+    for gate in circuit:
+        if gate.kind == CX and len(gates) > 1 and gates[-2] == gate and gates[-1][:2] == (RZ, gate.partner):
+            gates[-2:] = [gates[-1]._replace(kind=RZZ, qubit=gate.qubit, partner=gate.partner)]
+        else:
             gates.append(gate)
     return Circuit.from_gates(circuit.num_qubits, gates, circuit.formulas)
 

@@ -61,19 +61,24 @@ class MultiObjectiveSearch:
         self.problem, self.tolerance = problem, tolerance
         termination = MaximumGenerationTermination(generations)
         self.algorithm = algorithm.setup(problem, termination=termination, seed=seed)
-        self.record, self.stalled_for = float(np.finfo(float).max), 0
+        self.record, self._stalled_for = float(np.finfo(float).max), 0
 
     def step(self) -> dict[str, float]:
         generation = self.algorithm.n_iter
+        self.problem.start_generation()
         # MOEA/D takes one child at a time.
         while self.algorithm.n_iter == generation:
             self.algorithm.next()
         values = self.values
         best = int(np.lexsort(values.T[self.problem.n_obj - 1 :: -1])[0])
-        self.stalled_for += 1
+        self._stalled_for += 1
         if values[best, 0] < self.record - self.tolerance * abs(self.record):
-            self.record, self.stalled_for = float(values[best, 0]), 0
+            self.record, self._stalled_for = float(values[best, 0]), 0
         return {**self.problem.summary(values, best), "front_size": len(self._front(values))}
+
+    @property
+    def stalled_for(self) -> int:
+        return 0 if self.problem.is_exploring else self._stalled_for
 
     @property
     def genomes(self) -> np.ndarray:
@@ -95,7 +100,8 @@ class MultiObjectiveSearch:
             "genomes": self.genomes,
             "values": self.values,
             "record": self.record,
-            "stalled_for": self.stalled_for,
+            "stalled_for": self._stalled_for,
+            "problem": self.problem.state(),
             "individuals": {
                 name: column
                 for name in population[0].data
@@ -118,7 +124,8 @@ class MultiObjectiveSearch:
                 owner = vars(owner)[step]
             vars(owner)[name] = value
         self.algorithm.random_state.bit_generator.state = state["rng"]
-        self.record, self.stalled_for = state["record"], state["stalled_for"]
+        self.problem.restore(state.get("problem", {}))
+        self.record, self._stalled_for = state["record"], state["stalled_for"]
 
     def _front(self, values: np.ndarray) -> np.ndarray:
         objectives = np.ascontiguousarray(values[:, : self.problem.n_obj])

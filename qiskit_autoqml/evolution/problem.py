@@ -31,6 +31,21 @@ class BitStringProblem(Problem):
         """A row of the history, from the population's values and the index of the best."""
         raise NotImplementedError
 
+    def start_generation(self) -> None:
+        """Called before each generation's children are asked for."""
+
+    @property
+    def is_exploring(self) -> bool:
+        """Whether work outside the population may yet bring a gain, so that the search has not stagnated."""
+        return False
+
+    def state(self) -> dict[str, Any]:
+        """What the problem has learnt beside the population, as JSON values and arrays."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Continue from :meth:`state`."""
+
     def _evaluate(self, X: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
         out["values"] = self.values(X.astype(bool, copy=False))
         out["F"] = out["values"][:, : self.n_obj]

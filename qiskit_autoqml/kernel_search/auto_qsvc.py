@@ -28,9 +28,23 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
     num_qubits : int, optional
         The most qubits a circuit may use, up to 156. By default 6 for each feature, and at most 20.
     num_layers : int, optional
-        The most gates on one qubit; 6 by default.
-    max_cluster : int
-        The most qubits that may be entangled with each other. Not used by the paper's protocol.
+        The most gates on one qubit. By default layouts have 6, and other circuits what they need.
+    max_cluster : int, optional
+        The most qubits that may be entangled with each other. By default 4, and 8 in Qiskit's library
+        maps. Not used by the paper's protocol.
+    initial_circuits : list of QuantumCircuit, optional
+        Your own feature maps. They stand on the front as given, and are tuned, pruned and evolved. Their
+        parameters bind in order to the columns as given, or to the outputs of a transformer in ``reducer``.
+    gates : list of str, optional
+        Qiskit's names of the only gates that the front's circuits may have.
+    cost : {"gates", "depth", "two_qubit_gates"} or a function of a QuantumCircuit
+        The second objective. "gates" counts 1 for a qubit, 1 for a one-qubit gate and 2 for a CX.
+    families : list of {"layouts", "terms", "library"}, optional
+        The kinds of circuit to search, by default all: wide circuits with near-Gaussian kernels, small
+        entangled maps of Pauli terms, and Qiskit's Z, ZZ and Pauli maps. With ``[]``, only your own maps.
+    algorithm : a multi-objective algorithm of pymoo, or "random", optional
+        NSGA-II by default. pymoo's algorithms bring their own population size. "random" draws every
+        circuit afresh, as a yardstick.
     kernel : {"fidelity", "overlap", "projected"}
     reducer : {"auto", "pca", "cae"}, None or a transformer
         "auto" offers circuits the principal components of images, and both the columns and the
@@ -105,7 +119,12 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
         max_time: float | None = None,
         num_qubits: int | None = None,
         num_layers: int | None = None,
-        max_cluster: int = 4,
+        max_cluster: int | None = None,
+        initial_circuits: Any = None,
+        gates: Any = None,
+        cost: Any = "gates",
+        families: Any = None,
+        algorithm: Any = None,
         kernel: str = "fidelity",
         reducer: Any = "auto",
         scoring: Any = None,

@@ -1,4 +1,4 @@
-"""The default search: cross-validated smooth loss against circuit size, with a guarded final choice."""
+"""The default search: cross-validated smooth loss against circuit cost, over several families of circuits."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,159 +6,178 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.simplify import merged_rotations
-from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.engine.losses import LOSS, SCORE
 from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
 from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
-from qiskit_autoqml.evolution.pareto import non_dominated
 from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.evolution.variation import two_point_crossover
-from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.kernel_search import selection
+from qiskit_autoqml.kernel_search.costs import Cost
+from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.designs import Designs
-from qiskit_autoqml.kernel_search.genome import Genome
-from qiskit_autoqml.kernel_search.layouts.edits import mutate
-from qiskit_autoqml.kernel_search.layouts.seeding import seed_genomes, tune
-from qiskit_autoqml.kernel_search.problem import Finalist, Problem
-from qiskit_autoqml.kernel_search.selection import EVOLVED, TAILORED
-from qiskit_autoqml.kernel_search.validation import Validator
+from qiskit_autoqml.kernel_search.family import Families, Family
+from qiskit_autoqml.kernel_search.layouts.family import LayoutFamily
+from qiskit_autoqml.kernel_search.migration import Migration
+from qiskit_autoqml.kernel_search.selection import EVOLVED, RANDOM, TAILORED
+from qiskit_autoqml.kernel_search.terms import TermFamily
+from qiskit_autoqml.kernel_search.validation import cross_validator
 
-# Circuits evolve on at most the first many rows, and the promising ones move up to the larger counts.
-ROW_LEVELS = (500, 2000, 6000)
-# How many standard, plain and other circuits are tuned again on more rows.
-_PROMOTED = (1, 2, 3)
-_WITHIN_REACH = 1.3
-_TOLERANCE = 1e-2
-# Cross-validation is repeated until about this many held-out predictions have been made.
-_SEARCH_PREDICTIONS, _FINAL_PREDICTIONS, _MOST_REPEATS = 500, 2000, 8
-# Columns of the values, after the two objectives.
-_LOSS, _SCORE, _ENTANGLERS = 2, 3, 4
+# Circuits evolve on at most this many rows, with folds that make about this many held-out predictions.
+SEARCH_ROWS = _PREDICTIONS = 500
+# Columns of the values. The first two are the objectives.
+GUARDED_LOSS, COST, SEARCH_LOSS, SEARCH_SCORE, ENTANGLERS = range(5)
 
 
 class DefaultSearch(BitStringProblem):
+    """``algorithm`` is pymoo's, ``None`` for NSGA-II, or "random" to draw every circuit afresh.
+
+    Islands that may yet find something hold off stagnation for up to ``persistence`` generations.
+    """
+
     def __init__(
         self,
-        problem: Problem,
-        genome: Genome,
+        data: SearchData,
+        families: Families,
+        cost: Cost,
         seeds: np.random.SeedSequence,
         *,
         population: int,
         children: int,
         crossover: float,
-        entangler_weight: float,
         algorithm: Any = None,
+        generations: int = 100,
+        persistence: float = 0,
     ) -> None:
-        super().__init__(int(genome.boundaries[-1]))
-        self.problem, self.genome, self.population = problem, genome, population
-        self.crossover, self.entangler_weight = crossover, entangler_weight
-        split_seed, self.final_seed, evolution_seed = seeds.spawn(3)
+        super().__init__(families.num_bits)
+        self.data, self.families, self.cost = data, families, cost
+        self.population, self.crossover, self.persistence = population, crossover, persistence
+        split_seed, self.final_seed, evolution_seed, self.first_seed = seeds.spawn(4)
         rng = np.random.default_rng(split_seed)
-        self.sample = self._sample(ROW_LEVELS[0], rng)
-        self.validator = self._validator(self.sample, _SEARCH_PREDICTIONS, rng)
-        self.tuner = self.validator
-        if getattr(problem.gram_source, "stays_local", False):
+        self.sample = data.sample(SEARCH_ROWS, rng)
+        self.validator = self.tuner = cross_validator(self.sample, _PREDICTIONS, rng)
+        if getattr(data.gram_source, "stays_local", False):
             # Starting points are worked out on the engine, where they cost no device time.
-            self.tuner = self._validator(replace(self.sample, gram_source=None), _SEARCH_PREDICTIONS, rng)
-        algorithm = algorithm or ArrayNSGA2(population, children, focus=0.5)
-        self.strategy = MultiObjectiveSearch(self, algorithm, evolution_seed, tolerance=0.02)
+            self.tuner = cross_validator(replace(self.sample, gram_source=None), _PREDICTIONS, rng)
+
+        self.is_random, self.migration = algorithm == "random", None
+        for family in families.members:
+            if isinstance(family, TermFamily) and (islands := family.islands(self.sample, rng)):
+                nothing = Designs.from_circuits([Circuit.from_gates(1, [])], np.ones(1))
+                chance = float(self.tuner.verdicts(nothing)[0, LOSS])
+                self.migration = Migration(family, islands, self.tuner, chance, self.is_random)
+        if algorithm is None or self.is_random:
+            algorithm = ArrayNSGA2(population, children, focus=0.5)
+        self.strategy = MultiObjectiveSearch(
+            self, algorithm, evolution_seed, generations=generations, tolerance=0.02
+        )
 
     @cached_property
-    def seeds(self) -> tuple[np.ndarray, np.ndarray]:
-        """The strong simple circuits, tuned, and the origin of each."""
-        return seed_genomes(self.genome, self.sample, self.tuner)
+    def first(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first population, and the origin of each: every family's seeds, then random circuits."""
+        seeded = [(family, *family.seeds(self.tuner)) for family in self.families.members]
+        genomes = np.concatenate([self.families.tagged(family, bits) for family, bits, _ in seeded])
+        count = max(self.population - len(genomes), self.population // 4, 2)
+        random = self._random(count, np.random.default_rng(self.first_seed))
+        origins = np.concatenate([*(origins for *_, origins in seeded), np.full(len(random), RANDOM)])
+        return np.concatenate([genomes, random]), origins
 
-    @cached_property
-    def row_worth(self) -> float:
-        genomes, origins = self.seeds
-        designs = self.genome.decode(genomes[origins < TAILORED])
-        best = int(self.tuner.verdicts(designs)[:, LOSS].argmin())
-        return selection.row_worth(self.tuner.row_losses(designs.take([best]))[0])
+    def origins(self, genomes: np.ndarray) -> np.ndarray:
+        return np.array([self._first_origins.get(genome.tobytes(), EVOLVED) for genome in genomes])
+
+    def guard(
+        self, family: Family, bits: np.ndarray, designs: Designs, origins: np.ndarray, rows: SearchData
+    ) -> np.ndarray:
+        """The factor on each design's loss, on ``rows``, that takes back what choosing it has gained."""
+        costs = family.choice_costs(bits, designs, origins)
+        return selection.optimism(costs, self._row_worth * rows.independent_rows) * selection.fragility(
+            designs
+        )
 
     def typical_designs(self) -> Designs:
         """Circuits like those that the search will score, for estimating its cost on a device."""
-        return self.genome.decode(self.seeds[0][:4])
+        family, _, bits = next(self.families.split(self.first[0]))
+        return family.decode(bits[:4])
 
     def first_genomes(self, rng: np.random.Generator) -> np.ndarray:
-        seeded, origins = self.seeds
-        designs = self.genome.decode(seeded)
-        best = (self.validator.verdicts(designs)[:, LOSS] * self._guard(designs, origins, self.sample)).min()
-        # Gains among circuits that are far behind the best seed are no reason to go on.
-        self.strategy.record = _WITHIN_REACH * float(best)
-        random = self.genome.sample(max(self.population - len(seeded), self.population // 4, 1), rng)
-        return np.concatenate([seeded, random])
+        return self.first[0]
+
+    def start_generation(self) -> None:
+        if self.migration is not None:
+            self.migration.is_due = True
+
+    @property
+    def is_exploring(self) -> bool:
+        return self.migration is not None and self.migration.may_gain_within(self.persistence)
 
     def vary(self, first: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        crossed = rng.random((len(first), 1)) < self.crossover
-        mixed = two_point_crossover(first, second, self.genome.boundaries, rng)
-        return np.where(crossed, mixed, mutate(self.genome, first, rng))
+        are_kin = self.families.tags(first) == self.families.tags(second)
+        crossed = are_kin & (rng.random(len(first)) < self.crossover)
+
+        def children_of(family: Family, which: np.ndarray, bits: np.ndarray) -> np.ndarray:
+            mixed = two_point_crossover(bits, second[which, : family.num_bits], family.boundaries, rng)
+            return self.families.tagged(
+                family, np.where(crossed[which, None], mixed, family.mutate(bits, rng))
+            )
+
+        children = self._random(len(first), rng) if self.is_random else self.families.map(children_of, first)
+        if self.migration is not None:
+            migrants = self.migration.migrants(max(1, len(first) // 6), rng)
+            children = np.concatenate([self.families.tagged(self.migration.family, migrants), children])
+        return children[: len(first)] if len(children) else first
 
     def values(self, genomes: np.ndarray) -> np.ndarray:
-        designs = self.genome.decode(genomes)
-        verdicts = self.validator.verdicts(designs)
-        guarded = verdicts[:, LOSS] * self._guard(designs, EVOLVED, self.sample)
-        sizes = designs.sizes(self.entangler_weight)
-        return np.array([guarded, sizes, verdicts[:, LOSS], verdicts[:, SCORE], designs.entanglers]).T
+        origins = self.origins(genomes)
+
+        def values_of(family: Family, which: np.ndarray, bits: np.ndarray) -> np.ndarray:
+            designs = family.decode(bits)
+            loss, score = self.validator.verdicts(designs)[:, [LOSS, SCORE]].T
+            guarded = loss * self.guard(family, bits, designs, origins[which], self.sample)
+            if self.migration is not None:
+                self.migration.observe(family, loss.min(), guarded.min())
+            return np.array([guarded, self.cost(designs), loss, score, designs.entanglers]).T
+
+        return self.families.map(values_of, genomes)
 
     def summary(self, values: np.ndarray, best: int) -> dict[str, float]:
         return {
-            "search_score": values[best, _SCORE],
-            "search_loss": values[best, _LOSS],
-            "guarded_loss": values[best, 0],
-            "size": values[best, 1],
-            "mean_cx": values[:, _ENTANGLERS].sum() / len(values),
+            "search_score": values[best, SEARCH_SCORE],
+            "search_loss": values[best, SEARCH_LOSS],
+            "guarded_loss": values[best, GUARDED_LOSS],
+            "size": values[best, COST],
+            "mean_cx": values[:, ENTANGLERS].sum() / len(values),
         }
 
-    def finalists(self) -> tuple[list[Finalist], int]:
-        """The front on fresh folds, from small to large, and the index of the circuit to use."""
-        rng = np.random.default_rng(self.final_seed)
-        (seeded, origins), evolved = self.seeds, self.strategy.genomes[self.strategy.front]
-        genomes, origins = np.concatenate([seeded, evolved]), np.r_[origins, np.full(len(evolved), EVOLVED)]
-        rows = self.sample
-        for level in ROW_LEVELS[1:]:
-            # Scoring on 6,000 rows is slow, so do it only when there are over 12,000.
-            if len(self.problem.y) > (len(rows.y) if level == ROW_LEVELS[1] else 2 * level):
-                rows = self._sample(level, rng)
-                genomes, origins = self._promote(genomes, origins, rows, rng)
+    def state(self) -> dict[str, Any]:
+        return {} if self.migration is None else self.migration.state()
 
-        designs = self.genome.decode(genomes)
-        validator = self._validator(rows, _FINAL_PREDICTIONS, rng)
-        verdicts, terms = validator.evidence(designs)
-        guarded = verdicts[:, LOSS] * self._guard(designs, origins, rows)
-        guarded += selection.burden_of_proof(guarded, terms, origins)
-        front = non_dominated(designs.sizes(self.entangler_weight), guarded)
-        finalists = []
-        for index in front:
-            loss, score, sharpness = verdicts[index, [LOSS, SCORE, SHARPNESS]].tolist()
-            figures = {"search_score": score, "search_loss": loss, "guarded_loss": float(guarded[index])}
-            circuit = merged_rotations(designs.circuit(index)).without_idle_qubits()
-            finalists.append(Finalist(circuit, float(designs.Cs[index]), sharpness, figures))
-        return finalists, selection.smallest_tied(guarded[front], terms[front])
+    def restore(self, state: dict[str, Any]) -> None:
+        if self.migration is not None and state:
+            self.migration.restore(state)
 
-    def _guard(self, designs: Designs, origins: np.ndarray | int, rows: Problem) -> np.ndarray:
-        evidence = self.row_worth * rows.independent_rows
-        optimism = selection.optimism(designs, origins, self.genome.num_columns, evidence)
-        return optimism * selection.fragility(designs)
+    def from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        """A format 1 checkpoint's population, joined by the first circuits of the families that it lacked."""
+        (layouts,) = (family for family in self.families.members if isinstance(family, LayoutFamily))
+        old = self.families.tagged(layouts, layouts.from_format_1(state["genomes"]))
+        genomes = np.concatenate([old, self.first[0]])
+        values = self.values(genomes)
+        return {**state, "genomes": genomes, "values": values, "record": float(values[:, GUARDED_LOSS].min())}
 
-    def _promote(
-        self, genomes: np.ndarray, origins: np.ndarray, rows: Problem, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The front on more rows, with its best circuits of each origin tuned again for them."""
-        designs, validator = self.genome.decode(genomes), self._validator(rows, 1, rng)
-        losses = validator.verdicts(designs)[:, LOSS] * self._guard(designs, origins, rows)
-        order = np.argsort(losses, kind="stable")
-        kinds = np.minimum(origins[order], TAILORED)
-        leaders = np.concatenate([order[kinds == kind][:most] for kind, most in enumerate(_PROMOTED)])
-        front = non_dominated(designs.sizes(self.entangler_weight), losses)
-        tuned = tune(
-            self.genome, validator, genomes[leaders], skip=1 if len(rows.y) < 2 * ROW_LEVELS[1] else 3
-        )
-        return np.concatenate([tuned, genomes[front]]), origins[np.r_[leaders, front]]
+    @cached_property
+    def _first_origins(self) -> dict[bytes, int]:
+        genomes, origins = self.first
+        return {genome.tobytes(): origin for genome, origin in zip(genomes[::-1], origins[::-1], strict=True)}
 
-    def _sample(self, size: int, rng: np.random.Generator) -> Problem:
-        return self.problem.subset(stratified_subset(self.problem.strata, size, rng))
+    @cached_property
+    def _row_worth(self) -> float:
+        genomes, origins = self.first
+        untailored = genomes[origins < TAILORED] if (origins < TAILORED).any() else genomes
+        leaders = []
+        for family, _, bits in self.families.split(untailored):
+            losses = self.tuner.verdicts(designs := family.decode(bits))[:, LOSS]
+            leaders.append((losses.min(), designs.take([int(losses.argmin())])))
+        return selection.row_worth(self.tuner.row_losses(min(leaders, key=lambda leader: leader[0])[1])[0])
 
-    def _validator(self, rows: Problem, predictions: int, rng: np.random.Generator) -> Validator:
-        repeats = int(np.clip(round(predictions / len(rows.y)), 1, _MOST_REPEATS))
-        folds = assign_folds(rows.strata, rows.links, rng, repeats=repeats)
-        widest = min(self.genome.max_cluster, self.genome.num_qubits)
-        return Validator(rows, folds, tolerance=_TOLERANCE, widest_cluster=widest)
+    def _random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        drawn = [self.families.tagged(family, family.sample(count, rng)) for family in self.families.members]
+        return rng.permutation(np.concatenate(drawn))[:count]

@@ -1,23 +1,38 @@
 """A batch of decoded genomes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBIT, SCALE, Circuit
-from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.circuits.gates import CX, NONE
 
 
 @dataclass(frozen=True, eq=False)
 class Designs:
-    """Circuits padded to one length with gates of kind ``NONE``, each with its C and component count."""
+    """Circuits padded to one length with gates of kind ``NONE``, each with its C and component count.
+
+    ``formulas`` has each circuit's own, and is ``None`` if no circuit has any.
+    """
 
     num_qubits: int
     gates: np.ndarray
     angles: np.ndarray
     Cs: np.ndarray
     components: np.ndarray
+    formulas: tuple[tuple[str, ...], ...] | None = None
+
+    @classmethod
+    def from_circuits(cls, circuits: list[Circuit], Cs: np.ndarray) -> "Designs":
+        shape = len(circuits), max(1, *map(len, circuits))
+        gates, angles = np.full((*shape, 4), NONE, np.int32), np.zeros((*shape, 2))
+        for index, circuit in enumerate(circuits):
+            gates[index, : len(circuit)], angles[index, : len(circuit)] = circuit.gates, circuit.angles
+        width, formulas = max(c.num_qubits for c in circuits), tuple(c.formulas for c in circuits)
+        return cls(width, gates, angles, Cs, np.zeros(len(circuits), int), formulas)
 
     @classmethod
     def from_fields(
@@ -51,18 +66,38 @@ class Designs:
             self.angles[which],
             self.Cs[which],
             self.components[which],
+            self.formulas and tuple(self.formulas[k] for k in np.arange(len(self))[which]),
         )
 
     def circuit(self, index: int) -> Circuit:
         present = self.gates[index, :, KIND] != NONE
-        return Circuit(self.num_qubits, self.gates[index, present], self.angles[index, present])
+        formulas = self.formulas[index] if self.formulas else ()
+        return Circuit(self.num_qubits, self.gates[index, present], self.angles[index, present], formulas)
 
-    def keys(self) -> list[int]:
+    def keys(self, with_C: bool = True) -> list[int]:
         """A hash of each circuit and its C, equal where two genomes decode alike."""
+        parts: Iterable[tuple[np.ndarray, np.ndarray, tuple[str, ...]]]
+        if self.formulas is None:
+            parts = zip(self.gates, self.angles, repeat(()))
+        else:
+            parts = ((c.gates, c.angles, c.formulas) for c in map(self.circuit, range(len(self))))
         return [
-            hash((gates.tobytes(), angles.tobytes(), C))
-            for gates, angles, C in zip(self.gates, self.angles, self.Cs.tolist(), strict=True)
+            hash((gates.tobytes(), angles.tobytes(), formulas, C * with_C))
+            for (gates, angles, formulas), C in zip(parts, self.Cs.tolist(), strict=True)
         ]
+
+    @property
+    def is_elementary(self) -> bool:
+        """Whether the engine can run the arrays as they are."""
+        return self.formulas is None and self.gates[..., KIND].max(initial=CX) <= CX
+
+    @property
+    def qubits_in_use(self) -> np.ndarray:
+        # The last place collects the gates that are absent or have no partner.
+        used = np.zeros((len(self), self.num_qubits + 1), bool)
+        wires = np.where(self.gates[..., KIND, None] == NONE, NONE, self.gates[..., QUBIT : PARTNER + 1])
+        used[np.arange(len(self))[:, None, None], wires] = True
+        return used[:, :-1].sum(axis=1)
 
     @cached_property
     def entanglers(self) -> np.ndarray:

@@ -10,9 +10,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_scalar
 
+from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_code
+from qiskit_autoqml.evolution.multi_objective import check_algorithm
+from qiskit_autoqml.kernel_search.costs import check_cost
+from qiskit_autoqml.kernel_search.family_settings import check_families
+from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.on_device import OnDeviceEstimator
 from qiskit_autoqml.kernel_search.search import search_front
+from qiskit_autoqml.support.messages import Message, Setting
 
 MAX_QUBITS = 156
 
@@ -24,7 +30,12 @@ class KernelEstimator(OnDeviceEstimator):
     reducer: Any
     num_qubits: int | None
     num_layers: int | None
-    max_cluster: int
+    max_cluster: int | None
+    initial_circuits: Any
+    gates: Any
+    cost: Any
+    families: Any
+    algorithm: Any
     scoring: Any
 
     @property
@@ -48,6 +59,19 @@ class KernelEstimator(OnDeviceEstimator):
             if getattr(self, name, None) is not None:
                 check_scalar(getattr(self, name), name, Real, min_val=0, max_val=1)
         get_scorer(self.scoring)
+        self._check_search_space()
+
+    def _check_search_space(self) -> None:
+        GateSet.of(self.gates)
+        check_cost(self.cost)
+        check_families(self.families, bool(given.listed(self.initial_circuits)))
+        is_random = isinstance(self.algorithm, str) and self.algorithm == "random"
+        if self.algorithm is not None and not is_random:
+            check_algorithm(self.algorithm)
+        is_set = {name: getattr(self, name) is not None for name in ("initial_circuits", "gates", "families")}
+        for name, is_unusual in (is_set | {"cost": self.cost != "gates", "algorithm": is_random}).items():
+            if is_unusual and self.protocol == "paper":
+                raise ValueError(Message("The paper's protocol has no place for this ", Setting(name), "."))
 
     def _pipeline(self, name: str) -> Pipeline:
         stock = self.model_.as_stock_model("ovr")

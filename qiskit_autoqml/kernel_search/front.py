@@ -4,15 +4,46 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
 
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.gate_sets import flattened
 from qiskit_autoqml.features.extractor import FeatureExtractor
-from qiskit_autoqml.kernel_search.problem import Finalist, target_units
+from qiskit_autoqml.kernel_search.data import target_units
 from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS, solve_exactly, solve_low_rank
 from qiskit_autoqml.kernels.exact import ExactKernel
 from qiskit_autoqml.model.encoding import Encoding
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.svm import SVM
 from qiskit_autoqml.support.threads import single_threaded_blas
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """A row of the Pareto front. ``calibration_slope`` turns the SVM's margins into log odds.
+
+    ``written`` is the circuit as the user gets it, if that is their own or is rewritten in their gates.
+    """
+
+    circuit: Circuit
+    C: float
+    calibration_slope: float
+    figures: dict[str, float]
+    origin: str
+    written: QuantumCircuit | None = None
+
+    @property
+    def feature_map(self) -> QuantumCircuit:
+        return self.circuit.to_qiskit() if self.written is None else self.written.copy()
+
+    def row(self) -> dict[str, Any]:
+        circuit = self.circuit
+        size = {"qubits": circuit.num_qubits, "gates": len(circuit), "depth": circuit.depth}
+        if self.written is not None:
+            flat = flattened(self.written)
+            size = {"qubits": flat.num_qubits, "gates": flat.size(), "depth": flat.depth()}
+        reads = {"cx": circuit.two_qubit_cost, "features": len(circuit.features)}
+        return {**self.figures, **size, **reads, "C": self.C, "origin": self.origin}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +70,10 @@ class KernelFront:
         return len(self.y) > MAX_EXACT_ROWS
 
     def table(self) -> list[dict[str, Any]]:
-        return [
-            {
-                **finalist.figures,
-                "qubits": finalist.circuit.num_qubits,
-                "gates": len(finalist.circuit),
-                "cx": finalist.circuit.num_entanglers,
-                "features": len(finalist.circuit.features),
-                "C": finalist.penalty,
-            }
-            for finalist in self.finalists
-        ]
+        return [finalist.row() for finalist in self.finalists]
 
     def choose(self, index: int, n_jobs: int | None, device: Any) -> Self:
-        feature_map = self.finalists[index].circuit.to_qiskit()
+        feature_map = self.finalists[index].feature_map
         kernel = ExactKernel(feature_map=feature_map, kind=self.kernel_kind, n_jobs=n_jobs, device=device)
         return self.trained(index, kernel)
 
@@ -64,7 +85,7 @@ class KernelFront:
         """A copy in which circuit ``index`` is chosen, with its SVM solved on ``kernel``."""
         finalist = self.finalists[index]
         X = self.training_rows(index)
-        C, epsilon = finalist.penalty, self.epsilon
+        C, epsilon = finalist.C, self.epsilon
         if epsilon is not None:
             # The search worked with standardised targets.
             spread = target_units(self.y, self.weights)[1]
@@ -75,7 +96,7 @@ class KernelFront:
                 svm = solve_low_rank(kernel, X, self.y, self.weights, C, epsilon)
             else:
                 svm = solve_exactly(kernel, X, self.y, self.weights, C, epsilon)
-                svm = replace(svm, calibration_slope=finalist.sharpness)
+                svm = replace(svm, calibration_slope=finalist.calibration_slope)
         return replace(self, chosen=index, svm=svm, training_provenance=getattr(kernel, "provenance", None))
 
     def model(self, features: FeatureExtractor, classes: np.ndarray | None) -> KernelModel:
@@ -84,7 +105,7 @@ class KernelFront:
         return KernelModel(
             encoding=Encoding(features, circuit.features),
             circuit=circuit.with_dense_features(),
-            quantum_circuit=circuit.to_qiskit(),
+            quantum_circuit=self.finalists[self.chosen].feature_map,
             classes=classes,
             svm=self.svm,
             training_provenance=self.training_provenance,

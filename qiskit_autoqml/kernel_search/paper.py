@@ -1,5 +1,6 @@
 """The image paper's search: accuracy on one validation split against circuit size."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
 from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
 from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.evolution.variation import cross_or_flip
+from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.designs import Designs
+from qiskit_autoqml.kernel_search.front import Finalist
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
-from qiskit_autoqml.kernel_search.problem import Finalist, Problem
 from qiskit_autoqml.kernel_search.validation import Validator
 
 # libsvm's default, so that the search scores what the fitted model will predict.
@@ -25,7 +27,7 @@ class PaperSearch(BitStringProblem):
 
     def __init__(
         self,
-        problem: Problem,
+        data: SearchData,
         genome: PaperGenome,
         validation: np.ndarray,
         seeds: np.random.SeedSequence,
@@ -36,13 +38,17 @@ class PaperSearch(BitStringProblem):
         flip: float,
         entangler_weight: float,
         algorithm: Any = None,
+        generations: int = 2000,
     ) -> None:
         super().__init__(genome.num_bits)
         self.genome, self.population, self.entangler_weight = genome, population, entangler_weight
         self.crossover, self.flip = crossover, flip
         folds = np.where(validation, 0, -1)[None]
-        self.validator = Validator(problem, folds, tolerance=_TOLERANCE, widest_cluster=genome.num_qubits)
-        self.strategy = MultiObjectiveSearch(self, algorithm or ArrayNSGA2(population, children), seeds)
+        self.validator = Validator(
+            replace(data, widest_cluster=genome.num_qubits), folds, tolerance=_TOLERANCE
+        )
+        self.seeds, algorithm = seeds, algorithm or ArrayNSGA2(population, children)
+        self.strategy = MultiObjectiveSearch(self, algorithm, seeds, generations=generations)
 
     def typical_designs(self) -> Designs:
         """Circuits like those that the search will score, for estimating its cost on a device."""
@@ -79,10 +85,14 @@ class PaperSearch(BitStringProblem):
         front = self.strategy.front
         front = front[np.argsort(-self.strategy.values[front, 0])]
         designs = self.genome.decode(self.strategy.genomes[front])
-        finalists = []
+        first = set(self.genome.decode(self.first_genomes(np.random.default_rng(self.seeds))).keys())
+        origins, finalists = ["random" if key in first else "evolved" for key in designs.keys()], []  # noqa: SIM118
         for index, values in enumerate(self.strategy.values[front].tolist()):
             figures = {"search_score": -values[0], "complexity": values[_COMPLEXITY], "balance": values[1]}
+            figures["cost"] = values[_COMPLEXITY]
             if self.genome.has_header:
                 figures["components"] = int(designs.components[index])
-            finalists.append(Finalist(designs.circuit(index), 1.0, values[_SHARPNESS], figures))
+            finalists.append(
+                Finalist(designs.circuit(index), 1.0, values[_SHARPNESS], figures, origins[index])
+            )
         return finalists, len(finalists) - 1

@@ -1,19 +1,25 @@
 """From a kernel estimator's settings to the search that they ask for."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_code
+from qiskit_autoqml.evolution.multi_objective import for_bit_strings
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.splits import hold_out
 from qiskit_autoqml.hardware.budget import Budget
+from qiskit_autoqml.kernel_search.costs import Cost
+from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import DefaultSearch
+from qiskit_autoqml.kernel_search.family_settings import DEFAULT_CLUSTER, DEFAULT_MAX_QUBITS, families_for
+from qiskit_autoqml.kernel_search.final_choice import final_choice
 from qiskit_autoqml.kernel_search.front import KernelFront
-from qiskit_autoqml.kernel_search.genome import Genome
+from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
-from qiskit_autoqml.kernel_search.problem import Problem
 from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS
 from qiskit_autoqml.kernel_search.sources import BackendSource, ShotNoiseSource, TorchSource
 from qiskit_autoqml.model.inputs import TrainingData
@@ -25,11 +31,10 @@ _LOW_RANK_NOTE = (
     f"With more than {MAX_EXACT_ROWS:,} rows, the final model is a low-rank (Nyström) one: landmark rows "
     "stand in for support vectors, and logistic or ridge regression for the SVM's loss."
 )
-# Aer's statevector method runs this width comfortably.
-_DEFAULT_MAX_QUBITS = 20
+# The generations for which islands look for a hidden map without a gain, unless max_time buys more.
+_PERSISTENCE, _TIMED_GENERATIONS = 36, 10_000
 # What a setting left at None means, by default and in the paper.
 _DEFAULTS = {
-    "num_layers": (6, 11),
     "population": (40, 50),
     "children": (32, 20),
     "crossover": (0.15, 0.7),
@@ -58,40 +63,54 @@ def search_front(
             raise ValueError("These groups leave no split with every class in training. Use finer groups.")
         run.attributes["validation_rows_"] = data.positions[~trains]
         options["train"] = trains
+    else:
+        options |= {"raw": True, "as_given": bool(given.listed(settings.initial_circuits))}
     features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.groups, **options)
 
     kernel_kind = kernel_code(settings.kernel)
     source, entangler_weight = _gram_source(settings, kernel_kind, seed)
-    rows = (pool, data.y, data.classes, data.weights, data.groups, data.strata)
     epsilon = float(getattr(settings, "epsilon", 0.0))
-    problem = Problem(
-        *rows,
-        kernel_kind,
-        epsilon,
-        settings.scoring,
-        source,
-        thread_count(settings.n_jobs),
-        settings.executor,
+    rows = SearchData(
+        *(pool, data.y, data.classes, data.weights, data.groups, data.strata),
+        *(kernel_kind, epsilon, settings.scoring, source, thread_count(settings.n_jobs), settings.executor),
+        min(settings.max_cluster or DEFAULT_CLUSTER, settings.num_qubits or DEFAULT_MAX_QUBITS),
     )
-    common = {name: _setting(settings, name) for name in ("population", "children", "crossover")}
-    common["entangler_weight"] = entangler_weight
+    common = {
+        name: _setting(settings, name) for name in ("population", "children", "crossover", "generations")
+    }
+    is_named = isinstance(settings.algorithm, str | None)
+    common["algorithm"] = settings.algorithm if is_named else for_bit_strings(settings.algorithm)
     search: PaperSearch | DefaultSearch
     if paper:
-        flip = getattr(settings, "flip", 0.4)
-        search = PaperSearch(
-            problem, _paper_genome(settings, features), ~trains, search_seed, flip=flip, **common
-        )
+        common |= {"flip": settings.flip, "entangler_weight": entangler_weight}
+        search = PaperSearch(rows, _paper_genome(settings, features), ~trains, search_seed, **common)
     else:
-        search = DefaultSearch(
-            problem, _default_genome(settings, features, kernel_kind), search_seed, **common
+        gate_set = GateSet.of(settings.gates)
+        families, cost = (
+            families_for(settings, features, pool, gate_set),
+            Cost(settings.cost, gate_set, entangler_weight),
         )
+        search = DefaultSearch(
+            rows, families, cost, search_seed, persistence=_persistence(settings), **common
+        )
+        if run.progress.state_format == 1 and run.progress.state is not None:
+            run.progress.state = search.from_format_1(run.progress.state)
 
     if isinstance(source, BackendSource):
-        remaining = max(0, _setting(settings, "generations") - max(1, run.progress.generations))
+        remaining = max(0, common["generations"] - max(1, run.progress.generations))
         circuits = 2 * common["population"] + remaining * common["children"]
         source.check_affordable(search.typical_designs(), search.validator.pool, circuits)
-    run.evolve(search.strategy, _setting(settings, "generations"), _setting(settings, "patience"))
-    finalists, chosen = search.finalists()
+    is_timed = settings.max_time is not None and not paper and settings.backend is None
+    run.evolve(
+        search.strategy,
+        _TIMED_GENERATIONS if is_timed else common["generations"],
+        _setting(settings, "patience"),
+    )
+    if isinstance(search, PaperSearch):
+        finalists, chosen = search.finalists()
+    else:
+        finalists, chosen, account = final_choice(search)
+        run.notes.append(account)
     read = np.unique(np.concatenate([finalist.circuit.features for finalist in finalists]))
     training = pool[np.ix_(trains, read)], data.y[trains], data.weights[trains]
     front = KernelFront(
@@ -108,21 +127,14 @@ def search_front(
 def _paper_genome(settings: Any, features: FeatureExtractor) -> PaperGenome:
     qubits = settings.num_qubits or 6
     return PaperGenome(
-        qubits, qubits * _setting(settings, "num_layers"), len(features.spreads), not features.num_columns
+        qubits, qubits * (settings.num_layers or 11), len(features.spreads), not features.num_columns
     )
 
 
-def _default_genome(settings: Any, features: FeatureExtractor, kernel_kind: int) -> Genome:
-    dimensions = features.num_columns or len(features.spreads)
-    qubits = settings.num_qubits or min(_DEFAULT_MAX_QUBITS, 6 * dimensions)
-    return Genome(
-        qubits,
-        _setting(settings, "num_layers"),
-        settings.max_cluster,
-        features.num_columns,
-        features.spreads,
-        kernel_kind,
-    )
+def _persistence(settings: Any) -> float:
+    if settings.patience is not None or settings.backend is not None:
+        return 0
+    return _PERSISTENCE if settings.max_time is None else math.inf
 
 
 def _gram_source(settings: Any, kernel_kind: int, seed: int) -> tuple[Any, float]:

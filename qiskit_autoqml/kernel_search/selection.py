@@ -12,17 +12,17 @@ from qiskit_autoqml.circuits.circuit import FEATURE
 from qiskit_autoqml.kernel_search.designs import Designs
 
 # How a circuit came about: all features as they are; another layout made without the targets; a layout
-# from feature relevance; or evolution.
-STANDARD, PLAIN, TAILORED, EVOLVED = range(4)
+# from feature relevance; a random draw; or evolution. The user's maps count as standard.
+STANDARD, PLAIN, TAILORED, RANDOM, EVOLVED = range(5)
 # The cost of each feature's weight, of each nat spent on picking the features, and of each evolved gate.
-_WEIGHT_COST, _CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
+WEIGHT_COST, CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
 # A smaller circuit is tied with the best within a standard error, and within this share of the
 # best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
 _TIE_SHARE = 0.02
 _ORDINARY_C, _C_POWER = 16.0, 0.02
 
 
-def _log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
+def log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
@@ -32,8 +32,12 @@ def row_worth(row_losses: np.ndarray) -> float:
     return 2 * float(np.sqrt(max(evenness, 0.01)))
 
 
-def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows: float) -> np.ndarray:
-    """The factor, at least 1, by which each design's loss is expected to be too low."""
+def optimism(costs: np.ndarray, rows: float) -> np.ndarray:
+    """The factor, at least 1, by which the loss of a design whose choices cost so much is too low."""
+    return np.exp(np.minimum(costs / rows, 20))
+
+
+def layout_choice_costs(designs: Designs, origins: np.ndarray, num_columns: int) -> np.ndarray:
     features = designs.gates[..., FEATURE]
     # The last place collects the gates that read no feature.
     used = np.zeros((len(designs), max(num_columns, features.max() + 1) + 1), bool)
@@ -41,10 +45,10 @@ def optimism(designs: Designs, origins: np.ndarray | int, num_columns: int, rows
     columns, components = used[:, :num_columns].sum(axis=1), used[:, num_columns:-1].sum(axis=1)
     # Components come in order, so only the gaps in a leading run of them count as picking.
     reach = np.maximum(features.max(axis=1) + 1 - num_columns, 0)
-    cost = _WEIGHT_COST * (columns + components)
-    cost += _CHOICE_COST * (_log_choose(num_columns, columns) + _log_choose(reach, components))
-    cost += _GATE_COST * designs.sizes(2.0) * (origins == EVOLVED)
-    return np.exp(np.minimum(cost * (origins >= TAILORED) / rows, 20))
+    cost = WEIGHT_COST * (columns + components)
+    cost += CHOICE_COST * (log_choose(num_columns, columns) + log_choose(reach, components))
+    cost += _GATE_COST * designs.sizes(2.0) * (origins >= RANDOM)
+    return cost * (origins >= TAILORED)
 
 
 def fragility(designs: Designs) -> np.ndarray:
@@ -59,7 +63,7 @@ def _paired_errors(terms: np.ndarray, against: int) -> np.ndarray:
 
 def burden_of_proof(losses: np.ndarray, terms: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """What to add to each loss so that a circuit must beat the standard one by a standard error."""
-    is_standard = origins == STANDARD
+    is_standard = origins == origins.min()
     return ~is_standard * _paired_errors(terms, int(np.where(is_standard, losses, np.inf).argmin()))
 
 

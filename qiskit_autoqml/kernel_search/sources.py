@@ -16,12 +16,16 @@ from qiskit_autoqml.kernel_search.designs import Designs
 
 @dataclass
 class TorchSource:
-    code: int
+    kernel_kind: int
     device: Any
 
     def __call__(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
         return torch_gram_matrix(
-            plan_circuit(circuit, self.code), circuit.columns(pool), None, gamma=1.0, device=self.device
+            plan_circuit(circuit, self.kernel_kind),
+            circuit.columns(pool),
+            None,
+            gamma=1.0,
+            device=self.device,
         )
 
 
@@ -32,7 +36,7 @@ class ShotNoiseSource:
     Every circuit gets the same draws, so that comparisons between circuits are not down to luck.
     """
 
-    code: int
+    kernel_kind: int
     shots: int
     two_qubit_error: float
     seed: int
@@ -42,8 +46,10 @@ class ShotNoiseSource:
         if len(pool) not in self.draws:
             upper = np.triu(np.random.default_rng(self.seed).standard_normal((len(pool),) * 2), 1)
             self.draws[len(pool)] = upper + upper.T
-        exact = gram_matrix(plan_circuit(circuit, self.code), circuit.columns(pool))
-        survival = (1 - self.two_qubit_error) ** (2 * without_dead_gates(circuit, self.code).num_entanglers)
+        exact = gram_matrix(plan_circuit(circuit, self.kernel_kind), circuit.columns(pool))
+        survival = (1 - self.two_qubit_error) ** (
+            2 * without_dead_gates(circuit, self.kernel_kind).num_entanglers
+        )
         chance = survival * np.abs(exact)
         return exact + self.draws[len(pool)] * np.sqrt(np.abs(chance * (1 - chance)) / self.shots) / survival
 
@@ -52,7 +58,7 @@ class ShotNoiseSource:
 class BackendSource:
     """Kernels measured on a backend, all under one ``budget``."""
 
-    code: int
+    kernel_kind: int
     backend: Any
     shots: int
     budget: Any
@@ -67,7 +73,12 @@ class BackendSource:
 
         # Seeded by the circuit, so that a resumed search draws the same shots.
         seed = zlib.crc32(circuit.gates.tobytes() + circuit.angles.tobytes(), self.seed % 2**32)
-        options = {"shots": self.shots, "kind": KERNELS[self.code], "seed": seed, "budget": self.budget}
+        options = {
+            "shots": self.shots,
+            "kind": KERNELS[self.kernel_kind],
+            "seed": seed,
+            "budget": self.budget,
+        }
         return BackendKernel(feature_map=circuit.to_qiskit(), backend=self.backend, **options)
 
     def check_affordable(self, typical: Designs, pool: np.ndarray, circuits: int) -> None:

@@ -12,8 +12,9 @@ from qiskit_autoqml.engine.plan import plan_circuit
 from qiskit_autoqml.engine.smo import LANES
 from qiskit_autoqml.engine.states import to_panels
 from qiskit_autoqml.evolution.workers import Workers
+from qiskit_autoqml.features.splits import assign_folds
+from qiskit_autoqml.kernel_search.data import SearchData, target_units
 from qiskit_autoqml.kernel_search.designs import Designs
-from qiskit_autoqml.kernel_search.problem import Problem, target_units
 from qiskit_autoqml.model.scoring import OutOfFoldScorer, refined_sharpness
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.threads import map_threads, row_blocks
@@ -22,6 +23,7 @@ from qiskit_autoqml.support.threads import map_threads, row_blocks
 Fitness = Callable[[np.ndarray, float, Splits, Outcomes, int], None]
 
 _BATCHES = 8
+_TOLERANCE, _MOST_REPEATS = 1e-2, 8
 _JACKKNIFE_BLOCKS = 10
 # Under a user's scorer, the smooth loss only breaks ties.
 _TIE_BREAK = 1e-4
@@ -36,18 +38,17 @@ class Validator:
 
     def __init__(
         self,
-        problem: Problem,
+        data: SearchData,
         folds: np.ndarray,
         *,
         tolerance: float,
-        widest_cluster: int,
         fitness: Fitness | None = None,
     ) -> None:
-        self.fitness = fitness
-        classes, size = problem.classes, len(problem.y)
-        order = np.arange(size) if classes is None else np.argsort(problem.y, kind="stable")
-        rows = problem.subset(order)
-        self.code, self.source, self.threads = problem.code, problem.gram_source, problem.threads
+        self.fitness, self.data = fitness, data
+        classes, size = data.classes, len(data.y)
+        order = np.arange(size) if classes is None else np.argsort(data.y, kind="stable")
+        rows = data.subset(order)
+        self.kernel_kind, self.source, self.threads = data.kernel_kind, data.gram_source, data.threads
         self.pool, self.columns = rows.pool, to_panels(rows.pool, np.float32)
         if classes is None:
             units, truth, starts = target_units(rows.y, rows.weights), rows.y, np.array([0, size])
@@ -59,25 +60,25 @@ class Validator:
             )
         folds = np.ascontiguousarray(folds[:, order], np.int32)
         self.splits = Splits(
-            (rows.y - units[0]) / units[1], rows.weights, starts, folds, problem.epsilon, tolerance
+            (rows.y - units[0]) / units[1], rows.weights, starts, folds, data.epsilon, tolerance
         )
         self.held = np.flatnonzero(folds[0] >= 0)
         self.decision_shape = (len(folds), max(1, (len(starts) - 1) * (len(starts) - 2) // 2), size)
         self.scorer = None
-        if problem.scoring is not None:
-            self.scorer = OutOfFoldScorer(problem.scoring, truth, rows.weights, classes, units)
+        if data.scoring is not None:
+            self.scorer = OutOfFoldScorer(data.scoring, truth, rows.weights, classes, units)
         require_memory(
             self.threads
             * 8.0
-            * (size * (size + 2.0**widest_cluster) + np.prod(self.decision_shape, dtype=float)),
-            f"Scoring circuits that may entangle {widest_cluster} qubits on {size} rows",
+            * (size * (size + 2.0**data.widest_cluster) + np.prod(self.decision_shape, dtype=float)),
+            f"Scoring circuits that may entangle {data.widest_cluster} qubits on {size} rows",
             "Lower num_qubits or max_cluster, or use fewer rows.",
         )
         self.known: dict[int, np.ndarray] = {}
         self.workers: Workers | None = None
         # A backend has its own queue, and its budget and credentials stay in this process.
-        if problem.executor is not None and not getattr(self.source, "stays_local", False):
-            self.workers = Workers(problem.executor, self)
+        if data.executor is not None and not getattr(self.source, "stays_local", False):
+            self.workers = Workers(data.executor, self)
 
     def verdicts(self, designs: Designs) -> np.ndarray:
         """The loss, score and sharpness of each design. No circuit is scored twice."""
@@ -132,22 +133,33 @@ class Validator:
         return np.concatenate(results)[np.argsort(np.concatenate(batches))]
 
     def _exact_gram(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
-        return gram_matrix(plan_circuit(circuit, self.code), circuit.columns(pool))
+        return gram_matrix(plan_circuit(circuit, self.kernel_kind), circuit.columns(pool))
 
     def _outcomes(self, designs: Designs, threads: int, keep_decisions: bool) -> Outcomes:
         count, size = len(designs), len(self.pool)
         decisions = np.empty((count * keep_decisions, *self.decision_shape))
         outcomes = Outcomes(np.empty((count, 3)), np.empty((count, size)), decisions)
-        if self.source is None and self.fitness is None:
+        if self.source is None and self.fitness is None and designs.is_elementary:
             queue, circuits = np.zeros(1, np.int64), (designs.gates, designs.angles, designs.Cs)
-            arguments = (queue, *circuits, designs.num_qubits, self.code, self.columns, self.splits, outcomes)
+            arguments = (
+                queue,
+                *circuits,
+                designs.num_qubits,
+                self.kernel_kind,
+                self.columns,
+                self.splits,
+                outcomes,
+            )
             map_threads(lambda _: cross_validate_queue(*arguments), range(min(threads, count)), threads)
         else:
-            for index in range(count):
+
+            def score(index: int) -> None:
                 K = np.zeros((len(self.columns) * LANES,) * 2, np.float32)
                 K[:size, :size] = (self.source or self._exact_gram)(designs.circuit(index), self.pool)
                 np.fill_diagonal(K, 1.0)
                 (self.fitness or cross_validate_gram)(K, designs.Cs[index], self.splits, outcomes, index)
+
+            map_threads(score, range(count), threads if self.source is None else 1)
         if self.scorer is not None:
             for verdict, values in zip(outcomes.verdicts, decisions, strict=True):
                 verdict[SCORE] = self.scorer(values, verdict[SHARPNESS], self.held)
@@ -157,3 +169,10 @@ class Validator:
                     )
                 verdict[LOSS] = _TIE_BREAK * verdict[LOSS] + abs(self.scorer.perfect - verdict[SCORE])
         return outcomes
+
+
+def cross_validator(rows: SearchData, predictions: int, rng: np.random.Generator) -> Validator:
+    """A validator on fresh folds, which are repeated until about so many ``predictions`` are held out."""
+    repeats = int(np.clip(round(predictions / len(rows.y)), 1, _MOST_REPEATS))
+    folds = assign_folds(rows.strata, rows.groups, rng, repeats=repeats)
+    return Validator(rows, folds, tolerance=_TOLERANCE)

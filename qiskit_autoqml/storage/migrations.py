@@ -7,14 +7,17 @@ The search's progress is migrated with checkpoints, in ``evolution/checkpoint.py
 from collections.abc import Callable
 from typing import Any
 
+from qiskit_autoqml.circuits.circuit import PARTNER
+from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evolution.checkpoint import migrated_progress
-from qiskit_autoqml.kernel_search.problem import target_units
+from qiskit_autoqml.kernel_search.data import target_units
 from qiskit_autoqml.storage.model_values import Record, map_records
 
 Fields = dict[str, Any]
 
 # By a record's name in format 1, what turns its fields into today's.
 _FORMAT_1_RECORDS: dict[str, Callable[[Fields], Fields]] = {
+    "Finalist": lambda fields: _finalist(**fields),
     "Progress": lambda fields: migrated_progress(fields, 1),
 }
 
@@ -37,10 +40,17 @@ def _record_from_format_1(record: Record) -> Record:
     return Record(record.name, _FORMAT_1_RECORDS.get(record.name, dict)(record.fields))
 
 
+def _finalist(circuit: Record, penalty: float, sharpness: float, figures: Fields) -> Fields:
+    gates = circuit.fields["gates"]
+    cost = figures.get("complexity", len(gates) + int((gates[:, PARTNER] != NONE).sum()))
+    kept = {"circuit": circuit, "C": penalty, "calibration_slope": sharpness}
+    return {**kept, "figures": {**figures, "cost": cost}, "origin": "not recorded"}
+
+
 def _kernel_front(state: Fields) -> Record:
     finalists, training, epsilon = state["_finalists"], state["_training"], state["_epsilon"]
     spread = 1.0 if epsilon is None else target_units(training["y"], training["weights"])[1]
-    svm = {"C": finalists[state["chosen_"]].fields["penalty"] * spread, "epsilon": epsilon}
+    svm = {"C": finalists[state["chosen_"]].fields["C"] * spread, "epsilon": epsilon}
     svm |= {"calibration_slope": state["_sharpness"], **state["_support"].fields}
     front = {"finalists": finalists, "kernel_kind": state["_kind"], "epsilon": epsilon and epsilon / spread}
     return Record("KernelFront", {**front, **training, "chosen": state["chosen_"], "svm": Record("SVM", svm)})

@@ -21,8 +21,7 @@ from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.pretrained import PretrainedEncoder
 from qiskit_autoqml.features.tables import TableEncoder
-from qiskit_autoqml.kernel_search.front import KernelFront
-from qiskit_autoqml.kernel_search.problem import Finalist
+from qiskit_autoqml.kernel_search.front import Finalist, KernelFront
 from qiskit_autoqml.model.svm import SVM
 from qiskit_autoqml.support.archive import check_unpacked_size
 

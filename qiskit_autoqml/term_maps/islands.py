@@ -9,7 +9,7 @@ import numpy as np
 
 from qiskit_autoqml.support.threads import map_threads
 from qiskit_autoqml.term_maps.genes import COLUMN, REPEATS, WIDTH, blank
-from qiskit_autoqml.term_maps.moves import TERM_MOVES, TUNING_MOVES, WIRING_MOVES
+from qiskit_autoqml.term_maps.moves import TERM_MOVES, TUNING_MOVES, WIRING_MOVES, new_dice
 from qiskit_autoqml.term_maps.screening import MAX_TARGETS, padded, workspace
 from qiskit_autoqml.term_maps.space import TermSpace
 from qiskit_autoqml.term_maps.walks import Sample, explore, refine
@@ -95,7 +95,7 @@ class Islands:
     def _tools(self, rng: np.random.Generator) -> tuple[Any, ...]:
         if not hasattr(self._local, "work"):
             self._local.work = workspace(self.rows)
-        return self.words, rng.integers(2**63, size=1, dtype=np.uint64), self._local.work
+        return self.words, new_dice(rng), self._local.work
 
     def _restart(self, width: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         if width == 1:

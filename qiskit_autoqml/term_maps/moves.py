@@ -68,6 +68,10 @@ TERM_MOVES, WIRING_MOVES, TUNING_MOVES = (
 )
 
 
+def new_dice(rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(2**63, size=1, dtype=np.uint64)
+
+
 @without_allocation
 def uniform(dice: np.ndarray) -> float:
     """Knuth's 64-bit linear congruential generator. NumPy's would take seconds longer to compile."""

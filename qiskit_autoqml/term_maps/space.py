@@ -53,7 +53,9 @@ _HEADER_BITS = (2, 2, 2, 4, 1, 5, *[8] * MAX_READS)
 _HEADER_LEAST = np.array([1, 1, 0, 1, 0, 0, *[0] * MAX_READS])
 _TERM_BITS = (4, 2, 2, 2, 5, 1, *[8] * MAX_READS, *[13] * MAX_READS)
 _TERM_LEAST = np.array([0] * WEIGHT + [-MAX_WEIGHT] * MAX_READS)
-NUM_BITS = sum(_HEADER_BITS) + MAX_TERMS * sum(_TERM_BITS)
+# The bit positions at which the header and each term end.
+BOUNDARIES = np.cumsum([sum(_HEADER_BITS), *[sum(_TERM_BITS)] * MAX_TERMS], dtype=np.int32)
+NUM_BITS = int(BOUNDARIES[-1])
 
 
 def term_gates(term: str, gate: Gate) -> list[Gate]:

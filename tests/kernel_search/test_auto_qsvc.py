@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, ExactKernel
 from qiskit_autoqml.circuits.simplify import FIDELITY, clusters, without_dead_gates
-from qiskit_autoqml.kernel_search import default, front
+from qiskit_autoqml.kernel_search import default, final_choice, front
 from qiskit_autoqml.model import kernel_model
 
 X, y = load_iris(return_X_y=True)
@@ -147,7 +147,8 @@ def test_regression_is_libsvms_in_any_units():
 
 @pytest.mark.parametrize("task", ["two classes", "three classes", "regression"])
 def test_many_rows_are_promoted_and_solved_in_low_rank(task, monkeypatch):
-    monkeypatch.setattr(default, "ROW_LEVELS", (80, 150, 190))
+    monkeypatch.setattr(default, "SEARCH_ROWS", 80)
+    monkeypatch.setattr(final_choice, "_ROW_LEVELS", (150, 190))
     monkeypatch.setattr(front, "MAX_EXACT_ROWS", 200)
     monkeypatch.setattr(kernel_model, "_BLOCK_ENTRIES", 1)
     data, labels = make_moons(1600, noise=0.1, random_state=0)

@@ -5,8 +5,8 @@ from qiskit.quantum_info import Operator
 
 from qiskit_autoqml import ExactKernel, decode_genome
 from qiskit_autoqml.circuits.simplify import FIDELITY, KERNELS, clusters, merged_rotations, without_dead_gates
-from qiskit_autoqml.kernel_search.genome import DATA_RY, ENTANGLE, READS, SIGN, TYPE, Genome
 from qiskit_autoqml.kernel_search.layouts.edits import capacity, lay_out, mutate, with_headers
+from qiskit_autoqml.kernel_search.layouts.genome import DATA_RY, ENTANGLE, READS, SIGN, TYPE, LayoutGenome
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
 
 
@@ -67,7 +67,7 @@ def test_dropping_dead_gates_keeps_the_kernel(code, qiskit_kernel):
 
 @pytest.mark.parametrize(("qubits", "limit"), [(156, 4), (7, 3), (5, 1)])
 def test_mutants_round_trip_and_keep_clusters_bounded(qubits, limit):
-    rng, genome = np.random.default_rng(0), Genome(qubits, 6, limit, 5, np.linspace(3, 1, 11), FIDELITY)
+    rng, genome = np.random.default_rng(0), LayoutGenome(qubits, 6, limit, 5, np.linspace(3, 1, 11), FIDELITY)
     bits = genome.sample(20, rng)
     for _ in range(20):
         bits = mutate(genome, bits, rng)
@@ -83,7 +83,7 @@ def test_mutants_round_trip_and_keep_clusters_bounded(qubits, limit):
 
 @pytest.mark.parametrize("features", [3, 8, 9, 12])
 def test_laid_out_circuits_give_each_feature_its_own_direction(features):
-    genome = Genome(4, 6, 4, features, np.ones(features), FIDELITY)
+    genome = LayoutGenome(4, 6, 4, features, np.ones(features), FIDELITY)
     assert capacity(genome) == 12
     bits = with_headers(
         genome, lay_out(genome, np.arange(features))[None], np.array([[0, 8]]), relative=False

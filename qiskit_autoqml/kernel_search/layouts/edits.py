@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from qiskit_autoqml.kernel_search.genome import (
+from qiskit_autoqml.circuits.gates import CX, NONE
+from qiskit_autoqml.kernel_search.layouts.genome import (
     ANGLE,
     ANGLE_BITS,
     BANDWIDTH,
@@ -19,7 +20,7 @@ from qiskit_autoqml.kernel_search.genome import (
     TYPE,
     UNIT_WEIGHT,
     WHITENING,
-    Genome,
+    LayoutGenome,
 )
 
 _MOVES = {
@@ -41,21 +42,21 @@ _SPREAD = 0.8
 _TOP_ANGLE = 2**ANGLE_BITS - 1
 
 
-def _pairs(genome: Genome) -> list[int]:
+def _pairs(genome: LayoutGenome) -> list[int]:
     """The first qubits of disjoint pairs that a CX can join, if there are layers enough to use them."""
-    if genome.num_layers < 5:
+    if genome.num_layers < 5 or genome.substitutes[CX] == NONE:
         return []
     size = genome.max_cluster
     return [q for q in range(genome.num_qubits - 1) if q % size % 2 == 0 and q % size + 1 < size]
 
 
-def capacity(genome: Genome) -> int:
+def capacity(genome: LayoutGenome) -> int:
     """How many features :func:`lay_out` can give a direction of their own."""
     return genome.num_qubits * min(2, genome.num_layers) + 2 * len(_pairs(genome))
 
 
 def lay_out(
-    genome: Genome,
+    genome: LayoutGenome,
     features: np.ndarray,
     *,
     copies: int = 1,
@@ -103,7 +104,9 @@ def lay_out(
     return genome.pack(header, genes.reshape(1, -1, 4))[0]
 
 
-def with_headers(genome: Genome, bits: np.ndarray, settings: np.ndarray, *, relative: bool) -> np.ndarray:
+def with_headers(
+    genome: LayoutGenome, bits: np.ndarray, settings: np.ndarray, *, relative: bool
+) -> np.ndarray:
     """Each genome with each (bandwidth, C) of ``settings``: (genomes * settings, bits)."""
     headers, genes = (np.repeat(part, len(settings), axis=0) for part in genome.unpack(bits))
     pair = [BANDWIDTH, LOG_C]
@@ -111,7 +114,7 @@ def with_headers(genome: Genome, bits: np.ndarray, settings: np.ndarray, *, rela
     return genome.pack(headers.clip(0, HEADER_TOP), genes)
 
 
-def mutate(genome: Genome, bits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def mutate(genome: LayoutGenome, bits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each genome after one move or, less and less often, more."""
     headers, genes = genome.unpack(bits)
     owners = np.repeat(np.arange(len(bits)), rng.geometric(0.6, len(bits)))
@@ -126,7 +129,7 @@ def mutate(genome: Genome, bits: np.ndarray, rng: np.random.Generator) -> np.nda
 
 
 def _move(
-    genome: Genome,
+    genome: LayoutGenome,
     header: np.ndarray,
     genes: np.ndarray,
     move: str,

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from qiskit_autoqml.engine.losses import LOSS
-from qiskit_autoqml.kernel_search.genome import Genome
+from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.layouts.edits import lay_out, with_headers
+from qiskit_autoqml.kernel_search.layouts.genome import LayoutGenome
 from qiskit_autoqml.kernel_search.layouts.relevance import feature_weights
-from qiskit_autoqml.kernel_search.problem import Problem
 from qiskit_autoqml.kernel_search.selection import PLAIN, STANDARD, TAILORED, fragility
 from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.support.threads import map_threads
@@ -21,7 +21,7 @@ _NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 
 _STEPS = ((4, 4), (4, 3), (2, 2))
 
 
-def _bases(genome: Genome) -> list[tuple[np.ndarray, int]]:
+def _bases(genome: LayoutGenome) -> list[tuple[np.ndarray, int]]:
     """The usable columns and the components, each with the whitening at which it is the data as given."""
     usable = np.flatnonzero(genome.spreads > 0)
     columns, components = usable[usable < genome.num_columns], usable[usable >= genome.num_columns]
@@ -29,7 +29,7 @@ def _bases(genome: Genome) -> list[tuple[np.ndarray, int]]:
 
 
 def _layouts(
-    genome: Genome, features: np.ndarray, whitening: int = 3, weights: np.ndarray | None = None
+    genome: LayoutGenome, features: np.ndarray, whitening: int = 3, weights: np.ndarray | None = None
 ) -> list[np.ndarray]:
     """The layout with one gate a feature and, if there is room, the one with most copies."""
     most = max(1, min(_MOST_COPIES, genome.num_qubits // len(features)))
@@ -38,7 +38,7 @@ def _layouts(
     ]
 
 
-def _plain_genomes(genome: Genome) -> tuple[np.ndarray, np.ndarray]:
+def _plain_genomes(genome: LayoutGenome) -> tuple[np.ndarray, np.ndarray]:
     """Circuits laid out without looking at the targets, and whether each is ``STANDARD`` or ``PLAIN``."""
     standard: list[np.ndarray] = []
     others: list[np.ndarray] = []
@@ -59,11 +59,13 @@ def _plain_genomes(genome: Genome) -> tuple[np.ndarray, np.ndarray]:
     return np.array(standard + others), np.repeat([STANDARD, PLAIN], [len(standard), len(others)])
 
 
-def _tailored_genomes(genome: Genome, problem: Problem, features: np.ndarray, whitening: int) -> np.ndarray:
+def _tailored_genomes(
+    genome: LayoutGenome, data: SearchData, features: np.ndarray, whitening: int
+) -> np.ndarray:
     """Circuits over those of ``features`` that seem to matter most."""
-    targets = problem.y[:, None] if problem.classes is None else np.eye(len(problem.classes))[problem.y]
+    targets = data.y[:, None] if data.classes is None else np.eye(len(data.classes))[data.y]
     start = genome.spreads[features] ** (1 - whitening / 3)
-    weights = feature_weights(problem.pool[:, features], targets, start)
+    weights = feature_weights(data.pool[:, features], targets, start)
     order = np.argsort(-weights, kind="stable")
     features, weights = features[order], weights[order]
     genomes = []
@@ -73,20 +75,22 @@ def _tailored_genomes(genome: Genome, problem: Problem, features: np.ndarray, wh
     return np.array(genomes + _layouts(genome, features[:strong], weights=np.sqrt(weights[:strong])))
 
 
-def seed_genomes(genome: Genome, problem: Problem, validator: Validator) -> tuple[np.ndarray, np.ndarray]:
+def seed_genomes(
+    genome: LayoutGenome, data: SearchData, validator: Validator
+) -> tuple[np.ndarray, np.ndarray]:
     """The plain and the tailored circuits, tuned, and the origin of each."""
     plain, origins = _plain_genomes(genome)
     # Relevance is worked out on one thread, so the plain circuits are tuned meanwhile.
-    jobs = [partial(_tailored_genomes, genome, problem, *basis) for basis in _bases(genome)]
+    jobs = [partial(_tailored_genomes, genome, data, *basis) for basis in _bases(genome)]
     *tailored, tuned = map_threads(
-        lambda job: job(), [*jobs, partial(tune, genome, validator, plain)], problem.threads
+        lambda job: job(), [*jobs, partial(tune, genome, validator, plain)], data.threads
     )
     if tailored:
         tuned = np.concatenate([tuned, tune(genome, validator, np.concatenate(tailored))])
     return tuned, np.r_[origins, np.full(len(tuned) - len(plain), TAILORED)]
 
 
-def tune(genome: Genome, validator: Validator, genomes: np.ndarray, skip: int = 0) -> np.ndarray:
+def tune(genome: LayoutGenome, validator: Validator, genomes: np.ndarray, skip: int = 0) -> np.ndarray:
     """Each genome with the bandwidth and C that score best: on a grid, then in three shrinking steps.
 
     Genomes that are nearly tuned can ``skip`` the first of those rounds.

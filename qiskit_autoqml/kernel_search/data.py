@@ -8,48 +8,44 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.features.splits import stratified_subset
 
 GramSource = Callable[[Circuit, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Problem:
+class SearchData:
     """Rows of the feature pool with their targets, and how kernels on them are computed and scored.
 
     ``y`` holds indices into ``classes``, or regression targets if that is ``None``. ``epsilon`` is the
     regression tube in standard deviations of ``y``. ``gram_source`` replaces the compiled engine.
+    ``widest_cluster`` is the most qubits that a layout may entangle, for checking the memory at once.
     """
 
     pool: np.ndarray
     y: np.ndarray
     classes: np.ndarray | None
     weights: np.ndarray
-    links: np.ndarray
+    groups: np.ndarray
     strata: np.ndarray
-    code: int
+    kernel_kind: int
     epsilon: float = 0.0
     scoring: Any = None
     gram_source: GramSource | None = None
     threads: int = 1
     executor: Any = None
+    widest_cluster: int = 1
 
     @cached_property
     def independent_rows(self) -> int:
-        return len(np.unique(self.links))
+        return len(np.unique(self.groups))
 
-    def subset(self, rows: np.ndarray) -> "Problem":
-        by_row = ("pool", "y", "weights", "links", "strata")
+    def sample(self, size: int, rng: np.random.Generator) -> "SearchData":
+        return self.subset(stratified_subset(self.strata, size, rng))
+
+    def subset(self, rows: np.ndarray) -> "SearchData":
+        by_row = ("pool", "y", "weights", "groups", "strata")
         return replace(self, **{name: getattr(self, name)[rows] for name in by_row})
-
-
-@dataclass(frozen=True)
-class Finalist:
-    """A row of the Pareto front. ``penalty`` is the SVM's C; ``sharpness`` calibrates its margins."""
-
-    circuit: Circuit
-    penalty: float
-    sharpness: float
-    figures: dict[str, float]
 
 
 def target_units(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -26,7 +26,7 @@ UNIT_WEIGHT, STEPS_PER_OCTAVE = 40, 8
 
 
 @dataclass(frozen=True, eq=False)
-class Genome:
+class LayoutGenome:
     """How bit strings decode, for a pool of ``num_columns`` columns followed by principal components.
 
     A data gate's angle is its weight, times its feature's spread to the power ``1 - WHITENING / 3``, times
@@ -40,7 +40,9 @@ class Genome:
     max_cluster: int
     num_columns: int
     spreads: np.ndarray
-    code: int
+    kernel_kind: int
+    # What stands for RX, RY, RZ, CX and NONE in the user's set of gates.
+    substitutes: tuple[int, ...] = (RX, RY, RZ, CX, NONE)
 
     @property
     def num_genes(self) -> int:
@@ -82,9 +84,8 @@ class Genome:
         unusable = (features >= self.num_columns + components[:, None]) | (self.spreads[features] == 0)
         qubits = np.arange(self.num_genes) % self.num_qubits
         partners = self._neighbours[genes[..., SIGN], qubits]
-        kinds = np.where(
-            (reads & unusable) | ((types == ENTANGLE) & (partners == qubits)), NONE, _KINDS[types]
-        )
+        cannot_join = (partners == qubits) | (self.substitutes[CX] == NONE)
+        kinds = np.where((reads & unusable) | ((types == ENTANGLE) & cannot_join), NONE, _KINDS[types])
 
         wiring = np.stack(
             np.broadcast_arrays(
@@ -93,7 +94,7 @@ class Genome:
             axis=2,
             dtype=np.int32,
         )
-        live = np.array([live_gates(gates, self.num_qubits, self.code) for gates in wiring], bool)
+        live = np.array([live_gates(gates, self.num_qubits, self.kernel_kind) for gates in wiring], bool)
         reads &= live
         sizes = self.spreads ** (1 - np.arange(4)[:, None] / 3)
         weights = reads * self._weights[genes[..., ANGLE]] * sizes[headers[:, WHITENING, None], features]
@@ -103,7 +104,7 @@ class Genome:
         angles = (weights * bandwidths / np.where(norms > 0, norms, 1) + fixed) * (1 - 2 * genes[..., SIGN])
         return Designs.from_fields(
             self.num_qubits,
-            kinds=np.where(live, wiring[..., KIND], NONE),
+            kinds=np.take(self.substitutes, np.where(live, wiring[..., KIND], NONE)),
             qubits=qubits,
             partners=np.where(live & (kinds == CX), partners, NONE),
             features=np.where(reads, features, NONE),

@@ -1,0 +1,111 @@
+"""From a kernel estimator's settings to the families of circuits that its search may use."""
+
+from typing import Any
+
+import numpy as np
+from qiskit.transpiler import TranspilerError
+
+from qiskit_autoqml.circuits.circuit import KIND, PARTNER, QUBIT, Circuit
+from qiskit_autoqml.circuits.gate_sets import GateSet
+from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.circuits.simplify import kernel_code
+from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.kernel_search.family import Families, Family
+from qiskit_autoqml.kernel_search.layouts.family import LayoutFamily
+from qiskit_autoqml.kernel_search.layouts.genome import LayoutGenome
+from qiskit_autoqml.kernel_search.maps import given, library
+from qiskit_autoqml.kernel_search.maps.family import GivenFamily, LibraryFamily
+from qiskit_autoqml.kernel_search.maps.genome import Base, MapGenome
+from qiskit_autoqml.kernel_search.terms import TermFamily
+from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.term_maps.space import TermSpace
+
+FAMILIES = ("layouts", "terms", "library")
+# Aer's statevector method runs this width comfortably.
+DEFAULT_MAX_QUBITS = 20
+DEFAULT_CLUSTER, _DEFAULT_LAYERS = 4, 6
+# With too many columns for an entangled library map, it takes this many principal components.
+_LIBRARY_COMPONENTS = 4
+
+
+def check_families(families: Any, has_given: bool) -> None:
+    if families is not None and (isinstance(families, str) or not set(families) <= set(FAMILIES)):
+        raise ValueError(Message(Setting("families"), f" must list some of {FAMILIES}; got {families!r}."))
+    if families is not None and not len(families) and not has_given:
+        raise ValueError(
+            Message(Setting("families"), " may be empty only with ", Setting("initial_circuits"), ".")
+        )
+
+
+def families_for(settings: Any, features: FeatureExtractor, pool: np.ndarray, gate_set: GateSet) -> Families:
+    wanted = FAMILIES if settings.families is None else settings.families
+    qubits = settings.num_qubits or DEFAULT_MAX_QUBITS
+    members: list[Family] = []
+    if "layouts" in wanted:
+        members.append(LayoutFamily(_layout_genome(settings, features, gate_set)))
+    if "terms" in wanted:
+        width = min(qubits, settings.max_cluster or DEFAULT_CLUSTER)
+        members.append(TermFamily(TermSpace.over(features, pool, gate_set.kinds, width, settings.num_layers)))
+    if "library" in wanted:
+        members += _library(settings, features, gate_set, qubits)
+    if originals := given.listed(settings.initial_circuits):
+        members.append(_given(settings, features, gate_set, originals))
+    if not members:
+        raise ValueError(
+            Message("No library map fits these limits. Add another of the ", Setting("families"), ".")
+        )
+    return Families(members)
+
+
+def _layout_genome(settings: Any, features: FeatureExtractor, gate_set: GateSet) -> LayoutGenome:
+    dimensions = features.num_columns or len(features.spreads)
+    return LayoutGenome(
+        settings.num_qubits or min(DEFAULT_MAX_QUBITS, 6 * dimensions),
+        settings.num_layers or _DEFAULT_LAYERS,
+        settings.max_cluster or DEFAULT_CLUSTER,
+        features.num_columns,
+        features.spreads,
+        kernel_code(settings.kernel),
+        tuple(gate_set.substitutes),
+    )
+
+
+def _library(settings: Any, features: FeatureExtractor, gate_set: GateSet, qubits: int) -> list[Family]:
+    widest = min(qubits, settings.max_cluster or library.MAX_ENTANGLED, library.MAX_ENTANGLED)
+    columns, components = np.split(np.arange(len(features.spreads)), [features.num_columns])
+
+    def fitting(maps: list[Circuit]) -> list[Circuit]:
+        return [circuit for circuit in maps if _fits(circuit, gate_set, settings.num_layers)]
+
+    def whole(indices: np.ndarray, most: int, otherwise: np.ndarray) -> list[int]:
+        return (indices if 0 < len(indices) <= most else otherwise[:most]).tolist()
+
+    raw, none = features.raw_features, components[:0]
+    stock = fitting(library.library_maps(whole(raw, qubits, none), whole(raw, widest, none)))
+    entangled = whole(columns, widest, components[:_LIBRARY_COMPONENTS])
+    scaled = fitting(library.library_maps(whole(columns, qubits, components), entangled))
+    genome = MapGenome(list(map(Base, stock + scaled)), gate_set.kinds, kernel_code(settings.kernel))
+    return [LibraryFamily(genome, len(stock))] if genome.bases else []
+
+
+def _fits(circuit: Circuit, gate_set: GateSet, layers: int | None) -> bool:
+    wires = circuit.gates[:, QUBIT : PARTNER + 1]
+    is_shallow = layers is None or np.bincount(wires[wires != NONE]).max() <= layers
+    return is_shallow and set(circuit.gates[:, KIND].tolist()) <= gate_set.kinds
+
+
+def _given(settings: Any, features: FeatureExtractor, gate_set: GateSet, originals: list[Any]) -> Family:
+    kernel_kind, bases = kernel_code(settings.kernel), []
+    for index, original in enumerate(originals):
+        which = Message(f"Circuit {index} of ", Setting("initial_circuits"))
+        if original.num_qubits > (settings.num_qubits or original.num_qubits):
+            limit = Setting("num_qubits", settings.num_qubits)
+            raise ValueError(Message(which, f" has {original.num_qubits} qubits, more than ", limit, "."))
+        circuit = given.over_features(original, features.raw_features, kernel_kind)
+        try:
+            gate_set.written(circuit.to_qiskit())
+        except TranspilerError as error:
+            gates = Setting("gates", settings.gates)
+            raise ValueError(Message(which, " cannot be written with ", gates, ".")) from error
+        bases.append(Base(circuit))
+    return GivenFamily(MapGenome(bases, gate_set.kinds, kernel_kind), [c.copy() for c in originals])

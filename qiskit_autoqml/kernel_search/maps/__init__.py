@@ -1,0 +1,1 @@
+"""Feature maps that exist before the search: Qiskit's library maps and the user's own."""

@@ -1,0 +1,66 @@
+"""Between the islands and pymoo's population: when the islands run, and which of their maps move over."""
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.kernel_search.family import Family
+from qiskit_autoqml.kernel_search.terms import TermFamily
+from qiskit_autoqml.kernel_search.validation import Validator
+from qiskit_autoqml.term_maps.islands import Islands
+
+# Losses as shares of chance's: below the first the task is solved, and above the second nothing is found.
+_SOLVED, _UNEXPLAINED = 0.08, 0.9
+# Term maps whose loss is within this factor of the other circuits' are level with them.
+_LEVEL = 1.05
+# The generations without a gain after which islands rest, when they are not needed and when they are level.
+_BRIEFLY, _A_WHILE = 4, 12
+
+
+@dataclass
+class Migration:
+    """``records`` has the least plain and guarded loss so far, of term maps and then of other circuits."""
+
+    family: TermFamily
+    islands: Islands
+    tuner: Validator
+    chance_loss: float
+    at_random: bool
+    is_due: bool = False
+    records: np.ndarray = field(default_factory=lambda: np.full((2, 2), inf))
+
+    def observe(self, family: Family, loss: float, guarded: float) -> None:
+        record = self.records[int(family is not self.family)]
+        np.minimum(record, (loss, guarded), out=record)
+
+    def may_gain_within(self, generations: float) -> bool:
+        return self.islands.stalled_for < min(generations, self._patience)
+
+    def migrants(self, most: int, rng: np.random.Generator) -> np.ndarray:
+        """Run the islands, once a generation, and return the best of their new maps with C tuned."""
+        is_due, self.is_due = self.is_due, False
+        # Random search is a yardstick, so it never rests.
+        if is_due and (self.at_random or self.may_gain_within(inf)):
+            is_new = self.islands.advance(rng, self.at_random)
+            if len(maps := self.islands.maps[is_new & (self.islands.fitness > 0)][:most]):
+                return self.family.tune(self.family.space.pack(maps), self.tuner)
+        return np.empty((0, self.family.num_bits), bool)
+
+    def state(self) -> dict[str, Any]:
+        return {"records": self.records.copy(), **self.islands.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.records = np.array(state["records"])
+        self.islands.restore(state)
+
+    @property
+    def _patience(self) -> float:
+        (loss, guarded), (other_loss, other_guarded) = self.records
+        if min(loss, other_loss) <= _SOLVED * self.chance_loss:
+            return _BRIEFLY
+        # A hidden map gives no sign of itself until most of it is found, so chance is a reason to go on.
+        if guarded < other_guarded or other_guarded > _UNEXPLAINED * self.chance_loss:
+            return inf
+        return _A_WHILE if loss < _LEVEL * other_loss else _BRIEFLY
