@@ -1,7 +1,7 @@
 """What ``AutoQSVC`` and ``AutoQSVR`` share: their settings, and access to the kernel."""
 
 import copy
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from qiskit.circuit import QuantumCircuit
@@ -51,10 +51,11 @@ class KernelEstimator(OnDeviceEstimator):
     def _check_settings(self) -> None:
         super()._check_settings()
         kernel_code(self.kernel)
-        self._check_counts("num_layers", "max_cluster", "children", "shots")
+        self._check_counts("num_qubits", "num_layers", "max_cluster", "children", "shots")
         self._check_counts("population", least=2)
-        if self.num_qubits is not None:
-            check_scalar(self.num_qubits, "num_qubits", Integral, min_val=1, max_val=MAX_QUBITS)
+        if (self.num_qubits or 0) > MAX_QUBITS:
+            limit = f" must be at most {MAX_QUBITS}, got {self.num_qubits}."
+            raise ValueError(Message(Setting("num_qubits"), limit))
         for name in ("crossover", "flip"):
             if getattr(self, name, None) is not None:
                 check_scalar(getattr(self, name), name, Real, min_val=0, max_val=1)

@@ -12,6 +12,7 @@ from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.support.devices import uses_torch
+from qiskit_autoqml.support.messages import Message, Setting
 
 _BACKENDS = ("backend", "design_for")
 # The other options of a BackendKernel have settings of their own, or would put a credential in a pickle.
@@ -141,9 +142,8 @@ class OnDeviceEstimator(EvolvedEstimator):
                     "Pickling keeps only the name of a real backend, so that no credential is stored."
                 )
         if sum([self.backend is not None, self.design_for is not None, uses_torch(self.device)]) > 1:
-            raise ValueError(
-                "backend, design_for and device each say where the search runs. Set one of them."
-            )
+            names = Setting("backend"), ", ", Setting("design_for"), " and ", Setting("device")
+            raise ValueError(Message(*names, " each say where the search runs. Set one of them."))
         if unknown := sorted(set(self.backend_options or {}).difference(_BACKEND_OPTIONS)):
             raise ValueError(
                 f"backend_options takes {', '.join(_BACKEND_OPTIONS)}; got {', '.join(unknown)}."

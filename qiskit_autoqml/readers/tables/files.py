@@ -45,8 +45,9 @@ def read_characters(path: Path, encoding: str | None) -> str:
 
 def read_delimited(path: Path, text: str, separator: str | None, quote: str | None) -> Table:
     """Every line as a row of strings, empty lines and any header included."""
-    if any(mark is not None and len(mark) != 1 for mark in (separator, quote)):
-        raise ValueError(f"A separator or a quote is one character, got {separator!r} and {quote!r}.")
+    for name, mark in (("separator", separator), ("quote", quote)):
+        if mark is not None and len(mark) != 1:
+            raise ValueError(Message(Setting(name), f" must be one character, got {mark!r}."))
     sample = list(islice(filter(str.strip, text[: max(2**18, 12 * text.find("\n", 2**17))].split("\n")), 100))
     head = "\n".join(sample)[: 2**16]
     quote = quote or max(
@@ -82,7 +83,9 @@ def read_delimited(path: Path, text: str, separator: str | None, quote: str | No
         padded = list(zip_longest(*ragged.values(), names, fillvalue=""))[:width]
         cells = pa.concat_tables([cells, pa.table([column[:-1] for column in padded], names)])
         cells = cells.take(np.argsort(np.r_[lines[~np.isin(lines, list(ragged))], list(ragged)], stable=True))
-    tail = (end := text[-(2**16) :].rstrip(" \n"))[len(end.rstrip(f"{separator} \n")) :].count("\n")
+    # Arrow's rows do not show whether an empty line had separators, so those at the end are counted here.
+    end = text[-(2**16) :].rstrip(" \n")
+    tail = end.count("\n", len(end.rstrip(f"{separator} \n")))
     return Table(
         path, named(repeat(""), cells.columns), lines, False, separator, ragged=ragged, bare_tail=tail
     )

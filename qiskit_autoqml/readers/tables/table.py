@@ -31,6 +31,7 @@ class Table:
     # All the cells of each row that is longer or shorter than the others, by line.
     ragged: dict[int, list[str]] = field(default_factory=dict)
     empty_lines: Any = ()
+    # How many lines of separators alone follow the last value.
     bare_tail: int = 0
     # The kinds of the columns, "target" among them, where the format declares them.
     declared: dict[str, str | None] = field(default_factory=dict)
