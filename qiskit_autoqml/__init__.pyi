@@ -16,6 +16,7 @@ from .kernel_search.paper_genome import decode_genome as decode_genome
 from .kernels.backend import BackendKernel as BackendKernel
 from .kernels.backend_record import DeviceRecord as DeviceRecord
 from .kernels.exact import ExactKernel as ExactKernel
+from .kernels.projected_features import ProjectedFeatures as ProjectedFeatures
 from .readers.data import load_data as load_data
 from .readers.images.batches import load_image_batches as load_image_batches
 from .readers.images.load import load_images as load_images

@@ -16,6 +16,9 @@ from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.formulas import formula_of
 from qiskit_autoqml.circuits.gates import CX, KINDS, NONE, RX, RY, RZ
 
+# The instruction that raw_feature_vector consists of.
+AMPLITUDES = "ParameterizedInitialize"
+
 
 def lower(feature_map: QuantumCircuit, keep_phase: bool = False, keep_gates: bool = False) -> Circuit:
     """Rewrite ``feature_map``, whose ``i``-th parameter becomes feature ``i``, up to a global phase.
@@ -32,7 +35,7 @@ def lower(feature_map: QuantumCircuit, keep_phase: bool = False, keep_gates: boo
     return Circuit.from_gates(width, writer.gates, () if is_linear else writer.formulas)
 
 
-def _is_symbolic(angle: Any) -> bool:
+def is_symbolic(angle: Any) -> bool:
     return isinstance(angle, ParameterExpression) and bool(angle.parameters)
 
 
@@ -71,6 +74,11 @@ class _Writer:
             self.circuit(transpile(holder, basis_gates=["u", "cx"], optimization_level=0), qubits)
         elif isinstance(operation, PauliEvolutionGate):
             self.evolution(operation, qubits)
+        elif operation.name == AMPLITUDES and operation.is_parameterized():
+            raise ValueError(
+                "raw_feature_vector has no gates until its amplitudes are known, so only ExactKernel takes "
+                "it. The estimators take the states themselves as rows: complex arrays, or QuantumCircuits."
+            )
         elif _needs_matrix(operation, standard):
             self.unitary(operation.to_matrix(), qubits)
         elif operation.definition is not None and not operation.num_clbits:
@@ -87,14 +95,14 @@ class _Writer:
             )
 
     def rotation(self, kind: int, qubit: int, angle: Any, partner: int = NONE) -> None:
-        if not _is_symbolic(angle):
+        if not is_symbolic(angle):
             if float(angle):
                 self.gates.append(Gate(kind, qubit, partner, offset=float(angle)))
             return
         parameter, *others = angle.parameters
         if not others and "abs" not in str(angle) and "sign" not in str(angle):
             slope = angle.gradient(parameter)
-            if not _is_symbolic(slope):
+            if not is_symbolic(slope):
                 offset = float(angle.bind({parameter: 0.0}))
                 self.gates.append(Gate(kind, qubit, partner, self.column_of[parameter], float(slope), offset))
                 return
@@ -102,7 +110,7 @@ class _Writer:
         self.gates.append(Gate(kind, qubit, partner, column, 1.0))
 
     def phase(self, angle: Any) -> None:
-        if self.phase_qubit is not None and _is_symbolic(angle):
+        if self.phase_qubit is not None and is_symbolic(angle):
             self.has_phase = True
             self.rotation(RZ, self.phase_qubit, -2 * angle)
 

@@ -2,23 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from itertools import count
 from typing import Any, Literal
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit_machine_learning.kernels import FidelityQuantumKernel
 
+from qiskit_autoqml.circuits.circuit import QUBIT, Circuit
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kernel_code, without_dead_gates
+from qiskit_autoqml.engine.paths import bloch_vectors
 from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
 from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
 from qiskit_autoqml.hardware.runner import Pending, Runner
-from qiskit_autoqml.kernels.backend_matrix import kernel_matrix
+from qiskit_autoqml.kernels.backend_matrix import kernel_matrix, measured_bloch_vectors
 from qiskit_autoqml.kernels.backend_methods import (
+    BlochVectors,
     ClusterRows,
     Method,
     choose_method,
@@ -26,7 +29,7 @@ from qiskit_autoqml.kernels.backend_methods import (
     widen_rows,
 )
 from qiskit_autoqml.kernels.backend_record import DeviceRecord
-from qiskit_autoqml.kernels.base import check_gamma, checked_pair, checked_rows
+from qiskit_autoqml.kernels.base import CircuitKernel, check_gamma, checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.memory import require_memory
 
@@ -39,7 +42,7 @@ _WAYS = {
 }
 
 
-class BackendKernel(FidelityQuantumKernel):
+class BackendKernel(CircuitKernel, FidelityQuantumKernel):
     """A ``FidelityQuantumKernel`` for any backend, which uses little device time and stays within a budget.
 
     Nothing is measured twice. Clones share the measurements and the budget.
@@ -48,6 +51,8 @@ class BackendKernel(FidelityQuantumKernel):
     ----------
     feature_map : QuantumCircuit
         Any unitary circuit, not transpiled. Column ``i`` of the data binds to ``feature_map.parameters[i]``.
+    training_parameters : sequence of Parameter, optional
+        As in :class:`ExactKernel`. Each new set of values is measured anew, within the one budget.
     backend : BackendV2, optional
         A device, a fake backend or an ``AerSimulator``. The default is a simulator with shot noise only.
     sampler : SamplerV2, optional
@@ -109,6 +114,7 @@ class BackendKernel(FidelityQuantumKernel):
         self,
         *,
         feature_map: QuantumCircuit,
+        training_parameters: Sequence[Parameter] | None = None,
         backend: Any = None,
         sampler: Any = None,
         shots: int = 1024,
@@ -167,7 +173,7 @@ class BackendKernel(FidelityQuantumKernel):
             retrieve=retrieve,
             abandon_jobs=abandon_jobs,
         )
-        super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
+        super().__init__(feature_map, training_parameters, enforce_psd)
         self._kind, self._method, self._precision, self.gamma = kind, method, precision, gamma
         # Each qubit's noise lowers an entry by about 0.5 / shots, which on a wide map outgrows the scatter.
         width = sum(cluster.num_qubits for cluster in self._clusters)
@@ -178,11 +184,6 @@ class BackendKernel(FidelityQuantumKernel):
         self._known_rows = None
         if known_rows is not None and method not in ("pairs", "textbook"):
             self._known_rows = checked_rows(known_rows, self.num_features, "known_rows").copy()
-
-    @property
-    def feature_map(self) -> QuantumCircuit:
-        """A copy of the circuit, so that it cannot drift from what is measured."""
-        return self._feature_map.copy()
 
     @property
     def kind(self) -> str:
@@ -242,24 +243,67 @@ class BackendKernel(FidelityQuantumKernel):
         require_memory(48.0 * math.prod(shape), f"A {shape[0]:,} x {shape[1]:,} kernel", "Use fewer rows.")
         methods = self._methods(X, Y, {})
         readings, usage = self.runner.measure([method.experiment() for method in methods])
-        recipe = {
-            "kind": self._kind,
-            "gamma": self.gamma,
-            "shots": self.shots,
-            "shape": shape,
-            "symmetric": Y is None,
-            "mitigation": self.runner.mitigation,
-            "corrects_bias": self._corrects_bias,
-            "enforce_psd": self.enforce_psd,
-            "x": X.copy(),
-            "y": None if Y is None else Y.copy(),
-            "clusters": [method.recipe() for method in methods],
-        }
+        recipe = self._recipe(X, Y, methods)
         matrix, repair = kernel_matrix(recipe, readings)
         self.last_run = _described(recipe, usage, repair)
         if Y is None:
             self.training_run = self.last_run
         return matrix
+
+    def bloch_vectors(self, x_vec: Any) -> np.ndarray:
+        """The measured expectations of X, Y and Z on each qubit for each row: shape (rows, qubits, 3).
+
+        Qubits that no feature reaches are the same for every row, and are computed instead.
+        """
+        X = checked_rows(x_vec, self.num_features)
+        unmeasured, methods = self._bloch_methods(X)
+        vectors = bloch_vectors(unmeasured, self._columns(X))
+        readings, usage = self.runner.measure([method.experiment() for method in methods.values()])
+        for (qubits, method), values in zip(methods.items(), readings, strict=True):
+            measured = measured_bloch_vectors(values, len(qubits), self.runner.mitigation)
+            vectors[:, qubits] = measured[method.cluster.left]
+        recipe = self._recipe(X, None, list(methods.values())) | {"kind": "projected", "corrects_bias": False}
+        self.last_run = _described(recipe, usage, 0.0)
+        return vectors
+
+    def estimate_bloch_vectors(self, x_vec: Any) -> Estimate:
+        """What :meth:`bloch_vectors` would cost now. Nothing is submitted."""
+        methods = self._bloch_methods(checked_rows(x_vec, self.num_features))[1]
+        return self.runner.estimate([method.experiment() for method in methods.values()])
+
+    def _bloch_methods(self, X: np.ndarray) -> tuple[Circuit, dict[tuple[int, ...], Method]]:
+        """The gates that no feature reaches, and the measurement of each other cluster, by its qubits."""
+        self.runner.refresh()
+        # The gates that cannot change a kernel do change these values, so all of them run.
+        whole = self._lowered.over_columns().on_qubits(np.arange(self._feature_map.num_qubits))
+        columns, copies = self._columns(X), defaultdict[bytes, count](count)
+        methods: dict[tuple[int, ...], Method] = {}
+        for qubits in clusters(whole):
+            if len((cluster := whole.on_qubits(qubits)).features) and len(X):
+                copy = next(copies[digest(cluster.with_dense_features())])
+                rows = ClusterRows(cluster, copy, columns, None, False)
+                methods[tuple(qubits)] = BlochVectors(rows, PROJECTED, self.runner)
+        if self._precision is None:
+            widen_rows(list(methods.values()), self.runner)
+        return whole.keep(~np.isin(whole.gates[:, QUBIT], [q for qubits in methods for q in qubits])), methods
+
+    def _recipe(self, X: np.ndarray, Y: np.ndarray | None, methods: list[Method]) -> dict[str, Any]:
+        return {
+            "kind": self._kind,
+            "gamma": self.gamma,
+            "shots": self.shots,
+            "shape": (len(X), len(X if Y is None else Y)),
+            "symmetric": Y is None,
+            "mitigation": self.runner.mitigation,
+            "corrects_bias": self._corrects_bias,
+            "enforce_psd": self.enforce_psd,
+            "x": self._all_parameters(X).copy(),
+            "y": None if Y is None else self._all_parameters(Y).copy(),
+            "clusters": [method.recipe() for method in methods],
+        }
+
+    def _columns(self, X: np.ndarray) -> np.ndarray:
+        return self._lowered.columns(self._all_parameters(X))
 
     def _sides(self, x_vec: Any, y_vec: Any) -> tuple[np.ndarray, np.ndarray | None]:
         X, Y = checked_pair(x_vec, y_vec, self.num_features)
@@ -271,7 +315,7 @@ class BackendKernel(FidelityQuantumKernel):
         if not len(X) or (Y is not None and not len(Y)):
             return []
         self.runner.refresh()
-        is_known, columns = Y is not None and Y is self._known_rows, self._lowered.columns
+        is_known, columns = Y is not None and Y is self._known_rows, self._columns
         X, Y = columns(X), None if Y is None else columns(Y)
         # Support vectors are measured in the way that was quoted for all training rows, so the quote holds.
         quoted = (

@@ -110,17 +110,18 @@ def _from_densities(cluster: Cluster, readings: np.ndarray, kind: str) -> np.nda
     return _overlaps(cluster, densities.reshape(len(densities), -1), simulated).real
 
 
+def measured_bloch_vectors(readings: np.ndarray, width: int, mitigated: bool) -> np.ndarray:
+    """The Bloch vectors of a cluster of ``width`` qubits, (rows, qubits, 3)."""
+    vectors = tomography.bloch_vectors(readings.swapaxes(1, 2))
+    if not mitigated:
+        return vectors
+    # A lone qubit is pure; an entangled one may be anywhere in the ball.
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1 if width > 1 else 1e-300)
+
+
 def _squared_distances(cluster: Cluster, readings: np.ndarray, mitigated: bool) -> np.ndarray:
-    vectors, width, simulated = (
-        tomography.bloch_vectors(readings.swapaxes(1, 2)),
-        cluster["width"],
-        cluster["simulated"],
-    )
-    if mitigated:
-        # A lone qubit is pure; an entangled one may be anywhere in the ball.
-        vectors = vectors / np.maximum(
-            np.linalg.norm(vectors, axis=-1, keepdims=True), 1 if width > 1 else 1e-300
-        )
+    width, simulated = cluster["width"], cluster["simulated"]
+    vectors = measured_bloch_vectors(readings, width, mitigated)
     points = vectors.reshape(len(vectors), -1)
     right = points[cluster["right"]] if simulated is None else simulated
     # Real values are Bloch vectors already.

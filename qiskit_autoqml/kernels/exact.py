@@ -1,28 +1,37 @@
 """A Qiskit Machine Learning kernel on the compiled engine."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
-from qiskit_machine_learning.kernels import BaseKernel
+from qiskit.circuit import Parameter, QuantumCircuit
 
 from qiskit_autoqml.circuits.lowering import lower
-from qiskit_autoqml.circuits.simplify import OVERLAP, kernel_code
-from qiskit_autoqml.engine.paths import circuit_gram
-from qiskit_autoqml.kernels.base import check_gamma, checked_pair
+from qiskit_autoqml.circuits.simplify import FIDELITY, OVERLAP, PROJECTED, kernel_code
+from qiskit_autoqml.engine.bloch import projected_gram
+from qiskit_autoqml.engine.dense_states import bloch_vectors_of
+from qiskit_autoqml.engine.paths import bloch_vectors, circuit_gram
+from qiskit_autoqml.kernels.amplitudes import AmplitudeMap, loads_amplitudes
+from qiskit_autoqml.kernels.base import CircuitKernel, check_gamma, checked_pair
 from qiskit_autoqml.support.devices import torch_device, uses_torch
+from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.threads import thread_count
 
 
-class ExactKernel(BaseKernel):
-    """The exact kernel of any unitary circuit: a fast ``FidelityStatevectorKernel``.
+class ExactKernel(CircuitKernel):
+    """The exact kernel of any unitary circuit: a fast ``TrainableFidelityStatevectorKernel``.
 
-    Cost follows the largest set of qubits that the circuit entangles, not its width.
+    Cost follows the circuit's entanglement, not its width. Values are within 1e-8, and a circuit that
+    would not fit in memory raises ``MemoryError``.
 
     Parameters
     ----------
     feature_map : QuantumCircuit
         Column ``i`` of the data binds to ``feature_map.parameters[i]``. The kernel keeps a copy.
+        It may start with ``raw_feature_vector``, whose columns may be complex.
+    training_parameters : sequence of Parameter, optional
+        Parameters that ``QuantumKernelTrainer`` or ``assign_training_parameters`` sets. The data's
+        columns bind in order to the others.
     kind : {"fidelity", "overlap", "projected"}
         ``|<a|b>|^2``; ``Re <a|b>``, which depends on the global phase; or
         ``exp(-gamma * sum_q ||rho_q(a) - rho_q(b)||_F^2)`` over the one-qubit reduced states.
@@ -46,6 +55,7 @@ class ExactKernel(BaseKernel):
         self,
         *,
         feature_map: QuantumCircuit,
+        training_parameters: Sequence[Parameter] | None = None,
         kind: str = "fidelity",
         gamma: float = 1.0,
         n_jobs: int | None = None,
@@ -58,14 +68,10 @@ class ExactKernel(BaseKernel):
         check_gamma(gamma)
         if uses_torch(device):
             torch_device(device)
-        self._lowered = lower(feature_map, keep_phase=self._kernel_kind == OVERLAP)
-        super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
+        form = AmplitudeMap if loads_amplitudes(feature_map) else lower
+        self._lowered = form(feature_map, keep_phase=self._kernel_kind == OVERLAP)
+        super().__init__(feature_map, training_parameters, enforce_psd)
         self._kind, self.gamma, self.n_jobs, self.device = kind, gamma, n_jobs, device
-
-    @property
-    def feature_map(self) -> QuantumCircuit:
-        """A copy of the circuit, so that it cannot drift from what was compiled."""
-        return self._feature_map.copy()
 
     @property
     def kind(self) -> str:
@@ -73,9 +79,31 @@ class ExactKernel(BaseKernel):
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
-        X, Y = checked_pair(x_vec, y_vec, self.num_features)
-        options = {"gamma": self.gamma, "threads": thread_count(self.n_jobs), "device": self.device}
-        return circuit_gram(self._lowered, self._kernel_kind, X, Y, **options)
+        (X, Y), threads = self._sides(x_vec, y_vec), thread_count(self.n_jobs)
+        if not isinstance(self._lowered, AmplitudeMap):
+            return circuit_gram(
+                self._lowered, self._kernel_kind, X, Y, gamma=self.gamma, threads=threads, device=self.device
+            )
+        shape = len(X), len(X if Y is None else Y)
+        require_memory(32.0 * shape[0] * shape[1], f"A {shape[0]} x {shape[1]} kernel", "Pass fewer rows.")
+        if self._kernel_kind == PROJECTED:
+            right = None if Y is None else self.bloch_vectors(y_vec)
+            return projected_gram(self.bloch_vectors(x_vec), right, self.gamma, threads)
+        left = self._lowered.states(X)
+        overlaps = left.conj() @ (left if Y is None else self._lowered.states(Y)).T
+        return np.abs(overlaps) ** 2 if self._kernel_kind == FIDELITY else overlaps.real.copy()
+
+    def bloch_vectors(self, x_vec: Any) -> np.ndarray:
+        """The expectations of X, Y and Z on each qubit for each row: shape (rows, qubits, 3)."""
+        X, qubits = self._sides(x_vec, None)[0], self._feature_map.num_qubits
+        if isinstance(self._lowered, AmplitudeMap):
+            return bloch_vectors_of(self._lowered.states(X), range(qubits))
+        return bloch_vectors(self._lowered, X, threads=thread_count(self.n_jobs))[:, :qubits]
+
+    def _sides(self, x_vec: Any, y_vec: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        is_raw = isinstance(self._lowered, AmplitudeMap)
+        X, Y = checked_pair(x_vec, y_vec, self.num_features, allow_complex=is_raw)
+        return self._all_parameters(X), None if Y is None else self._all_parameters(Y)
 
     def __repr__(self) -> str:
         return (
