@@ -2,23 +2,33 @@
 
 import time
 from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from eqc_peers import BatchedVQC, dense_numpy_search, stock_vqc
+from eqc_peers import BatchedVQC, VQCAfterStates, dense_numpy_search, stock_vqc
 from matplotlib.figure import Figure
 from qiskit.primitives import StatevectorEstimator
-from qiskit_machine_learning.datasets import ad_hoc_data
+from qiskit_machine_learning.datasets import ad_hoc_data, phase_of_matter_data
 from qiskit_machine_learning.utils import algorithm_globals
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_classification
-from sklearn.model_selection import train_test_split
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_digits,
+    load_iris,
+    load_wine,
+    make_blobs,
+    make_classification,
+)
+from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 from timing import arguments, best_time, duration, header, ratio, row, timed, traced_peak
 
 from qiskit_autoqml import EQC
+from qiskit_autoqml.evaluation.baselines import tuned_svm
 
 SPLITS = 10
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
@@ -42,7 +52,9 @@ def ad_hoc(qubits, seed):
 
 def qiskit_error(model, X):
     pub = (model.circuit_, [[observable] for observable in model.observables_], model.encode(X))
-    return np.abs(StatevectorEstimator().run([pub]).result()[0].data.evs.T - model.predict_proba(X)).max()
+    return np.abs(
+        StatevectorEstimator().run([pub]).result()[0].data.evs.T - model.expectation_values(X)
+    ).max()
 
 
 def save(figure, name):
@@ -112,13 +124,13 @@ def default(_):
         "fit",
         "error against Qiskit",
     )
-    for name, load in {"iris": load_iris, "wine": load_wine, "breast cancer": load_breast_cancer}.items():
+    sets = {"iris": load_iris, "wine": load_wine, "breast cancer": load_breast_cancer, "digits": load_digits}
+    for name, load in sets.items():
         results = []
         for seed in range(SPLITS):
             X, test, y, truth = split(*load(return_X_y=True), seed)
-            started = time.process_time()
-            model = EQC(n_jobs=1, random_state=seed).fit(X, y)
-            seconds, circuit = time.process_time() - started, model.circuit_
+            model, seconds = fitted(X, y, seed)
+            circuit = model.circuit_
             svc = make_pipeline(StandardScaler(), SVC()).fit(X, y).score(test, truth)
             results.append(
                 [
@@ -142,6 +154,112 @@ def default(_):
             duration(np.median(seconds)),
             f"{errors.max():.0e}",
         )
+
+
+def fitted(X, y, seed=0, **settings):
+    """A default model on one thread, and the processor seconds that it took."""
+    started = time.process_time()
+    return EQC(n_jobs=1, random_state=seed, **settings).fit(X, y), time.process_time() - started
+
+
+def svc_score(X, y, test, truth):
+    scaler, codes = StandardScaler().fit(X), np.unique(y, return_inverse=True)[1]
+    svc = tuned_svm(scaler.transform(X), y, codes, np.arange(len(y)), np.random.default_rng(0))
+    return svc.score(scaler.transform(test), truth)
+
+
+def compared(X, y, test, truth):
+    model, seconds = fitted(X, y)
+    sizes = model.circuit_.num_qubits, model.circuit_.size()
+    return model.score(test, truth), svc_score(X, y, test, truth), *sizes, seconds
+
+
+def comparison(title, results):
+    """The mean of each group of results from :func:`compared`, and the mean of all."""
+    header(title, "EQC()", "tuned SVC", "qubits", "gates", "fit")
+    seen = []
+    for name, group in chain(results, [("mean", seen)]):
+        *scores, qubits, gates, seconds = np.mean(group, axis=0)
+        row(name, *scores, f"{qubits:.1f}", f"{gates:.1f}", duration(seconds))
+        seen += group
+
+
+def suite(data):
+    if data is None:
+        print("\nThe suite needs --data.")
+        return
+
+    def folds(path):
+        table = pd.read_csv(path)
+        X, y = (
+            pd.get_dummies(table.iloc[:, :-1]).to_numpy(float),
+            pd.factorize(table.iloc[:, -1], sort=True)[0],
+        )
+        splits = StratifiedKFold(3, shuffle=True, random_state=5).split(X, y)
+        return [compared(X[known], y[known], X[unseen], y[unseen]) for known, unseen in splits]
+
+    paths = sorted((data / "suite" / "classification").glob("*.csv"))
+    comparison("Table", ((path.stem, folds(path)) for path in paths))
+
+
+def hidden(data):
+    """Tasks that a hidden circuit labels. They favour circuits by construction."""
+
+    def ad_hoc_task(width, seed):
+        algorithm_globals.random_seed = seed
+        X, y, test, truth = ad_hoc_data(100, 200, width, gap=0.3, one_hot=False)
+        # The grid is drawn with replacement, so some test rows are training rows.
+        is_new = ~(test[:, None] == X).all(axis=2).any(axis=1)
+        return compared(X, y, test[is_new], truth[is_new])
+
+    tasks = ((f"{width} features", [ad_hoc_task(width, seed) for seed in range(5)]) for width in (2, 3))
+    comparison("Ad hoc data, 200 rows", tasks)
+    if data is not None:
+        paths = groupby(sorted((data / "structured").glob("*.npz")), lambda path: path.stem.split("_")[0])
+        parts = itemgetter("X_train", "y_train", "X_test", "y_test")
+        comparison("Structured", ((name, [compared(*parts(np.load(p))) for p in own]) for name, own in paths))
+
+
+def phases(_):
+    """Ground states of 8 qubits with random global phases; 80 training rows, and the mean of three seeds."""
+    header("Model", "EQC()", "gates", "two-qubit gates", "measured qubits", "fit", "VQC", "VQC's gates")
+    for name in ("heisenberg", "haldane", "annni", "cluster"):
+        results = []
+        for seed in range(3):
+            X, y, test, truth = phase_of_matter_data(80, 120, 8, model=name, seed=seed)
+            y, truth, rng = y.argmax(axis=1), truth.argmax(axis=1), np.random.default_rng(seed)
+            X, test = (states * np.exp(2j * np.pi * rng.random((len(states), 1))) for states in (X, test))
+            (model, seconds), vqc = fitted(X, y, seed), VQCAfterStates(8, seed).fit(X, y)
+            sizes = model.circuit_.size(), model.circuit_.num_nonlocal_gates(), model.model_.measured.size
+            results.append([model.score(test, truth), *sizes, seconds, vqc.score(test, truth)])
+        score, *sizes, seconds, rival = np.mean(results, axis=0)
+        row(name, score, *(f"{size:.1f}" for size in sizes), duration(seconds), rival, vqc.ansatz.size())
+
+
+def deadlines(_):
+    """Wall-clock time, so run it on a quiet machine."""
+    EQC(generations=3).fit(*ad_hoc(2, 0)).predict_proba([[0.0, 0.0]])
+    header("Rows", "columns", "classes", "max_time", "fit", "accuracy")
+    for count, columns, classes in (
+        (960, 20, 8),
+        (960, 20, 80),
+        (10_000, 100, 2),
+        (10_000, 100, 8),
+        (10_000, 100, 100),
+    ):
+        X, y = make_blobs(
+            count + 2000, columns, centers=classes, cluster_std=columns**0.5 * 1.5, random_state=0
+        )
+        for limit in (1, 4):
+            seconds, model = timed(partial(EQC(max_time=limit, random_state=0).fit, X[:count], y[:count]))
+            row(
+                f"{count:,}",
+                columns,
+                classes,
+                f"{limit} s",
+                duration(seconds),
+                model.score(X[count:], y[count:]),
+            )
 
 
 def bowles(data):
@@ -237,7 +355,8 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (paper, default, bowles, qubits, rows, speed)}
+    every = paper, default, suite, hidden, phases, deadlines, bowles, qubits, rows, speed
+    parts = {part.__name__: part for part in every}
     options = arguments(__doc__, parts)
     for name in options.only:
         parts[name](options.data)

@@ -15,7 +15,7 @@ from qiskit_machine_learning.optimizers import COBYLA, SLSQP
 from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.engine.states import from_panels, statevectors, to_panels
-from qiskit_autoqml.engine.variational.rotations import turned
+from qiskit_autoqml.engine.variational.rotations import evolved
 from qiskit_autoqml.eqc.readout import outcome_groups
 
 
@@ -84,7 +84,7 @@ class BatchedVQC:
             wiring = np.array([[kind, *rng.choice(len(self.layer), 2, replace=False)] for kind in kinds])
             wiring[kinds < RXX, 2] = NONE
             gates = np.column_stack([wiring, rng.uniform(0, 2 * np.pi, 2)])
-            changes.append(np.diff([self._loss(turned(self.states, gates[:n])) for n in (1, 2)]))
+            changes.append(np.diff([self._loss(evolved(self.states, gates[:n])) for n in (1, 2)]))
         return np.abs(changes).mean()
 
     def _mapped(self, X):
@@ -94,7 +94,7 @@ class BatchedVQC:
     def _after(self, states, weights):
         for repeat, angles in enumerate(np.array(weights).reshape(-1, len(self.layer))):
             gates = np.column_stack([self.layer, angles])
-            states = turned(states.take(self.chain, axis=1) if repeat else states, gates)
+            states = evolved(states.take(self.chain, axis=1) if repeat else states, gates)
         return states
 
     def _measured(self, states):
@@ -102,6 +102,16 @@ class BatchedVQC:
 
     def _loss(self, states):
         return -np.log(self._measured(states)[np.arange(len(self.y)), self.y].clip(1e-10)).mean()
+
+
+class VQCAfterStates(BatchedVQC):
+    """The same ansatz, after rows that are already states."""
+
+    def __init__(self, width, seed):
+        super().__init__("rx", width, seed)
+
+    def _mapped(self, X):
+        return to_panels(np.ascontiguousarray(X).view(float))
 
 
 def stock_vqc(twin, classes):

@@ -11,8 +11,8 @@ from qiskit_autoqml.circuits.gates import NONE
 class Ansatz(NamedTuple):
     """Rotation ``r`` has ``wiring[r]`` (kind, qubit, partner) and the angle ``weights[r] @ [1, *x]``.
 
-    Each non-zero weight of a feature is one gate. ``precision[r]`` is the precision of the normal prior
-    on those weights, and ``readout[outcome]`` shares an outcome out among the classes.
+    ``precision[r]`` is the precision of the normal prior on the features' weights, and ``readout[outcome]``
+    shares an outcome out among the classes.
     """
 
     wiring: np.ndarray
@@ -25,20 +25,12 @@ class Ansatz(NamedTuple):
         return len(self.readout).bit_length() - 1
 
     @property
-    def gate_counts(self) -> np.ndarray:
-        return np.maximum(1, (self.weights[:, 1:] != 0).sum(axis=1))
-
-    @property
     def size(self) -> int:
-        return int(self.gate_counts.sum())
+        return len(self.wiring)
 
     @property
-    def depth(self) -> int:
-        levels = [0] * self.num_qubits
-        for (_, qubit, partner), count in zip(self.wiring.tolist(), self.gate_counts.tolist(), strict=True):
-            other = qubit if partner == NONE else partner
-            levels[qubit] = levels[other] = max(levels[qubit], levels[other]) + count
-        return max(levels)
+    def num_weights(self) -> int:
+        return int(np.count_nonzero(self.weights[:, 1:]))
 
     def low_qubits_first(self) -> np.ndarray:
         """An order of the rotations that gives the same state, and touches each qubit as late as it can."""
@@ -87,12 +79,16 @@ class Ansatz(NamedTuple):
 
     def to_circuit(self, scales: np.ndarray) -> Circuit:
         """The gates, over features that the search saw multiplied by ``scales``."""
-        gates = []
-        for (kind, qubit, partner), row in zip(self.wiring.tolist(), self.weights, strict=True):
-            run = [
-                Gate(kind, qubit, partner, f, row[f + 1] * scales[f])
-                for f in np.flatnonzero(row[1:]).tolist()
-            ]
-            run = run or [Gate(kind, qubit, partner)]
-            gates += [run[0]._replace(offset=row[0]), *run[1:]]
-        return Circuit.from_gates(self.num_qubits, gates)
+        return linear_circuit(self.num_qubits, self.wiring, self.weights, scales)
+
+
+def linear_circuit(num_qubits: int, wiring: np.ndarray, weights: np.ndarray, scales: np.ndarray) -> Circuit:
+    """One gate for each row of ``wiring``, by the angle ``weights[r] @ [1, *(scales * x)]``."""
+    gates, formulas = [], []
+    for (kind, qubit, partner), row in zip(wiring.tolist(), weights, strict=True):
+        gate = Gate(kind, qubit, partner, offset=row[0])
+        if terms := [f"{row[k + 1] * scales[k]:.12g}*x{k}" for k in np.flatnonzero(row[1:])]:
+            gate = gate._replace(feature=len(formulas), scale=1.0)
+            formulas.append(" + ".join(terms))
+        gates.append(gate)
+    return Circuit.from_gates(num_qubits, gates, formulas)

@@ -1,7 +1,7 @@
 """A classifier that evolves its own variational circuit."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -9,9 +9,13 @@ from qiskit.quantum_info import SparsePauliOp
 from sklearn.utils import check_scalar
 
 from qiskit_autoqml.eqc import settings
-from qiskit_autoqml.eqc.readout_model import ReadoutModel
+from qiskit_autoqml.eqc.calibration import Calibration
+from qiskit_autoqml.eqc.readout_model import EQCFront, ReadoutModel
 from qiskit_autoqml.eqc.search import PAPER_GENERATIONS, search_front
 from qiskit_autoqml.model.classifier import EvolvedClassifier
+
+if TYPE_CHECKING:
+    from qiskit_machine_learning.neural_networks import EstimatorQNN
 
 
 class EQC(EvolvedClassifier):
@@ -23,14 +27,15 @@ class EQC(EvolvedClassifier):
     Parameters
     ----------
     generations : int, optional
-        Run exactly this many. By default the search stops when the validation loss stalls, or after 60.
+        Run exactly this many. By default the search stops when every family of circuits has stalled, or
+        after 60.
     patience : int, optional
-        Stop after this many generations without a gain (15 by default, unless ``generations`` is set).
+        Stop a family after this many generations without a gain. By default each has its own, at most 15.
     max_time : float, optional
-        Start no new generation after this many seconds.
+        End the fit after about this many seconds, final tuning included.
     num_qubits : int, optional
-        The width of ``circuit_``. By default it has as many qubits as earn their cost, up to 6 or two more
-        than the classes need; under the paper's protocol, one for each feature.
+        The width of ``circuit_``. By default it has as many qubits as earn their cost, up to 16; under the
+        paper's protocol, one for each feature.
     reducer : {"auto", "pca", "cae"}, None or a transformer
         "auto" offers circuits the principal components of images, and both the columns and the
         components of tables. ``None`` offers only the columns or pixels. A transformer is cloned.
@@ -38,8 +43,8 @@ class EQC(EvolvedClassifier):
     coupling_map : CouplingMap or list of pairs, optional
         Evolved two-qubit gates stay on these edges. Qubit ``i`` of the circuit is qubit ``i`` of the map.
     sharpness : int, optional
-        The power, from 1 to 16, to which the default's loss raises the probabilities. 1 is a smoothed cross
-        entropy; the default, 4, favours accuracy and leaves :meth:`predict_proba` cautious.
+        The power, from 1 to 16, to which the deep family's loss raises the expectation values. 1 is a
+        smoothed cross entropy, and the default, 4, favours accuracy.
     children : int
         How many mutants each parent has in a generation.
     protocol : {"default", "paper"}
@@ -69,10 +74,12 @@ class EQC(EvolvedClassifier):
     circuit_ : QuantumCircuit
         The chosen circuit, without measurements. :meth:`encode` gives its parameter values.
     observables_ : list of SparsePauliOp
-        A sum of Z/I strings for each of ``classes_``, whose expectation value is that class's probability.
+        A sum of Z/I strings for each of ``classes_``. The class with the largest expectation is predicted.
+    calibration_ : (scale, smoothing) or None
+        The logits are ``scale * log(values + smoothing)``, or ``scale * values`` if ``smoothing`` is None.
     pareto_front_ : DataFrame
-        A row for each circuit, from small to large. ``search_loss`` and ``search_score`` come from rows
-        that the circuit was tuned on, and so are optimistic; :func:`evaluate` gives a test score.
+        A row for each circuit, from small to large, with its ``family`` and ``origin``. ``search_loss`` and
+        ``search_score`` guided the search, and so are optimistic; :func:`evaluate` gives a test score.
     history_ : DataFrame
     stop_reason_ : str
     notes_ : list of str
@@ -97,6 +104,7 @@ class EQC(EvolvedClassifier):
     children: int
     feature_map: Any
     mutation_rates: dict[str, float] | None
+    front_: EQCFront
     model_: ReadoutModel
 
     def __init__(
@@ -144,9 +152,50 @@ class EQC(EvolvedClassifier):
     def observables_(self) -> list[SparsePauliOp]:
         return self.model_.observables
 
+    @property
+    def calibration_(self) -> Calibration | None:
+        return self.model_.calibration
+
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The expectation values of ``observables_`` after ``circuit_``, (rows, classes)."""
+        """The probability of each class, (rows, classes).
+
+        These are the :meth:`expectation_values` after ``calibration_``. The paper's protocol leaves them raw.
+        """
         return self._answer(self.model_.outputs, X)
+
+    def expectation_values(self, X: Any) -> np.ndarray:
+        """The expectation values of ``observables_`` after ``circuit_``, (rows, classes). A row sums to 1."""
+        return self._answer(self.model_.expectation_values, X)
+
+    def to_qnn(
+        self, feature_map: QuantumCircuit | None = None, **options: Any
+    ) -> tuple["EstimatorQNN", np.ndarray]:
+        """An ``EstimatorQNN`` over :meth:`encode`, and the weights at which it gives the expectation values.
+
+        Every evolved rotation's offset is a free weight, and so is the factor of one that reads data. The
+        options, such as ``estimator``, go to ``EstimatorQNN``; by default it is exact. A model of quantum
+        rows needs a ``feature_map`` that prepares the states, whose parameters become the network's inputs.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = EQC(generations=1, num_qubits=2, random_state=0).fit(X, y)
+        >>> network, weights = model.to_qnn()
+        >>> np.allclose(network.forward(model.encode(X[:2]), weights), model.expectation_values(X[:2]))
+        True
+        """
+        from qiskit_autoqml.eqc.network import estimator_qnn
+
+        takes_states, (before, evolved) = self.model_.takes_states, self.front_.parts()
+        if takes_states and getattr(feature_map, "num_qubits", None) != before.num_qubits:
+            raise ValueError(
+                "A network reads numbers, and this model's rows are quantum states. Pass feature_map=, "
+                f"a circuit of {before.num_qubits} qubits whose parameters prepare them."
+            )
+        if feature_map is not None and not takes_states:
+            raise ValueError("feature_map is for a model of quantum rows. This circuit has its own encoding.")
+        return estimator_qnn(feature_map if takes_states else before, evolved, self.observables_, **options)
 
     def select(self, index: int) -> Self:
         """A fitted copy that uses row ``index`` of ``pareto_front_``. Nothing is searched or tuned again."""

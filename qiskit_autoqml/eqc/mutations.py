@@ -1,4 +1,4 @@
-"""The default search's founders and mutations."""
+"""The deep family's founders and mutations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.eqc.ansatz import Ansatz
-from qiskit_autoqml.eqc.tuning import Dataset
+from qiskit_autoqml.eqc.tuning import AnsatzTuner
 
 _NEW_PRECISION = 10.0
 # Marks a weight as present, and leaves its value to the tuning.
@@ -19,7 +19,13 @@ _TWO_QUBIT_SHARE = 0.3
 _WIDEST_SPREAD = 1.5
 
 
-def founder(rows: Dataset, dense_columns: np.ndarray, num_qubits: int) -> Ansatz:
+def possible_rotations(width: int, edges: Sequence[tuple[int, int]]) -> list[tuple[int, int, int]]:
+    """The kind, qubit and partner of every rotation within the first ``width`` qubits."""
+    singles = [(kind, qubit, NONE) for kind in (RX, RY, RZ) for qubit in range(width)]
+    return singles + [(kind, *edge) for kind in (RXX, RYY, RZZ) for edge in edges if max(edge) < width]
+
+
+def founder(rows: AnsatzTuner, dense_columns: np.ndarray, num_qubits: int) -> Ansatz:
     """One RY on each qubit, along the directions in ``dense_columns`` that best separate the classes."""
     X = rows.columns[:, dense_columns]
     means = rows.targets.T @ X / (rows.targets.sum(axis=0)[:, None] + 1e-12)
@@ -44,7 +50,7 @@ class Mutator:
     """
 
     ansatz: Ansatz
-    rows: Dataset
+    rows: AnsatzTuner
     dense_columns: np.ndarray
     edges: Sequence[tuple[int, int]]
     most_qubits: int
@@ -126,10 +132,8 @@ class Mutator:
 
     def _with_trial_rotations(self, count: int) -> tuple[Ansatz, np.ndarray]:
         """The ansatz with ``count`` random rotations by zero, and their positions."""
-        width = self.ansatz.num_qubits
-        options = [(kind, qubit, NONE) for kind in (RX, RY, RZ) for qubit in range(width)]
-        if self.rng.random() < _TWO_QUBIT_SHARE:
-            options += [(kind, *edge) for kind in (RXX, RYY, RZZ) for edge in self.edges if max(edge) < width]
+        edges = self.edges if self.rng.random() < _TWO_QUBIT_SHARE else []
+        options = possible_rotations(self.ansatz.num_qubits, edges)
         places = np.sort(self.rng.integers(len(self.ansatz.wiring) + 1, size=count))
         wiring = np.array(options)[self.rng.integers(len(options), size=count)]
         return self.ansatz.with_rotations(places, wiring, _NEW_PRECISION), places + np.arange(count)
@@ -138,4 +142,5 @@ class Mutator:
         """Twice the loss that a Newton step in each weight alone would save, from one backward pass."""
         curvature, columns = self.rows.curvature(ansatz), self.rows.columns
         precision = np.square(curvature.sensitivities).T @ np.square(columns) + ansatz.precision[:, None]
-        return np.square(curvature.angle_gradients.T @ columns) / precision
+        # In single precision equal gains tie, so that no device's rounding errors choose among them.
+        return (np.square(curvature.angle_gradients.T @ columns) / precision).astype(np.float32)

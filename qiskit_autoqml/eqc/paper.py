@@ -13,7 +13,7 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.variational.simulators import simulator_for
-from qiskit_autoqml.eqc.front import Candidate
+from qiskit_autoqml.eqc.front import Candidate, origin_of
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.evolution.pareto import non_dominated
 
@@ -114,7 +114,16 @@ class PaperBreeder:
                 (Gate(kind, qubit, partner, offset=angle) for kind, qubit, partner, angle in genes),
             )
             front.append(
-                Candidate(circuit=circuit, readout=self.readout, search_loss=loss, search_score=score)
+                Candidate(
+                    circuit=circuit,
+                    measured=np.arange(self.num_qubits)[None],
+                    readout=self.readout[None],
+                    calibration=None,
+                    family="paper",
+                    origin=origin_of(seen[index], search),
+                    search_loss=loss,
+                    search_score=score,
+                )
             )
         return front, len(front) - 1
 

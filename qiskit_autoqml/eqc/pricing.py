@@ -1,7 +1,7 @@
 """What a circuit must pay for its size, and removing the gates that do not earn it.
 
-Prices are in the unit of the summed loss. They rise with the square root of the number of rows, so more
-data buys a larger circuit, but not at any cost.
+Prices are in the unit of the loss. Summed over the rows, they rise with the square root of the number of
+rows, so more data buys a larger circuit, but not at any cost.
 """
 
 import math
@@ -9,14 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import PARTNER, QUBIT
-from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.circuits.circuit import KIND, PARTNER, QUBIT
+from qiskit_autoqml.circuits.gates import two_qubit_costs
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc.ansatz import Ansatz
-from qiskit_autoqml.eqc.tuning import Dataset
+from qiskit_autoqml.eqc.tuning import AnsatzTuner
 
-# The price of gates is quadratic in their number, so small circuits grow more freely than large ones.
-_GATE_PAIR, _TWO_QUBIT_GATE, _LAYER, _OUTCOME = 0.003, 1.0, 0.02, 0.5
+# What a device pays for: each qubit, each rotation and each CX or CZ.
+_QUBIT, _ROTATION, _ENTANGLER = 0.1, 0.05, 0.25
+# The training loss overstates what a gate gains, so prices count double against it.
+_IN_TRAINING = 2.0
+# Charges against overfitting: for each pair of weights, so that small ansatzes grow more freely than large
+# ones, for each weight, and for each outcome that the readout has to learn.
+_WEIGHT_PAIR, _WEIGHT, _OUTCOME = 0.003, 0.015, 0.4
 _ROWS_AT_LIST_PRICE = 200
 # The weight of the Occam factor, which penalises each weight by how precisely the data determines it.
 _OCCAM = 0.3
@@ -26,7 +31,7 @@ _EVALUATIONS = 30
 
 
 def tuned_and_pruned(
-    ansatz: Ansatz, rows: Dataset, price_factor: float = 1.0, protected: Any = False
+    ansatz: Ansatz, rows: AnsatzTuner, price_factor: float = 1.0, protected: Any = False
 ) -> Ansatz:
     """The ansatz tuned, pruned at ``price_factor`` times the usual prices, and tuned again.
 
@@ -36,18 +41,21 @@ def tuned_and_pruned(
     return rows.tuned(_without_constant_qubits(pruned.merged()), _EVALUATIONS // 2)
 
 
-def penalised_loss(ansatz: Ansatz, rows: Dataset) -> float:
-    """The summed loss, plus penalties for overfitting by the weights and by the choice of features."""
-    curvature = rows.curvature(ansatz)
+def fitness(ansatz: Ansatz, rows: AnsatzTuner) -> float:
+    """The summed training loss, plus charges against overfitting, plus the price of the circuit."""
+    curvature, count = rows.curvature(ansatz), len(rows.y)
     occam = 0.5 * (np.linalg.slogdet(curvature.hessian)[1] - np.log(curvature.precision).sum())
-    return float(curvature.loss + _OCCAM * occam + _feature_choice_cost(ansatz, rows.num_columns))
+    weights = (_WEIGHT_PAIR * ansatz.num_weights / 2 + _WEIGHT) * ansatz.num_weights
+    charges = _OCCAM * occam + _feature_choice_cost(ansatz, rows.num_columns)
+    charges += _price_level(count) * (weights + _OUTCOME * len(ansatz.readout))
+    entanglers = two_qubit_costs(ansatz.wiring[:, KIND]).sum()
+    price = count * device_price(ansatz.num_qubits, ansatz.size, entanglers, count)
+    return float(curvature.loss + charges + _IN_TRAINING * price)
 
 
-def price(ansatz: Ansatz, num_rows: int) -> float:
-    counts = ansatz.gate_counts
-    entangling = _TWO_QUBIT_GATE * counts[ansatz.wiring[:, PARTNER] != NONE].sum()
-    gates = _GATE_PAIR * counts.sum() ** 2 / 2 + entangling
-    return float(_price_level(num_rows) * (gates + _LAYER * ansatz.depth + _OUTCOME * len(ansatz.readout)))
+def device_price(qubits: int, gates: int, entanglers: int, num_rows: int) -> float:
+    """The mean loss that a circuit has to save. A rotation is one gate, however many features it reads."""
+    return _price_level(num_rows) * (_QUBIT * qubits + _ROTATION * gates + _ENTANGLER * entanglers) / num_rows
 
 
 def _price_level(num_rows: int) -> float:
@@ -79,27 +87,28 @@ def _without_constant_qubits(ansatz: Ansatz) -> Ansatz:
     return ansatz
 
 
-def _pruned(ansatz: Ansatz, rows: Dataset, price_factor: float, protected: Any) -> Ansatz:
-    """Drop the least useful gate while that lowers the fitness, moving the other weights to make up for it.
+def _pruned(ansatz: Ansatz, rows: AnsatzTuner, price_factor: float, protected: Any) -> Ansatz:
+    """Drop the least useful weight while that lowers the fitness, moving the others to make up for it.
 
-    This is Hassibi and Stork's optimal brain surgeon. One gate that reads a feature always stays.
+    This is Hassibi and Stork's optimal brain surgeon. One weight of a feature always stays.
     """
     curvature, price_factor = rows.curvature(ansatz), price_factor * _price_level(len(rows.y))
     inverse, values = (
         np.linalg.inv(curvature.hessian),
         ansatz.weights[curvature.term_rotations, curvature.term_columns],
     )
-    prices = price_factor * (
-        _GATE_PAIR * ansatz.size
-        + _LAYER
-        + _TWO_QUBIT_GATE * (ansatz.wiring[curvature.term_rotations, PARTNER] != NONE)
-    )
-    prices[np.broadcast_to(protected, len(ansatz.wiring))[curvature.term_rotations]] = -np.inf
+    entanglers = two_qubit_costs(ansatz.wiring[:, KIND])[curvature.term_rotations]
+    gate_prices = _IN_TRAINING * (_ROTATION + _ENTANGLER * entanglers)
+    is_protected = np.broadcast_to(protected, ansatz.size)[curvature.term_rotations]
     is_offset, kept = curvature.term_columns == 0, np.ones(len(values), bool)
     while True:
-        # An offset is a gate of its own only once its rotation reads no feature.
+        # An offset can go only once its rotation reads no feature, and the gate goes with it.
         reading = np.bincount(curvature.term_rotations, kept & ~is_offset)
-        removable = kept & np.where(is_offset, reading[curvature.term_rotations] == 0, reading.sum() > 1)
+        own = reading[curvature.term_rotations]
+        removable = kept & ~is_protected & np.where(is_offset, own == 0, reading.sum() > 1)
+        prices = price_factor * (
+            _WEIGHT_PAIR * ansatz.num_weights + _WEIGHT + gate_prices / np.maximum(own, 1)
+        )
         variance = np.where(removable, inverse.diagonal(), 1.0)
         worth = 0.5 * (values**2 / variance + _OCCAM * np.log(variance * curvature.precision))
         shortfall = np.where(removable, prices - worth, 0.0)

@@ -9,6 +9,9 @@ from qiskit_autoqml.engine.states import from_panels
 from qiskit_autoqml.engine.variational.rotations import Objective
 from qiskit_autoqml.engine.variational.simulators import simulator_for
 from qiskit_autoqml.eqc.ansatz import Ansatz
+from qiskit_autoqml.eqc.calibration import Calibration
+from qiskit_autoqml.eqc.deadline import Deadline
+from qiskit_autoqml.eqc.folds import Dataset
 
 # Bounds what one mislabelled row can cost, and keeps rows far from the boundary in the fit.
 _SMOOTHING = 0.2
@@ -36,33 +39,26 @@ class Curvature(NamedTuple):
     loss: float
 
 
-class Dataset:
-    """Labelled rows that an ansatz is tuned or validated on.
-
-    ``columns`` is a column of ones, the pool's ``num_columns`` columns, and then its components.
-    """
+class AnsatzTuner:
+    """Tunes and scores ansatzes on some rows, whose first ``num_columns`` features are a table's columns."""
 
     def __init__(
-        self,
-        columns: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray,
-        classes: int,
-        num_columns: int,
-        sharpness: int,
-        device: Any,
+        self, rows: Dataset, num_columns: int, sharpness: int, device: Any, deadline: Deadline
     ) -> None:
-        self.columns, self.y, self.weights, self.sharpness = columns, y, weights, sharpness
-        self.num_columns = num_columns
-        self.targets = np.eye(classes)[y] * weights[:, None]
+        self.columns, self.y, self.weights, self.targets = rows.columns, rows.y, rows.weights, rows.targets
+        self.num_columns, self.sharpness, self.deadline = num_columns, sharpness, deadline
+        self.link = Calibration(sharpness, _SMOOTHING)
         self.simulator = simulator_for(device)
-        self.tables = self.simulator.table(columns), self.simulator.table(self.targets)
+        self.tables = self.simulator.table(self.columns), self.simulator.table(self.targets)
 
     def tuned(self, ansatz: Ansatz, evaluations: int) -> Ansatz:
         """The ansatz after at most so many steps of descent."""
         order = ansatz.low_qubits_first()
         start = ansatz.keep(order)._replace(readout=np.maximum(ansatz.readout, _LEAST_SHARE))
         objective, point = self._objective(start)
+        evaluations = self.deadline.affordable(
+            evaluations, lambda: self.simulator.loss_and_gradient(objective, point, np.empty(len(point)))
+        )
         self.simulator.descend(objective, point, evaluations, _TOLERANCE * len(self.y))
         weights = np.zeros(ansatz.weights.shape)
         weights[order[objective.term_rotations], objective.term_columns] = point[
@@ -74,13 +70,8 @@ class Dataset:
     def probabilities(self, ansatz: Ansatz) -> np.ndarray:
         return self._evaluated(ansatz)[1]
 
-    def loss_and_accuracy(self, ansatz: Ansatz) -> tuple[float, float]:
-        """The mean loss and the accuracy."""
-        probabilities, total = self.probabilities(ansatz), self.weights.sum()
-        right = probabilities.argmax(axis=1) == self.y
-        return float(-self.weights @ np.log(self._likelihoods(probabilities)) / total), float(
-            self.weights @ right / total
-        )
+    def logits(self, ansatz: Ansatz) -> np.ndarray:
+        return self.link.logits(self.probabilities(ansatz))
 
     def curvature(self, ansatz: Ansatz) -> Curvature:
         objective, probabilities, loss = self._evaluated(ansatz)
@@ -106,7 +97,7 @@ class Dataset:
         )
 
     def _likelihoods(self, probabilities: np.ndarray) -> np.ndarray:
-        raised = np.exp(self.sharpness * np.log(probabilities + _SMOOTHING))
+        raised = np.exp(self.link.logits(probabilities))
         return raised[np.arange(len(self.y)), self.y] / (raised @ np.ones(raised.shape[1]))
 
     def _evaluated(self, ansatz: Ansatz) -> tuple[Objective, np.ndarray, float]:

@@ -37,7 +37,8 @@ class ElitistSearch:
 
     ``breed`` turns a list of :class:`Birth` into as many individuals. With ``archiving``, ``archive`` keeps
     the fittest individual of each size that was seen. The history has the means over the lineages, and
-    ``champions`` are the parents at the last worthwhile fall of their mean loss.
+    ``champions`` are the parents at the last worthwhile fall of their mean loss. ``first_fitness`` is each
+    lineage's before any mutation, and ``first_loss`` their mean loss.
     """
 
     def __init__(
@@ -56,23 +57,30 @@ class ElitistSearch:
         self.archiving = archiving
         self.archive: dict[int, Individual] = {}
         self.champions = list(self.parents)
+        self.first_fitness: list[float] = []
+        self.first_loss: float | None = None
         self.lowest_loss: float | None = None
         self.stalled_for = 0
 
     def step(self) -> dict[str, float]:
         if self.parents[0] is None:
             self._select(1)
+            self.first_fitness = [founder.fitness for founder in self.parents]
+            self.first_loss = self.record()["search_loss"]
         self._select(self.children)
-        _, size, _, loss, score = zip(*self.parents, strict=True)
-        count, self.stalled_for = len(self.parents), self.stalled_for + 1
-        mean_loss = sum(loss) / count
-        if self.lowest_loss is None or mean_loss < self.lowest_loss * (1 - _WORTHWHILE):
-            self.champions, self.lowest_loss, self.stalled_for = list(self.parents), mean_loss, 0
-        return {
-            "search_score": sum(score) / count,
-            "search_loss": mean_loss,
-            self.size_name: round(sum(size) / count),
-        }
+        record, self.stalled_for = self.record(), self.stalled_for + 1
+        if self.lowest_loss is None or record["search_loss"] < self.lowest_loss * (1 - _WORTHWHILE):
+            self.champions, self.lowest_loss, self.stalled_for = list(self.parents), record["search_loss"], 0
+        return record
+
+    def record(self) -> dict[str, float]:
+        """The parents' row of the history."""
+        _, *fields = zip(*self.parents, strict=True)
+        size, _, loss, score = (sum(values) / len(self.parents) for values in fields)
+        return {"search_score": score, "search_loss": loss, self.size_name: round(size)}
+
+    def is_founder(self, individual: Individual) -> bool:
+        return individual.fitness in self.first_fitness
 
     def _select(self, children: int) -> None:
         dice = iter(self.rng.random((len(self.parents) * children, DICE)).tolist())
@@ -94,6 +102,8 @@ class ElitistSearch:
             "parents": [[list(genes), *rest] for genes, *rest in self.parents],
             "champions": [[list(genes), *rest] for genes, *rest in self.champions],
             "archive": [[list(genes), *rest] for genes, *rest in self.archive.values()],
+            "first_fitness": self.first_fitness,
+            "first_loss": self.first_loss,
             "lowest_loss": self.lowest_loss,
             "stalled_for": self.stalled_for,
         }
@@ -103,4 +113,6 @@ class ElitistSearch:
         self.parents = [Individual(*fields) for fields in state["parents"]]
         self.champions = [Individual(*fields) for fields in state["champions"]]
         self.archive = {kept.size: kept for kept in map(Individual._make, state["archive"])}
+        # Format 1 did not keep these.
+        self.first_fitness, self.first_loss = state.get("first_fitness", []), state.get("first_loss")
         self.lowest_loss, self.stalled_for = state["lowest_loss"], state["stalled_for"]

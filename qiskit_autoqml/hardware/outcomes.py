@@ -36,7 +36,16 @@ def light_cone(circuit: Circuit, qubits: Sequence[int]) -> Circuit:
 
 
 def joint_distribution(recipe: dict[str, Any], readings: list[np.ndarray]) -> np.ndarray:
-    """The distribution of all measured qubits for each row, from those of its clusters."""
+    """The distribution of all measured qubits for each row, from those of its clusters.
+
+    If the recipe asks for ``marginals``, it is each qubit's own instead: (rows, qubits, 2).
+    """
+    if recipe.get("marginals"):
+        ones = np.zeros((len(recipe["x"]), recipe["bits"]))
+        for cluster, values in zip(recipe["clusters"], readings, strict=True):
+            is_one = np.arange(values.shape[2])[:, None] >> np.arange(len(cluster["bits"])) & 1
+            ones[:, cluster["bits"]] = (nearest_distribution(values[:, 0]) @ is_one)[cluster["rows"]]
+        return np.stack([1 - ones, ones], axis=2)
     outcomes = np.arange(2 ** recipe["bits"])
     # A qubit that no gate touches reads 0.
     touched = sum(1 << bit for cluster in recipe["clusters"] for bit in cluster["bits"])
@@ -76,6 +85,7 @@ class OutcomeSampler:
         *,
         method: str = "auto",
         mitigation: bool | None = None,
+        marginals: bool = False,
         **options: Any,
     ) -> None:
         self.measured_qubits = measured = [int(qubit) for qubit in measured_qubits]
@@ -88,6 +98,7 @@ class OutcomeSampler:
         is_whole = method == "textbook"
         mitigation = not is_whole if mitigation is None else mitigation
         self.runner = Runner(backend, shots=shots, seed=seed, mitigation=mitigation, **options)
+        self.marginals = marginals
         self.last_run: Provenance | None = None
         self._num_columns = int(circuit.features.max(initial=NONE)) + 1
         live = circuit if is_whole else light_cone(circuit, measured)
@@ -110,8 +121,11 @@ class OutcomeSampler:
         return self.runner.estimate([experiment for experiment, _ in self._experiments(self._checked(X))])
 
     def probabilities(self, X: Any) -> np.ndarray:
-        """A distribution over the ``2 ** len(measured_qubits)`` outcomes for each row of ``X``."""
-        X, size = self._checked(X), 2 ** len(self.measured_qubits)
+        """A distribution over the ``2 ** len(measured_qubits)`` outcomes for each row of ``X``.
+
+        With ``marginals``, it is each qubit's own distribution: (rows, qubits, 2).
+        """
+        X, size = self._checked(X), 2 ** (1 if self.marginals else len(self.measured_qubits))
         require_memory(
             32.0 * len(X) * size, f"{size:,} outcomes for {len(X):,} rows", "Measure fewer qubits."
         )
@@ -122,6 +136,7 @@ class OutcomeSampler:
             for (_, bits), (_, index) in zip(self._clusters, planned, strict=False)
         ]
         recipe = {"kind": "outcomes", "bits": len(self.measured_qubits), "x": X.copy(), "clusters": parts}
+        recipe["marginals"] = self.marginals
         measured = f"the outcomes of {counted(len(X), 'row')}"
         if len(parts) > 1:
             measured += f", on {len(parts)} clusters of qubits apart"

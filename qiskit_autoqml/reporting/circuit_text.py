@@ -7,13 +7,15 @@ import textwrap
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import ParameterExpression, QuantumCircuit, QuantumRegister
+from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit, QuantumRegister
 
 from qiskit_autoqml.circuits.formulas import evaluate, formula_of
 from qiskit_autoqml.model.adapters import fitted_model
 from qiskit_autoqml.model.fitted import FittedModel
 
 _WIDTH = 100
+# An angle that reads more inputs than this is drawn as a symbol.
+_MOST_SHOWN = 5
 _DECIMAL = re.compile(r"\d+\.\d+(?:e-?\d+)?")
 
 
@@ -22,10 +24,13 @@ def rounded_circuit(model: FittedModel) -> QuantumCircuit:
     circuit = model.quantum_circuit.copy()
     parameters = list(circuit.parameters)
     places = {parameter: k for k, parameter in enumerate(parameters)}
+    symbols = iter(ParameterVector("angle", len(_long_angles(model))))
 
     def rounded(angle: Any) -> Any:
         if not isinstance(angle, ParameterExpression):
             return _rounded(angle)
+        if len(angle.parameters) > _MOST_SHOWN:
+            return next(symbols)
         formula = _DECIMAL.sub(lambda number: str(_rounded(float(number[0]))), formula_of(angle, places))
         return evaluate(formula, parameters)
 
@@ -57,7 +62,16 @@ def parameter_legend(model: FittedModel) -> dict[str, str]:
             )
         else:
             legend |= {parameters[k]: names[read[k]] for k in run}
+    if count := len(_long_angles(model)):
+        legend["angle[0]" + f" to angle[{count - 1}]" * (count > 1)] = (
+            f"a formula in more than {_MOST_SHOWN} inputs"
+        )
     return legend
+
+
+def _long_angles(model: FittedModel) -> list[ParameterExpression]:
+    steps = (step for step in model.quantum_circuit.data if step.is_standard_gate())
+    return [one for step in steps for one in step.params if len(getattr(one, "parameters", ())) > _MOST_SHOWN]
 
 
 def circuit_text(model: Any) -> str:
@@ -82,6 +96,8 @@ def circuit_latex(model: FittedModel) -> str:
     """A standalone ``qcircuit`` document, with rounded angles, and the inputs' meanings in comments."""
     circuit = QuantumCircuit(QuantumRegister(model.quantum_circuit.num_qubits, "q"))
     source = circuit.compose(rounded_circuit(model)).draw("latex_source", idle_wires=True)
+    for k, angle in enumerate(_long_angles(model)):
+        source += f"\n% angle[{k}] = " + _DECIMAL.sub(lambda number: f"{float(number[0]):.4f}", str(angle))
     # Qiskit writes angles as Python does.
     source = re.sub(r"(?<=\w)\[(\d+)\]", r"_{\1}", source)
     source = re.sub(r"\*\*(-?[\d.]+)", r"^{\1}", source).replace("**", "^").replace("*", r"{\cdot}")

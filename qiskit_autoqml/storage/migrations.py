@@ -7,6 +7,8 @@ The search's progress is migrated with checkpoints, in ``evolution/checkpoint.py
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from qiskit_autoqml.circuits.circuit import PARTNER
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evolution.checkpoint import migrated_progress
@@ -58,5 +60,13 @@ def _kernel_front(state: Fields) -> Record:
 
 def _eqc_front(state: Fields) -> Record:
     fixed = state["_encoding"] and Record("FixedEncoding", state["_encoding"])
-    front = {"candidates": state["_candidates"], "chosen": state["chosen_"], "width": state["_width"]}
+    # One register held all the qubits, and its values served as probabilities.
+    added = {"calibration": None, "family": "paper" if fixed else "deep", "origin": "not recorded"}
+    candidates = [
+        one
+        | added
+        | {"measured": np.arange(one["circuit"].fields["num_qubits"])[None], "readout": one["readout"][None]}
+        for one in state["_candidates"]
+    ]
+    front = {"candidates": candidates, "chosen": state["chosen_"], "width": state["_width"]}
     return Record("EQCFront", {**front, "fixed": fixed, "own_map": state["_own_map"]})

@@ -21,8 +21,7 @@ from sklearn.metrics import log_loss, recall_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from qiskit_autoqml import EQC, load_model, save_model
-from qiskit_autoqml.eqc import search as eqc_search
-from qiskit_autoqml.eqc.default import DefaultSearch
+from qiskit_autoqml.eqc.folds import Folds
 
 X, y = make_blobs(90, 3, centers=3, cluster_std=2.5, random_state=0)
 NAMES = np.array(["pear", "apple", "fig"])[y]
@@ -59,7 +58,7 @@ def unfitted(request):
 def assert_matches_qiskit(model, rows):
     pub = (model.circuit_, [[observable] for observable in model.observables_], model.encode(rows))
     expected = StatevectorEstimator().run([pub]).result()[0].data.evs.T
-    np.testing.assert_allclose(model.predict_proba(rows), expected, rtol=0, atol=1e-10)
+    np.testing.assert_allclose(model.expectation_values(rows), expected, rtol=0, atol=1e-10)
     np.testing.assert_allclose(expected.sum(axis=1), 1, atol=1e-10)
     assert not any(observable.paulis.x.any() for observable in model.observables_)
 
@@ -70,7 +69,7 @@ def assert_same(first, second):
     np.testing.assert_array_equal(first.predict_proba(X), second.predict_proba(X))
 
 
-def test_probabilities_are_qiskits_expectation_values(model):
+def test_expectation_values_are_qiskits(model):
     assert_matches_qiskit(model, 1.5 * X[:8])
     assert model.classes_.tolist() == ["apple", "fig", "pear"]
     assert (model.predict(X) == model.classes_[model.predict_proba(X).argmax(axis=1)]).all()
@@ -86,7 +85,9 @@ def test_each_row_of_the_front_is_a_working_model(model):
         other, row = model.select(index), front.iloc[index]
         assert_matches_qiskit(other, X[:2])
         assert (other.circuit_.size(), other.circuit_.depth()) == (row.gates, row.depth)
-        assert other.score(X, NAMES) == pytest.approx(row.search_score)
+        # The default's search score is cross-validated, and the paper's is on the training rows.
+        slack = 0.1 if model.protocol == "default" else 1e-9
+        assert other.score(X, NAMES) == pytest.approx(row.search_score, abs=slack)
         assert other.pareto_front_.chosen.iloc[index]
     np.testing.assert_array_equal(model.predict_proba(X), before)
     with pytest.raises(IndexError, match="pareto_front_ has rows"):
@@ -103,7 +104,7 @@ def test_saved_and_pickled_models_are_the_same(model, tmp_path):
 def test_a_backend_measures_the_same_probabilities(model):
     there = model.on_backend(AerSimulator(), shots=4096, seed=0)
     assert there.estimate(X[:10]).executions >= 10 * 4096
-    assert 0 < np.abs(there.predict_proba(X[:10]) - model.predict_proba(X[:10])).max() < 0.04
+    assert 0 < np.abs(there.expectation_values(X[:10]) - model.expectation_values(X[:10])).max() < 0.04
     with pytest.raises(ValueError, match="original model"):
         there.select(0)
     with pytest.raises(ValueError, match="original model"):
@@ -212,16 +213,12 @@ def test_class_weights_move_the_boundary():
     assert balanced > plain + 0.1
 
 
-def test_a_group_is_never_on_both_sides_of_a_split(monkeypatch):
-    searches = []
-    monkeypatch.setattr(
-        eqc_search, "DefaultSearch", lambda *a, **k: searches.append(DefaultSearch(*a, **k)) or searches[0]
-    )
+def test_a_group_is_never_on_both_sides_of_a_split():
     groups = np.arange(90) // 5
-    EQC(generations=1, reducer=None).fit(np.c_[groups, X], y, groups=groups)
-    for training, validation in searches[0].breeder.splits:
+    folds = Folds.split(y, np.ones(90), groups, 1000, 1000, np.random.default_rng(0))
+    for training, validation in zip(folds.training, folds.validation, strict=True):
         assert len(training.y) + len(validation.y) == 90
-        assert not set(training.columns[:, 1]) & set(validation.columns[:, 1])
+        assert not set(groups[training.columns]) & set(groups[validation.columns])
 
 
 def test_a_class_of_one_row_is_trained_on_but_not_validated():
@@ -282,6 +279,10 @@ def test_torch_follows_the_compiled_search(unfitted):
     unfitted.set_params(**({"generations": 1, "children": 1} if unfitted.protocol == "default" else {}))
     compiled, through_torch = clone(unfitted).fit(X, y), unfitted.set_params(device=device).fit(X, y)
     np.testing.assert_allclose(through_torch.history_, compiled.history_, atol=1e-4)
+    if unfitted.protocol == "default":
+        # The history may follow a family that runs on the CPU either way.
+        deep = [one.progress_.state["families"]["deep"]["record"] for one in (compiled, through_torch)]
+        assert deep[0] == pytest.approx(deep[1], abs=1e-3)
     assert_matches_qiskit(through_torch, X[:4])
 
 
@@ -290,7 +291,6 @@ def test_torch_follows_the_compiled_search(unfitted):
     [
         (EQC(num_qubits=1), ValueError, "3 classes need at least 2 qubits, and the circuit has 1"),
         (EQC.paper(reducer=PCA(1)), ValueError, "3 classes need at least 2 qubits.*num_qubits=2"),
-        (EQC(num_qubits=50), MemoryError, "50 qubits needs .* GiB"),
         (EQC.paper(num_qubits=5000), MemoryError, "5000 qubits needs .* GiB"),
         (EQC(num_qubits=0), ValueError, "num_qubits"),
         (EQC(children=0), ValueError, "children"),

@@ -4,22 +4,27 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from qiskit.quantum_info import random_statevector
 
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
-from qiskit_autoqml.circuits.gates import NONE, RX, RY, RZ, RZZ
+from qiskit_autoqml.circuits.gates import NONE, RX, RY, RZZ
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc import paper as eqc_paper
 from qiskit_autoqml.eqc import pricing as eqc_pricing
 from qiskit_autoqml.eqc.ansatz import Ansatz
-from qiskit_autoqml.eqc.mutations import Mutator, founder
+from qiskit_autoqml.eqc.basis import Basis, BasisTuner
+from qiskit_autoqml.eqc.deadline import Deadline
+from qiskit_autoqml.eqc.folds import Dataset
+from qiskit_autoqml.eqc.mutations import Mutator, founder, possible_rotations
 from qiskit_autoqml.eqc.readout import outcome_groups
-from qiskit_autoqml.eqc.tuning import Dataset
+from qiskit_autoqml.eqc.tuning import AnsatzTuner
 from qiskit_autoqml.evolution.elitist import DICE, Birth
 
 
 def linear_rows(count=300):
     X = np.random.default_rng(0).normal(size=(count, 6))
-    return Dataset(np.c_[np.ones(count), X], (X[:, 1] > X[:, 4]) * 1, np.ones(count), 2, 6, 4, "cpu")
+    rows = Dataset(np.c_[np.ones(count), X], (X[:, 1] > X[:, 4]) * 1, np.ones(count), 2)
+    return AnsatzTuner(rows, 6, 4, "cpu", Deadline())
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 2**28])
@@ -60,7 +65,7 @@ def test_mutants_keep_to_the_limits_and_their_circuits_compute_what_was_scored()
         widths.add(ansatz.num_qubits)
     assert pairs == set(edges)
     assert widths == {1, 2, 3, 4}
-    assert (ansatz.size, ansatz.depth) == (circuit.to_qiskit().size(), circuit.to_qiskit().depth())
+    assert ansatz.size == circuit.to_qiskit().size()
 
 
 def test_pruning_keeps_the_features_that_matter():
@@ -69,7 +74,7 @@ def test_pruning_keeps_the_features_that_matter():
     assert eqc_pricing.tuned_and_pruned(dense, rows, price_factor=30).to_circuit(
         np.ones(6)
     ).features.tolist() == [1, 4]
-    assert eqc_pricing.tuned_and_pruned(dense, rows, price_factor=30, protected=True).size == 6
+    assert eqc_pricing.tuned_and_pruned(dense, rows, price_factor=30, protected=True).num_weights == 6
 
 
 def test_a_constant_qubit_is_folded_into_the_readout():
@@ -92,11 +97,18 @@ def test_merging_joins_only_rotations_that_follow_each_other():
     np.testing.assert_allclose(rows.probabilities(ansatz.merged()), rows.probabilities(ansatz), atol=1e-12)
 
 
-def test_depth_and_two_qubit_gates_cost_more():
-    def price(*wiring):
-        return eqc_pricing.price(
-            Ansatz(np.array(wiring), np.ones((2, 2)), np.ones(2), outcome_groups(2, 2)), 100
-        )
+@pytest.mark.parametrize("count", [5, 21])
+def test_a_basis_has_qiskits_logits_and_exact_gradients(count):
+    rng, states = np.random.default_rng(0), [random_statevector(8, seed=seed) for seed in range(count)]
+    tuner = BasisTuner(Dataset(np.array(states), np.arange(count) % 3, rng.uniform(1, 2, count), 3))
+    wiring = rng.permutation(possible_rotations(3, [(0, 1), (1, 2), (0, 2)]))
+    basis = Basis(np.c_[wiring, rng.normal(size=len(wiring))], np.array([0, 2]), rng.normal(size=(4, 3)))
+    circuit = basis.to_circuit(3).to_qiskit()
+    expected = [state.evolve(circuit).probabilities([0, 2]) @ basis.logits for state in states]
+    np.testing.assert_allclose(tuner.logits(basis), expected, atol=1e-12)
 
-    first = [RY, 0, NONE]
-    assert price(first, [RZ, 1, NONE]) < price(first, [RZ, 0, NONE]) < price(first, [RZZ, 0, 1])
+    _, by_angle, by_logit = tuner.gradients(basis)
+    turn, shift = np.c_[0 * wiring, rng.normal(0, 1e-6, len(wiring))], rng.normal(0, 1e-6, (4, 3))
+    ahead, behind = (Basis(basis.gates + s * turn, basis.measured, basis.logits + s * shift) for s in (1, -1))
+    change = (tuner.loss(ahead) - tuner.loss(behind)) / 2
+    assert change == pytest.approx(by_angle @ turn[:, -1] + np.vdot(by_logit, shift), rel=1e-6)

@@ -149,9 +149,10 @@ def test_predictor_for_regression_the_paper_and_eqc(tmp_path):
     assert_same(constant, exported(constant, tmp_path), X)
     eqc = using(aq.EQC.paper(generations=2, random_state=0).fit(X, y), [Gate(RY, 1, offset=0.7)], 4)
     assert_same(eqc, exported(eqc, tmp_path), X * 1.1)
-    gates = [Gate(RY, 0, feature=2, scale=0.8, offset=1.0), Gate(RX, 1, feature=5, scale=0.5, offset=0.4)]
-    eqc = using(aq.EQC(generations=1, random_state=0).fit(X, y), gates, 2)
-    assert_same(eqc, exported(eqc, tmp_path), X)
+    eqc = aq.EQC(generations=1, coupling_map=[], random_state=0).fit(X, y)
+    assert {"wide", "deep"} <= set(eqc.pareto_front_.family)
+    for row in range(len(eqc.pareto_front_)):
+        assert_same(eqc.select(row), exported(eqc.select(row), tmp_path), X)
 
 
 def test_predictor_refuses_what_it_cannot_hold(tmp_path):

@@ -174,6 +174,27 @@ def evolved(states: np.ndarray, gates: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def summed_angle_gradients(states: np.ndarray, adjoints: np.ndarray, gates: np.ndarray) -> np.ndarray:
+    """A loss's derivative by each angle of ``gates``, by the adjoint method. Both panels are overwritten.
+
+    ``states`` have been through the gates. ``adjoints`` are their amplitudes times the loss's derivatives by
+    the outcome probabilities.
+    """
+    size, step, half_angles = states.shape[1] >> 1, lanes(states), _half_angles(gates)
+    gradients, lane_sums = np.zeros(len(gates)), np.empty(step)
+    for block in range(len(states)):
+        state, adjoint = states[block], adjoints[block]
+        for g in range(len(gates) - 1, -1, -1):
+            x, z = pauli_masks(int(gates[g, KIND]), int(gates[g, QUBIT]), int(gates[g, PARTNER]))
+            store(lane_sums, 0, _angle_gradient(state, adjoint, size, x, z))
+            for lane in range(step):
+                gradients[g] += lane_sums[lane]
+            _rotate(state, size, x, z, half_angles[g, 0], -half_angles[g, 1])
+            _rotate(adjoint, size, x, z, half_angles[g, 0], -half_angles[g, 1])
+    return gradients
+
+
+@compiled
 def cross_entropy(
     states: np.ndarray,
     gates: np.ndarray,

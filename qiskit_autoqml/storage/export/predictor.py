@@ -55,7 +55,10 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     if hasattr(model, "pixel_range_"):
         values |= {"image_size": model.image_size_, "pixel_range": model.pixel_range_}
         values["pixel_limits"] = pixel_limits(*model.pixel_range_)
-    values |= _svm(fitted) if isinstance(fitted, KernelModel) else {"readout": np.asarray(fitted.readout)}
+    if isinstance(fitted, KernelModel):
+        values |= _svm(fitted)
+    else:
+        values |= {"measured": fitted.measured, "readout": fitted.readout, "calibration": fitted.calibration}
     values |= {"qubits": circuit.num_qubits, "gates": circuit.gates, "angles": circuit.angles}
     values["formulas"] = list(map(_formula_tree, circuit.formulas))
     notice = "This file holds no training rows."

@@ -36,14 +36,20 @@ def predict_proba(X: Any) -> np.ndarray:
         raise ValueError("This model is a regressor, and has no probabilities.")
     outputs = _outputs(X)
     if "readout" in MODEL:
-        return outputs
+        if MODEL["calibration"] is None:
+            return outputs
+        scale, smoothing = MODEL["calibration"]
+        return _softmax(scale * (outputs if smoothing is None else np.log(outputs + smoothing)))
     worst = np.full((len(outputs), len(MODEL["classes"])), np.inf)
     for margin, (a, b) in zip(outputs.T, itertools.combinations(range(worst.shape[1]), 2), strict=True):
         worst[:, a], worst[:, b] = np.minimum(worst[:, a], margin), np.minimum(worst[:, b], -margin)
     # Where votes go round in a circle, the elected class must still be the likeliest.
     worst[np.arange(len(worst)), _elected(outputs)] = worst.max(axis=1) + 1e-9
-    logs = -np.logaddexp(0, -MODEL["calibration_slope"] * worst)
-    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return _softmax(-np.logaddexp(0, -MODEL["calibration_slope"] * worst))
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 
 
@@ -60,10 +66,10 @@ def _outputs(X: Any) -> np.ndarray:
     if not len(rows) or not np.isfinite(rows).all():
         raise ValueError("X is empty, or contains NaN or infinity.")
     weights = next(MODEL[name] for name in ("readout", "support", "sums") if name in MODEL)
-    step = max(1, _BLOCK_VALUES // max(rows[0].size, weights.size if "sums" in MODEL else len(weights)))
+    step = max(1, _BLOCK_VALUES // max(rows[0].size, len(weights) if "support" in MODEL else weights.size))
     blocks = (qubit_states(_features(rows[at : at + step]), MODEL) for at in range(0, len(rows), step))
     if "readout" in MODEL:
-        return np.concatenate([np.abs(joined_states(states)) ** 2 @ weights for states in blocks])
+        return np.concatenate(list(map(_expectation_values, blocks)))
     if "sums" in MODEL:
         return np.concatenate([_summed_kernel(joined_states(states)) for states in blocks]) + MODEL["bias"]
     support = qubit_states(weights, MODEL)
@@ -209,6 +215,12 @@ def _summed_kernel(states: np.ndarray) -> np.ndarray:
     if MODEL["kernel"] == "overlap":
         return (states.conj() @ MODEL["sums"].T).real
     return (states.conj() @ MODEL["sums"] * states).sum(axis=2).T.real
+
+
+def _expectation_values(states: np.ndarray) -> np.ndarray:
+    """Each register of measured qubits shares its outcomes out among the classes."""
+    registers = zip(MODEL["measured"], MODEL["readout"], strict=True)
+    return np.sum([np.abs(joined_states(states[qubits])) ** 2 @ shares for qubits, shares in registers], 0)
 
 
 def joined_states(states: np.ndarray) -> np.ndarray:

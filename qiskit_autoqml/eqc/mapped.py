@@ -1,0 +1,153 @@
+"""The family that begins with an entangled map of Pauli terms, and evolves the circuit that follows it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import entropy
+
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.engine.states import statevectors
+from qiskit_autoqml.eqc.deadline import Deadline
+from qiskit_autoqml.eqc.family import Lineages, Record
+from qiskit_autoqml.eqc.folds import Folds
+from qiskit_autoqml.eqc.front import EVOLVED, FIRST, Finalist
+from qiskit_autoqml.term_maps.islands import Islands, screening_targets
+from qiskit_autoqml.term_maps.space import TermSpace
+from qiskit_autoqml.term_maps.walks import choices
+
+# In nats: the evidence that noise stays below, and the charge for each choice in a map, since the map was
+# chosen on the rows that validate it.
+_SIGNIFICANT, _CHOICE = 5.0, 2.0
+# The generations without a better map after which the islands rest. They get the longer time only while
+# the best loss is above this share of guessing's, and the other families' is no better than the maps'.
+_BRIEF, _LONG, _UNSOLVED = 2, 12, 0.3
+# Other families that gain less than this many nats have found next to nothing.
+_WEAK = 15.0
+
+
+class _Follower(NamedTuple):
+    """A map, and the lineage of the circuits after it."""
+
+    genes: np.ndarray
+    fitness: float
+    circuit: Circuit
+    charge: float
+    lineage: Lineages
+
+    @property
+    def loss(self) -> float:
+        return self.lineage.record["search_loss"] if self.lineage.record else math.inf
+
+
+class MappedFamily:
+    """Islands search for maps on the ``rows`` of ``pool``. One that beats the other families gets a lineage.
+
+    ``folds`` hold positions in ``pool``, and ``follow`` makes the lineage for folds of states and a seed.
+    """
+
+    def __init__(
+        self,
+        space: TermSpace,
+        pool: np.ndarray,
+        y: np.ndarray,
+        rows: np.ndarray,
+        folds: Folds,
+        edges: Sequence[tuple[int, int]],
+        follow: Callable[[Folds, np.random.SeedSequence], Lineages],
+        seed: np.random.SeedSequence,
+        threads: int,
+        deadline: Deadline,
+    ) -> None:
+        self.space, self.pool, self.folds, self.edges, self.follow = space, pool, folds, set(edges), follow
+        targets = screening_targets(y[rows], True)
+        self.islands, self.num_targets = Islands(space, pool[rows], targets, threads), targets.size
+        self.rng, self.deadline = np.random.default_rng(seed), deadline
+        self.guessing_loss = entropy(folds.all_rows.targets.sum(axis=0))
+        self.best: _Follower | None = None
+
+    @property
+    def record(self) -> Record | None:
+        if self.best is None or (record := self.best.lineage.record) is None:
+            return None
+        gates = record["gates"] + len(self.best.circuit)
+        return record | {"search_loss": self.best.loss + self.best.charge, "gates": gates}
+
+    @property
+    def stalled_for(self) -> int:
+        stalled = self.islands.stalled_for
+        return min(stalled, self.best.lineage.stalled_for) if self.best else stalled
+
+    def patience(self, rival_loss: float) -> int:
+        return self.stalled_for + max(self._islands_left(rival_loss), self._lineage_left(rival_loss))
+
+    def step(self, rival_loss: float) -> None:
+        # If both have stalled, the user has asked for more generations.
+        both = self.patience(rival_loss) <= self.stalled_for
+        if both or self._islands_left(rival_loss) > 0:
+            self.islands.advance(self.rng)
+        previous = self.best
+        bar = max(previous.fitness if previous else 0.0, self._nats(rival_loss)) + _SIGNIFICANT
+        for genes, fitness in zip(self.islands.maps, self.islands.fitness.tolist(), strict=True):
+            if fitness > bar and self._placed(genes):
+                self.best = self._follower(genes, fitness, int(self.rng.integers(2**63)))
+                break
+        if self.best and (both or self._lineage_left(rival_loss) > 0):
+            self.best.lineage.step(rival_loss)
+            if previous and self.deadline.has_passed and previous.loss < self.best.loss:
+                self.best = previous
+
+    def finalists(self, deadline: Deadline) -> Iterator[Finalist]:
+        assert self.best is not None
+        first = self.best.circuit
+        for finalist in self.best.lineage.finalists(deadline):
+            circuit = Circuit.from_gates(first.num_qubits, [*first, *finalist.circuit], first.formulas)
+            origin = EVOLVED if finalist.origin == FIRST else finalist.origin
+            yield finalist._replace(circuit=circuit, origin=origin, charge=self.best.charge)
+
+    def state(self) -> dict[str, Any]:
+        best = self.best and [self.best.genes, self.best.fitness, self.best.lineage.state()]
+        return {"rng": self.rng.bit_generator.state, "islands": self.islands.state(), "best": best}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        self.islands.restore(state["islands"])
+        if state["best"]:
+            genes, fitness, lineage = state["best"]
+            self.best = self._follower(np.array(genes), fitness, 0)
+            self.best.lineage.restore(lineage)
+
+    def _follower(self, genes: np.ndarray, fitness: float, seed: int) -> _Follower:
+        (circuit,), validated = self._placed(genes), sum(len(rows.y) for rows in self.folds.validation)
+        charge = _CHOICE * choices(genes, self.space.vocabulary) / validated
+        states = self.folds.reading(lambda rows: statevectors(circuit, self.pool[rows]))
+        return _Follower(genes, fitness, circuit, charge, self.follow(states, np.random.SeedSequence(seed)))
+
+    def _placed(self, genes: np.ndarray) -> list[Circuit]:
+        """The map with its qubits in an order that keeps its gates on the allowed edges, if there is one."""
+        circuit = self.space.circuit(genes)
+        for order in permutations(range(circuit.num_qubits)):
+            place = {**dict(enumerate(order)), NONE: NONE}
+            gates = [gate._replace(qubit=place[gate.qubit], partner=place[gate.partner]) for gate in circuit]
+            if all(tuple(sorted(gate.qubits)) in self.edges for gate in gates if gate.partner != NONE):
+                return [Circuit.from_gates(circuit.num_qubits, gates, circuit.formulas)]
+        return []
+
+    def _nats(self, loss: float) -> float:
+        """The evidence, on the islands' scale, of a model that leaves this share of guessing's loss."""
+        return -0.5 * self.num_targets * math.log(min(max(loss / self.guessing_loss, 1e-9), 1))
+
+    def _islands_left(self, rival_loss: float) -> int:
+        """For how many more generations the islands go on, unless they gain."""
+        own = self.best.loss if self.best else math.inf
+        is_open = self._nats(rival_loss) < max(_WEAK, self.islands.fitness.max(initial=0))
+        is_unsolved = min(own, rival_loss) > _UNSOLVED * self.guessing_loss
+        return (_LONG if is_open and is_unsolved else _BRIEF) - self.islands.stalled_for
+
+    def _lineage_left(self, rival_loss: float) -> int:
+        if self.best is None:
+            return 0
+        return self.best.lineage.patience(rival_loss - self.best.charge) - self.best.lineage.stalled_for
