@@ -92,7 +92,8 @@ def record_paths(args: Namespace) -> list[str]:
 
 def account_for(model: Any, args: Namespace, console: Console) -> dict[str, Any]:
     """What a model's latest predictions on a backend took, as JSON fields. It saves their ``--record``."""
-    on_device = model.model_.on_device
+    if (on_device := model.model_.on_device) is None:
+        return {"provenance": model.provenance}
     runs = [run for run in (on_device.last_run, on_device.training_run) if run is not None]
     for training, (path, _) in enumerate(zip(record_paths(args), runs, strict=False)):
         try:

@@ -81,6 +81,7 @@ def run(args: Namespace, console: Console) -> int:
         if args.search_on_backend:
             fields["backend"] = backends.account_for(model, args, console)
             spent = model.budget.spent
+            fields["backend"] |= backends.cost_fields(spent, args)
             device = f"The search and its predictions on {args.backend} took {spent}.\n{model.provenance}"
         elif backend is not None and not interrupted.is_set() and failure is None:
             fields["backend"], device = _run_held_out(
@@ -192,19 +193,14 @@ def _write_report(
 
 
 def _quote_search(model: Any, data: Any, test: Any, args: Namespace, console: Console) -> int:
-    """Print the cost that a search puts to its budget before the first job, and stop it there."""
-    quotes = []
-
-    class Refusing(aq.Budget):
-        def check(self, estimate: Any) -> None:
-            quotes.append(estimate)
-            raise aq.BudgetError
-
+    """Print the quote with which a search is refused, before its first job, by an empty budget."""
+    quote = aq.Estimate()
     try:
-        _fit(model.set_params(budget=Refusing(0)), data, test, args)
-    except aq.BudgetError:
-        words = f"Searching on {args.backend} would take up to {quotes[0]}. Nothing was submitted."
-        console.result({"backend": backends.cost_fields(quotes[0], args)}, [words])
+        _fit(model.set_params(budget=0), data, test, args)
+    except aq.BudgetError as refusal:
+        quote = refusal.estimate
+    words = f"Searching and predicting on {args.backend} would take up to {quote}. Nothing was submitted."
+    console.result({"backend": backends.cost_fields(quote, args)}, [words])
     return 0
 
 

@@ -30,6 +30,14 @@ class Strategy(Protocol):
     def restore(self, state: dict[str, Any]) -> None: ...
 
 
+class SearchStopped(Exception):
+    """Raised within a generation that cannot finish. The search ends with the generations before it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class Limits:
     """When to stop. ``deadline`` is on the clock of ``time.monotonic``."""
@@ -51,7 +59,7 @@ def run_search(
 ) -> str:
     """Advance ``progress`` and return why it stopped. The first generation always runs.
 
-    The reason is "generations", "stagnation", "max_time", "callback" or "interrupted".
+    The reason is "generations", "stagnation", "max_time", "callback", "interrupted" or "budget".
     """
     if progress.state is not None:
         strategy.restore(progress.state)
@@ -73,7 +81,13 @@ def run_search(
     with bar:
         reason = _reason_to_stop(strategy, progress, limits) if progress.generations else None
         while reason is None:
-            record = {"generation": progress.generations + 1, **strategy.step()}
+            try:
+                record = {"generation": progress.generations + 1, **strategy.step()}
+            except SearchStopped as stop:
+                if not progress.generations:
+                    raise
+                reason = stop.reason
+                break
             for name, value in record.items():
                 progress.history.setdefault(name, []).append(value)
             bar.desc = f"best search score {record['search_score']:.3f}"

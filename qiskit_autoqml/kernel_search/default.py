@@ -19,7 +19,7 @@ from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.family import Families, Family
 from qiskit_autoqml.kernel_search.layouts.family import LayoutFamily
 from qiskit_autoqml.kernel_search.migration import Migration
-from qiskit_autoqml.kernel_search.selection import EVOLVED, RANDOM, TAILORED
+from qiskit_autoqml.kernel_search.selection import EVOLVED, RANDOM, STANDARD, TAILORED
 from qiskit_autoqml.kernel_search.terms import TermFamily
 from qiskit_autoqml.kernel_search.validation import cross_validator
 
@@ -56,7 +56,7 @@ class DefaultSearch(BitStringProblem):
         rng = np.random.default_rng(split_seed)
         self.sample = data.sample(SEARCH_ROWS, rng)
         self.validator = self.tuner = cross_validator(self.sample, _PREDICTIONS, rng)
-        if getattr(data.gram_source, "stays_local", False):
+        if getattr(data.gram_source, "runs_in_main_process", False):
             # Starting points are worked out on the engine, where they cost no device time.
             self.tuner = cross_validator(replace(self.sample, gram_source=None), _PREDICTIONS, rng)
 
@@ -80,7 +80,9 @@ class DefaultSearch(BitStringProblem):
         count = max(self.population - len(genomes), self.population // 4, 2)
         random = self._random(count, np.random.default_rng(self.first_seed))
         origins = np.concatenate([*(origins for *_, origins in seeded), np.full(len(random), RANDOM)])
-        return np.concatenate([genomes, random]), origins
+        genomes = np.concatenate([genomes, random])
+        kept = slice(None) if self.tuner is self.validator else self._shortlist(genomes, origins)
+        return genomes[kept], origins[kept]
 
     def origins(self, genomes: np.ndarray) -> np.ndarray:
         return np.array([self._first_origins.get(genome.tobytes(), EVOLVED) for genome in genomes])
@@ -94,10 +96,11 @@ class DefaultSearch(BitStringProblem):
             designs
         )
 
-    def typical_designs(self) -> Designs:
-        """Circuits like those that the search will score, for estimating its cost on a device."""
-        family, _, bits = next(self.families.split(self.first[0]))
-        return family.decode(bits[:4])
+    def first_circuits(self, resumed: np.ndarray | None) -> list[Circuit]:
+        """The circuits that are certain to be scored: the first ones, and any ``resumed`` population."""
+        genomes = self.first[0] if resumed is None else np.concatenate([self.first[0], resumed])
+        batches = [family.decode(bits) for family, _, bits in self.families.split(genomes)]
+        return [designs.circuit(index) for designs in batches for index in range(len(designs))]
 
     def first_genomes(self, rng: np.random.Generator) -> np.ndarray:
         return self.first[0]
@@ -177,6 +180,14 @@ class DefaultSearch(BitStringProblem):
             losses = self.tuner.verdicts(designs := family.decode(bits))[:, LOSS]
             leaders.append((losses.min(), designs.take([int(losses.argmin())])))
         return selection.row_worth(self.tuner.row_losses(min(leaders, key=lambda leader: leader[0])[1])[0])
+
+    def _shortlist(self, genomes: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """The standard circuits, and the best others on the engine: a backend charges for each."""
+        losses = self.families.map(
+            lambda family, _, bits: self.tuner.verdicts(family.decode(bits))[:, LOSS], genomes
+        )
+        order = np.lexsort((losses, origins != STANDARD))
+        return np.sort(order[: max(self.population, np.count_nonzero(origins == STANDARD))])
 
     def _random(self, count: int, rng: np.random.Generator) -> np.ndarray:
         drawn = [self.families.tagged(family, family.sample(count, rng)) for family in self.families.members]

@@ -71,7 +71,9 @@ def _layout_genome(settings: Any, features: FeatureExtractor, gate_set: GateSet)
 
 
 def _library(settings: Any, features: FeatureExtractor, gate_set: GateSet, qubits: int) -> list[Family]:
-    widest = min(qubits, settings.max_cluster or library.MAX_ENTANGLED, library.MAX_ENTANGLED)
+    # On a backend, wider clusters go by pairs of rows, at many times the cost.
+    usual = library.MAX_ENTANGLED if settings.backend is None else DEFAULT_CLUSTER
+    widest = min(qubits, settings.max_cluster or usual, library.MAX_ENTANGLED)
     columns, components = np.split(np.arange(len(features.spreads)), [features.num_columns])
 
     def fitting(maps: list[Circuit]) -> list[Circuit]:

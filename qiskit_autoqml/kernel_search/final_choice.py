@@ -26,7 +26,8 @@ def final_choice(search: DefaultSearch) -> tuple[list[Finalist], int, str]:
     """The front from cheap to costly, the index of the circuit to use, and what evolution added."""
     rng, rows = np.random.default_rng(search.final_seed), search.sample
     genomes, origins = _candidates(search)
-    for level in _ROW_LEVELS:
+    # A backend has measured the search's rows already, and would charge for more.
+    for level in _ROW_LEVELS if search.tuner is search.validator else ():
         # Scoring on 6,000 rows is slow, so do it only when there are over 12,000.
         if len(search.data.y) > (len(rows.y) if level == _ROW_LEVELS[0] else 2 * level):
             rows = search.data.sample(level, rng)

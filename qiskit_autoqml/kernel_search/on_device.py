@@ -1,5 +1,6 @@
 """The kernel estimators' use of a backend: one budget for all clones, refitting there, and no credentials."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from qiskit_autoqml.hardware.budget import Budget, is_local
+from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate, is_local
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.kernel_model import KernelModel
@@ -83,6 +84,25 @@ class OnDeviceEstimator(EvolvedEstimator):
         other._model = replace(other._model, refit=Refit(self.front_, other._model.on_device))
         return other
 
+    def estimate_fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Estimate:
+        """The most that ``fit`` can take on ``backend``, with predictions for as many rows again.
+
+        Nothing is submitted. The quote holds for a fit with the same integer ``random_state``.
+        """
+        if self.backend is None:
+            raise ValueError("Without backend=, fit runs on the exact engine and takes no device time.")
+        try:
+            copy.copy(self).set_params(budget=Budget(0)).fit(X, y, sample_weight, groups=groups)
+        except BudgetError as refusal:
+            return refusal.estimate
+        return Estimate()
+
+    def shared_budget(self) -> Budget:
+        """The ``Budget`` on which all fits of this estimator and its clones draw, with what is ``spent``."""
+        budget = Budget.for_backend(self.backend, self.budget)
+        key = is_local(self.backend), self.budget
+        return budget if budget is self.budget else self._budgets.setdefault(key, budget)
+
     def portable_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         if (refit := self.model_.refit) is not None:
             self._use(refit.front, refit.kernel)
@@ -120,12 +140,6 @@ class OnDeviceEstimator(EvolvedEstimator):
     def _keep_settings(self, arguments: dict[str, Any]) -> None:
         super()._keep_settings(arguments)
         self._budgets = {}
-
-    def _shared_budget(self) -> Budget:
-        """The budget that the setting stands for, which every fit of this estimator and its clones uses."""
-        budget = Budget.for_backend(self.backend, self.budget)
-        key = is_local(self.backend), self.budget
-        return budget if budget is self.budget else self._budgets.setdefault(key, budget)
 
     def _answer(self, method: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         if (refit := self.model_.refit) is not None:

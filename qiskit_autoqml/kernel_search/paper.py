@@ -1,17 +1,18 @@
 """The image paper's search: accuracy on one validation split against circuit size."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.engine.losses import SCORE, SHARPNESS
 from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
 from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
 from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.evolution.variation import cross_or_flip
 from qiskit_autoqml.kernel_search.data import SearchData
-from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.front import Finalist
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
 from qiskit_autoqml.kernel_search.validation import Validator
@@ -50,9 +51,11 @@ class PaperSearch(BitStringProblem):
         self.seeds, algorithm = seeds, algorithm or ArrayNSGA2(population, children)
         self.strategy = MultiObjectiveSearch(self, algorithm, seeds, generations=generations)
 
-    def typical_designs(self) -> Designs:
-        """Circuits like those that the search will score, for estimating its cost on a device."""
-        return self.genome.decode(self.genome.sample(4, np.random.default_rng(0)))
+    def first_circuits(self, resumed: np.ndarray | None) -> list[Circuit]:
+        """The circuits of the first population, or of the ``resumed`` one."""
+        rng = copy.deepcopy(self.strategy.algorithm.random_state)
+        designs = self.genome.decode(self.first_genomes(rng) if resumed is None else resumed)
+        return [designs.circuit(index) for index in range(len(designs))]
 
     def first_genomes(self, rng: np.random.Generator) -> np.ndarray:
         return self.genome.sample(self.population, rng)

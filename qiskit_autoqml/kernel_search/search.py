@@ -1,6 +1,7 @@
 """From a kernel estimator's settings to the search that they ask for."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from qiskit_autoqml.circuits.simplify import kernel_code
 from qiskit_autoqml.evolution.multi_objective import for_bit_strings
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.splits import hold_out
-from qiskit_autoqml.hardware.budget import Budget
+from qiskit_autoqml.kernel_search.backend_source import BackendSource
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import DefaultSearch
@@ -21,7 +22,7 @@ from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
 from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS
-from qiskit_autoqml.kernel_search.sources import BackendSource, ShotNoiseSource, TorchSource
+from qiskit_autoqml.kernel_search.sources import ShotNoiseSource, TorchSource
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.devices import uses_torch
@@ -96,31 +97,32 @@ def search_front(
         if run.progress.state_format == 1 and run.progress.state is not None:
             run.progress.state = search.from_format_1(run.progress.state)
 
-    if isinstance(source, BackendSource):
-        remaining = max(0, common["generations"] - max(1, run.progress.generations))
-        circuits = 2 * common["population"] + remaining * common["children"]
-        source.check_affordable(search.typical_designs(), search.validator.pool, circuits)
-    is_timed = settings.max_time is not None and not paper and settings.backend is None
-    run.evolve(
-        search.strategy,
-        _TIMED_GENERATIONS if is_timed else common["generations"],
-        _setting(settings, "patience"),
-    )
-    if isinstance(search, PaperSearch):
-        finalists, chosen = search.finalists()
-    else:
-        finalists, chosen, account = final_choice(search)
-        run.notes.append(account)
-    read = np.unique(np.concatenate([finalist.circuit.features for finalist in finalists]))
-    training = pool[np.ix_(trains, read)], data.y[trains], data.weights[trains]
-    front = KernelFront(
-        finalists, settings.kernel, read, *training, epsilon if data.classes is None else None
-    )
-    if front.is_low_rank:
-        run.notes.append(_LOW_RANK_NOTE)
-    if isinstance(source, BackendSource):
-        measured = source.kernel(finalists[chosen].circuit)
-        return features, front.trained(chosen, measured), measured
+    is_measured = isinstance(source, BackendSource)
+    with source.interruptible(run.interrupt) if is_measured else nullcontext():
+        if is_measured:
+            first = search.first_circuits(run.progress.state and run.progress.state["genomes"])
+            remaining = max(0, common["generations"] - max(1, run.progress.generations))
+            source.start(first, search.validator.pool, remaining * common["children"], trains.sum())
+        is_timed = settings.max_time is not None and not paper and settings.backend is None
+        run.evolve(
+            search.strategy,
+            _TIMED_GENERATIONS if is_timed else common["generations"],
+            _setting(settings, "patience"),
+        )
+        if isinstance(search, PaperSearch):
+            finalists, chosen = search.finalists()
+        else:
+            finalists, chosen, account = final_choice(search)
+            run.notes.append(account)
+        read = np.unique(np.concatenate([finalist.circuit.features for finalist in finalists]))
+        training = pool[np.ix_(trains, read)], data.y[trains], data.weights[trains]
+        front = KernelFront(
+            finalists, settings.kernel, read, *training, epsilon if data.classes is None else None
+        )
+        if front.is_low_rank:
+            run.notes.append(_LOW_RANK_NOTE)
+        if is_measured and (trained := source.trained(front, chosen, run.notes)):
+            return features, *trained
     return features, front.choose(chosen, settings.n_jobs, settings.device), None
 
 
@@ -140,13 +142,10 @@ def _persistence(settings: Any) -> float:
 def _gram_source(settings: Any, kernel_kind: int, seed: int) -> tuple[Any, float]:
     """What replaces the compiled engine, if anything, and how many local gates a CX counts as."""
     if settings.backend is not None:
-        return BackendSource(
-            kernel_kind,
-            settings.backend,
-            settings.shots,
-            Budget.for_backend(settings.backend, settings.budget),
-            seed,
-        ), 2.0
+        options = {"shots": settings.shots, "kind": settings.kernel, "abandon_jobs": settings.abandon_jobs}
+        options |= {"backend": settings.backend, **(settings.backend_options or {})}
+        remembers = settings.protocol != "paper"
+        return BackendSource(settings.shared_budget(), seed, remembers=remembers, **options), 2.0
     if settings.design_for is not None:
         from qiskit_autoqml.hardware.target import two_qubit_error
 

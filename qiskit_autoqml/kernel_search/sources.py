@@ -1,17 +1,15 @@
-"""Where a search's Gram matrices come from when not from the compiled engine."""
+"""Where a search's Gram matrices come from when not from the compiled engine or a backend."""
 
-import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.circuits.simplify import KERNELS, without_dead_gates
+from qiskit_autoqml.circuits.simplify import without_dead_gates
 from qiskit_autoqml.engine.gram import gram_matrix
 from qiskit_autoqml.engine.plan import plan_circuit
 from qiskit_autoqml.engine.torch_gram import torch_gram_matrix
-from qiskit_autoqml.kernel_search.designs import Designs
 
 
 @dataclass
@@ -52,37 +50,3 @@ class ShotNoiseSource:
         )
         chance = survival * np.abs(exact)
         return exact + self.draws[len(pool)] * np.sqrt(np.abs(chance * (1 - chance)) / self.shots) / survival
-
-
-@dataclass
-class BackendSource:
-    """Kernels measured on a backend, all under one ``budget``."""
-
-    kernel_kind: int
-    backend: Any
-    shots: int
-    budget: Any
-    seed: int
-    stays_local = True
-
-    def __call__(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
-        return self.kernel(circuit).evaluate(pool[:, circuit.features])
-
-    def kernel(self, circuit: Circuit) -> Any:
-        from qiskit_autoqml.kernels.backend import BackendKernel
-
-        # Seeded by the circuit, so that a resumed search draws the same shots.
-        seed = zlib.crc32(circuit.gates.tobytes() + circuit.angles.tobytes(), self.seed % 2**32)
-        options = {
-            "shots": self.shots,
-            "kind": KERNELS[self.kernel_kind],
-            "seed": seed,
-            "budget": self.budget,
-        }
-        return BackendKernel(feature_map=circuit.to_qiskit(), backend=self.backend, **options)
-
-    def check_affordable(self, typical: Designs, pool: np.ndarray, circuits: int) -> None:
-        """Refuse, before any job, a search of ``circuits`` like ``typical`` that would exceed the budget."""
-        examples = [typical.circuit(index) for index in range(len(typical))]
-        costs = [self.kernel(circuit).estimate(pool[:, circuit.features]) for circuit in examples]
-        self.budget.check(sum(costs) * -(-circuits // len(costs)))

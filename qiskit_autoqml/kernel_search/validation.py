@@ -76,8 +76,7 @@ class Validator:
         )
         self.known: dict[int, np.ndarray] = {}
         self.workers: Workers | None = None
-        # A backend has its own queue, and its budget and credentials stay in this process.
-        if data.executor is not None and not getattr(self.source, "stays_local", False):
+        if data.executor is not None and not getattr(self.source, "runs_in_main_process", False):
             self.workers = Workers(data.executor, self)
 
     def verdicts(self, designs: Designs) -> np.ndarray:

@@ -1,17 +1,23 @@
 import copy
 import pickle
+import signal
 
 import numpy as np
 import pytest
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_machine_learning.kernels import FidelityQuantumKernel
 from sklearn.base import clone
 from sklearn.datasets import make_moons
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from qiskit_autoqml import AutoQSVC, ExactKernel
+from qiskit_autoqml import AutoQSVC, ExactKernel, JobError
 from qiskit_autoqml.hardware.budget import Budget, BudgetError
-from qiskit_autoqml.kernel_search.sources import BackendSource
+from qiskit_autoqml.kernel_search.backend_source import BackendSource
 
 X, y = make_moons(32, noise=0.1, random_state=0)
 SMALL = {
@@ -78,3 +84,101 @@ def test_a_real_backend_is_shared_by_copies_and_never_pickled():
     assert b"secret-token" not in pickle.dumps(model)
     with pytest.raises(ValueError, match="'some_device'; pass the backend itself"):
         pickle.loads(pickle.dumps(model)).fit(X, y)
+
+
+TINY = {"population": 2, "children": 2, "num_qubits": 2, "n_jobs": 1, "random_state": 0}
+
+
+@pytest.mark.parametrize(
+    ("device", "make"), [("sherbrooke", AutoQSVC), ("fez", AutoQSVC.paper), ("miami", AutoQSVC)]
+)
+def test_a_quote_is_a_bound(ibm, device, make):
+    model = make(backend=ibm.backend(device), budget=1e4, **TINY, generations=2, num_layers=3, shots=256)
+    quote = model.estimate_fit(X[:20], y[:20])
+    assert not ibm.jobs
+    model.fit(X[:20], y[:20]).predict(X[20:])
+    assert model.stop_reason_ == "generations"
+    assert ibm.bill <= model.shared_budget().spent.qpu_seconds <= quote.qpu_seconds
+    assert ibm.executions <= quote.executions
+
+
+def test_a_search_at_its_budget_returns_its_best_model_and_can_still_predict(ibm):
+    model = AutoQSVC(backend=ibm.backend(), budget=30, generations=1000, **TINY).fit(X[:22], y[:22])
+    assert (model.stop_reason_, len(model.history_) > 1) == ("budget", True)
+    assert model.score(X[22:], y[22:]) >= 0.8
+    assert model.provenance.count("Measured on ibm_fez") == 2
+    assert 15 < ibm.bill <= 30
+
+
+def test_children_dearer_than_the_quote_allowed_for_end_the_search(monkeypatch):
+    start = BackendSource.start
+
+    def start_and_raise_the_price(source, *arguments):
+        start(source, *arguments)
+        source.options["shots"] *= 1000
+
+    model = AutoQSVC(backend=AerSimulator(), generations=3, shots=64, **TINY)
+    quote = model.estimate_fit(X, y)
+    monkeypatch.setattr(BackendSource, "start", start_and_raise_the_price)
+    assert model.fit(X, y).stop_reason_ == "budget"
+    assert model.shared_budget().spent.executions < quote.executions
+    assert isinstance(model.kernel_, ExactKernel)
+    assert "trained by exact simulation" in model.notes_[-1]
+
+
+def test_clones_share_one_budget(ibm):
+    model = AutoQSVC(backend=ibm.backend(), budget=45, generations=1, **TINY)
+    with pytest.warns(FitFailedWarning, match="BudgetError"):
+        scores = cross_val_score(make_pipeline(StandardScaler(), model), X, y, cv=8)
+    assert np.isfinite(scores[:2]).all()
+    assert ibm.bill <= model.shared_budget().spent.qpu_seconds <= 45
+    default = AutoQSVC(backend=model.backend)
+    assert clone(default).shared_budget() is copy.deepcopy(default).shared_budget()
+    assert default.shared_budget().seconds == 120
+
+
+def test_ctrl_c_cancels_the_queued_job_and_keeps_the_best_circuit(ibm, caplog):
+    def queue_and_interrupt(record):
+        ibm.fates = ["Queued"]
+        queued = f"/jobs/job{len(ibm.jobs) + 1}"
+
+        def hook(*request):
+            if request == ("before", "GET", queued):
+                ibm.hook = lambda *request: None
+                signal.raise_signal(signal.SIGINT)
+
+        ibm.hook = hook
+
+    model = AutoQSVC(backend=ibm.backend(), generations=50, callback=queue_and_interrupt, **TINY)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    *_, last = ibm.jobs.values()
+    assert last["state"] == {"status": "Cancelled"}
+    assert f"at no cost: {last['id']}" in caplog.text
+    assert (model.stop_reason_, model.score(X, y) > 0.8) == ("interrupted", True)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_rerun_pays_only_for_a_job_that_is_abandoned(ibm, tmp_path):
+    options = {"backend": ibm.backend(), "generations": 1, "backend_options": {"journal": tmp_path}, **TINY}
+    ibm.fail("before", "GET", "/jobs/job2.*", RequestsApiError("Not found", 404), times=99)
+    for _ in range(2):
+        with pytest.raises(JobError, match=r"abandon_jobs=\['job2'\]"):
+            AutoQSVC(**options).fit(X, y)
+    assert len(ibm.jobs) == 2
+    AutoQSVC(abandon_jobs=["job2"], **options).fit(X, y)
+    paid = len(ibm.jobs)
+    assert AutoQSVC(**options).fit(X, y).score(X, y) > 0.8
+    assert len(ibm.jobs) == paid
+    with pytest.raises(ValueError, match=r"backend_options takes .*; got sampler"):
+        AutoQSVC(**options | {"backend_options": {"sampler": None}}).fit(X, y)
+
+
+@pytest.mark.parametrize("make", [AutoQSVC, AutoQSVC.paper])
+def test_a_search_that_stopped_at_its_budget_resumes_with_a_larger_one(make, tmp_path):
+    settings = {"backend": AerSimulator(), "shots": 64, "num_layers": 2, "checkpoint": tmp_path / "search"}
+    model = make(generations=1, **settings, **TINY)
+    model.set_params(budget=model.estimate_fit(X, y).qpu_seconds, generations=1000).fit(X, y)
+    assert model.stop_reason_ == "budget"
+    done = len(model.history_)
+    assert len(make(generations=done + 1, **settings, **TINY).fit(X, y).history_) == done + 1
