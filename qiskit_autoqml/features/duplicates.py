@@ -20,6 +20,8 @@ _COPY_CORRELATION = 0.99
 _TREE_DIMENSIONS = 12
 _NEIGHBOURS = 8
 _MOST_LEVELS = 10
+# Rows of categories that occur this often on average are observations, whatever chance would give.
+_TALLY_REPEATS = 5
 # The local density of rows is measured on a sample, out to the distance that holds this share of it.
 _DENSITY_ROWS, _NEIGHBOURHOOD = 500, 0.04
 
@@ -32,7 +34,7 @@ def duplicate_groups(X: np.ndarray) -> np.ndarray:
     the whole table and in their own neighbourhood.
     """
     points, radius = _image_points(X) if X.ndim > 2 else _table_points(X)
-    exact, _ = pd.factorize(np.array([hash(row.tobytes()) for row in points]))
+    exact = _equal_rows(points)
     first = np.unique(exact, return_index=True)[1]
     if len(first) < 2:
         return exact
@@ -50,13 +52,14 @@ def repeats_are_chance(X: np.ndarray) -> bool:
 
     Equal rows are then separate observations, as in a truth table or a survey, and not copies.
     """
+    if _is_tally(X):
+        return True
     # Each variable's codes, and the chance that two rows agree on it.
     variables: list[np.ndarray] = []
     agreements: list[float] = []
     for column in X.T:
         codes = pd.factorize(column)[0]
-        is_category = codes.max() < 2 or (codes.max() < _MOST_LEVELS and not (column % 1).any())
-        for place, known in enumerate(variables if is_category else []):
+        for place, known in enumerate(variables if _is_category(column, _MOST_LEVELS) else []):
             # A column that only refines a variable belongs to it, as a one-hot flag does.
             if (joint := _joint(known, codes)).max() <= known.max() + codes.max():
                 variables[place], agreements[place] = joint, _agreement(joint)
@@ -68,11 +71,31 @@ def repeats_are_chance(X: np.ndarray) -> bool:
             return False
     if np.prod(agreements) * len(X) >= 2:
         return True
-    # Copies make their own values common, so go by the distinct rows, which they cannot bias.
     rows = reduce(_joint, variables, np.zeros(len(X), np.int64))
-    first = np.unique(rows, return_index=True)[1]
-    expected = np.prod([_agreement(codes[first]) for codes in variables])
-    return bool(0 < _agreement(rows) <= 2 * expected)
+    first, pairs = np.unique(rows, return_index=True)[1], len(X) * (len(X) - 1) / 2
+    # Doubling a table that has come this far makes 1.5 times the expected number of equal pairs, or more.
+    expected = np.prod(agreements) * pairs
+    # Copies make their own values common, so check against the distinct rows too, which they cannot bias.
+    unbiased = np.prod([_agreement(codes[first]) for codes in variables]) * pairs
+    return bool(0 < _agreement(rows) * pairs <= min(1.2 * expected + 3 * np.sqrt(expected), 2 * unbiased))
+
+
+def _is_tally(X: np.ndarray) -> bool:
+    """Whether a few combinations of categories recur many times, as they do when columns go together."""
+    if not all(_is_category(column, len(X) // _TALLY_REPEATS) for column in X.T):
+        return False
+    counts = np.bincount(_equal_rows(X))
+    # A table that was copied whole has a common factor.
+    return len(counts) * _TALLY_REPEATS <= len(X) and np.gcd.reduce(counts) == 1
+
+
+def _is_category(column: np.ndarray, most_levels: int) -> bool:
+    values = pd.unique(column)
+    return len(values) <= 2 or (len(values) <= most_levels and not (values % 1).any())
+
+
+def _equal_rows(X: np.ndarray) -> np.ndarray:
+    return pd.factorize(np.array([hash(row.tobytes()) for row in X]))[0]
 
 
 def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:

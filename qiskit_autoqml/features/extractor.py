@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from qiskit_autoqml.features.colour import colour_components, with_colour
 from qiskit_autoqml.features.outliers import Knots, outlier_knots, pulled_in
-from qiskit_autoqml.features.pca import block_rows, principal_components
+from qiskit_autoqml.features.pca import block_rows, lasting_components, principal_components
 from qiskit_autoqml.features.reducers import cross_fitted, dense, make_reducer
 from qiskit_autoqml.features.resize import resize_images
 from qiskit_autoqml.features.screening import screen
@@ -233,6 +233,11 @@ class FeatureExtractor:
             if not self.paper and numbers.size:
                 reduced, numbers = numbers, cross_fitted(self.reducer, given, y, numbers, folds)
                 self.is_cross_fitted |= numbers is not reduced
+                if idle := np.count_nonzero(np.ptp(reduced, axis=0)[np.ptp(numbers, axis=0) == 0]):
+                    self.notes.append(
+                        f"Of the reducer's {numbers.shape[1]} outputs, {idle} are left out: they go with the "
+                        "target only on rows that the reducer has seen."
+                    )
         if not numbers.shape[1]:
             raise ValueError(
                 "X has no usable column: text columns in which no value repeats carry nothing to learn."
@@ -253,8 +258,8 @@ class FeatureExtractor:
         self.is_cross_fitted |= bool(len(self.sums))
         parts = [f"the {len(self.kept)} that go with the target"] * bool(len(self.kept))
         if len(self.sums):
-            parts.append(f"sums of {self.sums.any(axis=0).sum():,}, weighted by a classical lasso")
-        self.notes.append(f"{start}. Circuits read {' and '.join(parts)}; the others are left out.")
+            parts.append(f"sums of {self.sums.any(axis=0).sum():,}, weighted by a classical linear model")
+        self.notes.append(f"{start}. Circuits read only {' and '.join(parts)}.")
         return np.hstack([numbers[:, self.kept], found.values])
 
     def _fit_scales(self, numbers: np.ndarray, columns: bool, components: bool) -> None:
@@ -279,6 +284,9 @@ class FeatureExtractor:
                 axes, deviations = colour_components(numbers, MAX_COMPONENTS)
             else:
                 axes, deviations = principal_components(numbers, mean, scale, MAX_COMPONENTS)
+            if self.image_shape is None and not self.paper and 2 * len(spread) > len(numbers):
+                count = max(1, lasting_components(deviations, np.count_nonzero(spread), len(numbers)))
+                axes, deviations = axes[:count], deviations[:count]
             if not len(axes):
                 axes, deviations = np.zeros((1, numbers.shape[1])), np.ones(1)
             self.axes = (axes * scale / deviations[:, None]).astype(axes.dtype)

@@ -58,6 +58,19 @@ def principal_components(
     return (axes * signs[:, None]).astype(dtype), np.sqrt(variances / max(1, rows - 1))
 
 
+def lasting_components(deviations: np.ndarray, total_variance: float, rows: int) -> int:
+    """How many leading components keep about half of their spread, or more, on rows that did not shape them.
+
+    With far more columns than rows, an axis of noise points at the training rows and misses every new one.
+    A model that was cross-validated on such components is then sure of itself, and wrong.
+    """
+    variances = np.square(deviations)
+    # What a row's own noise adds to a component's variance.
+    own = (total_variance - np.cumsum(variances)) / np.maximum(rows - 2 - np.arange(len(variances)), 1)
+    lasts = (variances > 2 * own) & (np.arange(len(variances)) < rows - 2)
+    return int(np.argmin(np.r_[lasts, False]))
+
+
 def _summed_products(blocks: Iterator[np.ndarray]) -> np.ndarray:
     return np.asarray(sum((block @ block.T).astype(np.float64) for block in blocks))
 

@@ -17,6 +17,8 @@ from qiskit_autoqml.support.seeds import seeded_clone
 
 # Above these correlations, two fits' outputs are the same column, or stand for the same thing.
 _SAME, _ALIKE = 0.9999, 0.9
+# Standard errors above chance.
+_LEAST_Z = 2.0
 
 
 def make_reducer(reducer: Any, for_images: bool, seed: int, device: Any) -> Any:
@@ -40,6 +42,8 @@ def make_reducer(reducer: Any, for_images: bool, seed: int, device: Any) -> Any:
 
 def dense(reduced: Any) -> np.ndarray:
     """A reducer's output as a finite matrix."""
+    # PLS and CCA return the target's scores too.
+    reduced = reduced[0] if isinstance(reduced, tuple) else reduced
     values = np.asarray(reduced.toarray() if sparse.issparse(reduced) else reduced, dtype=np.float64)
     if not np.isfinite(values).all():
         raise ValueError(
@@ -97,7 +101,9 @@ def _aligned(
         is_stable &= np.square(imitation - whole)[test].mean(axis=0) < 1 - _ALIKE**2
     strength = np.max([evidence(shape, targets) for shape in shapes(whole)], axis=0)
     is_proven = strength > threshold(candidates * targets.shape[1])
-    is_lucky = ~is_proven & (~is_stable | (strength > threshold(4 * targets.shape[1]))) & ~is_stable.all()
+    # A stable output that shows nothing on its own was not picked for that, but perhaps for an interaction.
+    stands_out = (strength > threshold(4 * targets.shape[1])) | (evidence(whole, targets) > _LEAST_Z**2)
+    is_lucky = ~is_proven & (~is_stable | stands_out) & ~is_stable.all()
 
     aligned, lucky = whole.copy(), np.flatnonzero(is_lucky)
     for (test, outputs), imitation in zip(refits, imitations, strict=True):
@@ -107,6 +113,12 @@ def _aligned(
         agreement = (whole[~test][:, lucky].T @ targets[~test]) @ (targets[~test].T @ spare[~test])
         places, sources = linear_sum_assignment(np.abs(agreement), maximize=True)
         aligned[np.ix_(test, lucky[places])] = spare[test][:, sources] * np.sign(agreement[places, sources])
+    # Together, the lucky outputs must go with the target on unseen rows as they did on the seen ones.
+    # Otherwise the search would find the luckiest of them again.
+    seen, unseen = whole[:, lucky].T @ targets, aligned[:, lucky].T @ targets
+    seen /= np.maximum(np.linalg.norm(seen, axis=1, keepdims=True), 1e-12)
+    if np.vdot(seen, unseen) < _LEAST_Z * np.sqrt(len(whole) * len(lucky)):
+        aligned[:, lucky] = 0
     return aligned
 
 

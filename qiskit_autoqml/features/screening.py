@@ -16,7 +16,7 @@ from sklearn.metrics import euclidean_distances
 
 from qiskit_autoqml.features import association
 from qiskit_autoqml.features.association import evidence, standardised, threshold
-from qiskit_autoqml.features.pca import principal_components
+from qiskit_autoqml.features.pca import lasting_components, principal_components
 
 _MOST_KEPT = 64
 _ROUNDS = 3
@@ -25,6 +25,8 @@ _ROUNDS = 3
 _MOST_CELLS, _MOST_PAIRED, _LASSO_COLUMNS, _TRIAL_ROWS = 10_000_000, 2000, 500, 400
 # The lasso's penalties, as shares of the least one that leaves no column.
 _PENALTIES = np.geomspace(0.8, 0.04, 10)
+# Many weak columns defeat a lasso. These sums weight each by its correlation less so many standard errors.
+_SHRINKAGES = np.array([1.5, 0.0])
 # A sum is used if it predicts unseen rows this many standard errors better than chance.
 _LEAST_Z = 1.5
 # A candidate replaces a plainer one if it takes this share off the loss.
@@ -48,12 +50,13 @@ def screen(
     Z = standardised(sample).astype(np.float32)
     targets = standardised(association.target_columns(y[rows])).astype(np.float32)
     kept = _significant_columns(Z, targets, has_groups)
-    fits = [fit for target in targets.T if (fit := _lasso(Z, target, folds)) is not None]
+    fits = [fit for target in targets.T if (fit := _best_sum(Z, target, folds)) is not None]
     weights = np.reshape([weights for weights, _ in fits], (len(fits), X.shape[1]))
     scores = np.reshape([scores for _, scores in fits], (len(fits), len(rows))).T
 
     trial = slice(_TRIAL_ROWS)
-    axes = principal_components(Z[trial], np.zeros(X.shape[1]), np.ones(X.shape[1]), _MOST_KEPT)[0]
+    axes, deviations = principal_components(Z[trial], np.zeros(X.shape[1]), np.ones(X.shape[1]), _MOST_KEPT)
+    axes = axes[: lasting_components(deviations, np.count_nonzero(Z.any(axis=0)), len(Z[trial]))]
     components, columns = Z[trial] @ axes.T, Z[trial, kept]
     rivals = (components, components[:, :8])
     best, choice = min(_trial_loss(rival, targets[trial], folds[trial]) for rival in rivals), None
@@ -109,11 +112,11 @@ def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -
     return np.sort(np.array(list(kept)[:_MOST_KEPT], int))
 
 
-def _lasso(Z: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The mean of the folds' lasso weights and each row's held-out score, if those beat chance."""
+def _best_sum(Z: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The best linear model's weights, averaged over the folds, and held-out scores, if they beat chance."""
     tests = [folds == fold for fold in np.unique(folds)]
-    scores = np.zeros((len(Z), len(_PENALTIES)))
-    weights = np.zeros((Z.shape[1], len(_PENALTIES)))
+    scores = np.zeros((len(Z), len(_PENALTIES) + len(_SHRINKAGES)))
+    weights = np.zeros((Z.shape[1], scores.shape[1]))
     for test in tests:
         centred = np.where(test, 0, target - target[~test].mean())
         products = (centred @ Z).astype(np.float64)
@@ -129,13 +132,17 @@ def _lasso(Z: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.nda
             path = lasso_path(
                 known, centred[~test].astype(np.float64), alphas=alphas, tol=1e-3, max_iter=100
             )[1]
-        scores[test] = Z[np.ix_(test, best)] @ path
-        weights[best] += path / len(tests)
+        fitted = np.zeros_like(weights)
+        fitted[best, : len(_PENALTIES)] = path
+        excess = np.abs(products)[:, None] / np.linalg.norm(centred) - _SHRINKAGES
+        fitted[:, len(_PENALTIES) :] = np.sign(products)[:, None] * excess.clip(0) / np.sqrt(Z.shape[1])
+        scores[test] = Z[test] @ fitted
+        weights += fitted / len(tests)
     correlations = target @ standardised(scores) / len(Z)
-    penalty = correlations.argmax()
-    if correlations[penalty] * np.sqrt(len(Z)) < _LEAST_Z:
+    choice = correlations.argmax()
+    if correlations[choice] * np.sqrt(len(Z)) < _LEAST_Z:
         return None
-    return weights[:, penalty], scores[:, penalty]
+    return weights[:, choice], scores[:, choice]
 
 
 def _trial_loss(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> float:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from qiskit_autoqml.features.duplicates import duplicate_groups
@@ -76,3 +77,32 @@ def test_category_columns_do_not_widen_what_counts_as_a_copy():
     flags = np.zeros((500, 60))
     flags[np.arange(60), np.arange(60)] = 1
     assert len(set(duplicate_groups(np.c_[rng.normal(size=(500, 2)), flags]))) > 495
+
+
+@pytest.mark.parametrize("levels", [(5, 6), (20, 30), (2,) * 10, (4,) * 5, (200,)])
+def test_equal_rows_that_chance_explains_are_not_copies(levels):
+    codes = np.random.default_rng(0).integers(0, levels, (600, len(levels)))
+    frame = "v" + pd.DataFrame(codes).astype(str)
+    for X in (codes, frame, pd.get_dummies(frame).to_numpy(float)):
+        assert len(set(row_groups(X))) == 600
+
+
+def test_categories_that_go_together_are_not_copies():
+    rng = np.random.default_rng(0)
+    patterns = rng.integers(0, 12, (30, 6))
+    assert len(set(row_groups(patterns[rng.integers(0, 30, 600)]))) == 600
+    assert len(set(row_groups(np.tile(patterns, (20, 1))))) == 30
+
+
+def test_a_doubled_table_of_categories_is_copies():
+    codes = np.random.default_rng(0).integers(0, 4, (500, 5))
+    assert len(set(row_groups(np.r_[codes, codes]))) == len(np.unique(codes, axis=0))
+
+
+@pytest.mark.parametrize("columns", [2, 8])
+def test_outliers_and_skew_make_no_copies_and_hide_none(columns):
+    rng = np.random.default_rng(0)
+    coded = np.r_[np.full((1, columns), -9999), rng.normal(size=(399, columns))]
+    for X in (coded, rng.lognormal(0, 2, (400, columns))):
+        assert len(set(row_groups(X))) == 400
+        assert len(set(row_groups(np.r_[X, X[1:51] * (1 + 1e-7)]))) == 400

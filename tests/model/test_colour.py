@@ -57,7 +57,7 @@ def test_an_encoder_evaluation_and_report_see_colour(tmp_path):
     pytest.importorskip("torch")
     result = evaluate(AutoQSVC(generations=1, reducer=ConvAutoencoder(epochs=2)), X, y, test=0.3)
     assert result.table.score.iloc[:2].min() > 0.9
-    assert not result.notes
+    assert "copies" not in str(result)
     write_report(result, tmp_path / "report.html", X, y)
     assert (tmp_path / "report.html").read_text().count("data:image/svg") >= 8
 
