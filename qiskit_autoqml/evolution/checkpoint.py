@@ -12,6 +12,8 @@ from qiskit_autoqml.support.messages import Message, Setting
 FORMAT = 2
 # An identity tells a setting's functions apart under its name with this ending. Format 1 did not.
 DEFINITION = " (definition)"
+# These were defaults, and so not listed, when format 1 was written.
+_FORMAT_1_DEFAULTS = {"max_cluster": "4", "kernel": "'fidelity'"}
 _NOT_SETTINGS = ("estimator", "data")
 
 
@@ -48,7 +50,11 @@ class Progress:
     def check_matches(self, identity: dict[str, str], source: str, remedy: str) -> None:
         """Refuse to continue a search that was of other data or settings."""
         if self.state_format == 1:
-            identity = {name: value for name, value in identity.items() if not name.endswith(DEFINITION)}
+            identity = {
+                name: value
+                for name, value in identity.items()
+                if not name.endswith(DEFINITION) and value != _FORMAT_1_DEFAULTS.get(name)
+            }
         differing = sorted(
             {name.removesuffix(DEFINITION) for name, _ in self.identity.items() ^ identity.items()}
         )

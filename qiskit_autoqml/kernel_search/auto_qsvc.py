@@ -45,7 +45,8 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
     algorithm : a multi-objective algorithm of pymoo, or "random", optional
         NSGA-II by default. pymoo's algorithms bring their own population size. "random" draws every
         circuit afresh, as a yardstick.
-    kernel : {"fidelity", "overlap", "projected"}
+    kernel : {"auto", "fidelity", "overlap", "projected"}
+        "auto" is the fidelity kernel or, for quantum rows, the better of that and the projected one.
     reducer : {"auto", "pca", "cae"}, None or a transformer
         "auto" offers circuits the principal components of images, and both the columns and the
         components of tables. ``None`` offers only the columns or pixels. A transformer is cloned.
@@ -125,7 +126,7 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
         cost: Any = "gates",
         families: Any = None,
         algorithm: Any = None,
-        kernel: str = "fidelity",
+        kernel: str = "auto",
         reducer: Any = "auto",
         scoring: Any = None,
         class_weight: Any = None,

@@ -46,7 +46,7 @@ class AutoQSVR(RegressorMixin, KernelEstimator):
         cost: Any = "gates",
         families: Any = None,
         algorithm: Any = None,
-        kernel: str = "fidelity",
+        kernel: str = "auto",
         reducer: Any = "auto",
         scoring: Any = None,
         population: int | None = None,

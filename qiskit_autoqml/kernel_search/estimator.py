@@ -13,19 +13,22 @@ from sklearn.utils import check_scalar
 from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_code
 from qiskit_autoqml.evolution.multi_objective import check_algorithm
+from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.kernel_search.costs import check_cost
 from qiskit_autoqml.kernel_search.family_settings import check_families
+from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.on_device import OnDeviceEstimator
 from qiskit_autoqml.kernel_search.search import search_front
+from qiskit_autoqml.kernel_search.states.search import search_states
+from qiskit_autoqml.model.inputs import TrainingData
+from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.messages import Message, Setting
 
 MAX_QUBITS = 156
 
 
 class KernelEstimator(OnDeviceEstimator):
-    _search = search_front
-
     kernel: str
     reducer: Any
     num_qubits: int | None
@@ -48,9 +51,22 @@ class KernelEstimator(OnDeviceEstimator):
         """The ``ExactKernel`` or ``BackendKernel`` that predictions use."""
         return self.model_.kernel
 
+    def portable_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        settings, state = super().portable_state()
+        # A pymoo algorithm is code, as a scoring function is.
+        return settings | {"algorithm": self.algorithm if isinstance(self.algorithm, str) else None}, state
+
+    def _search(self, data: TrainingData, run: SearchRun) -> tuple[Any, KernelFront, Any]:
+        if isinstance(data.X, QuantumRows):
+            return search_states(self, data, run)
+        settings = copy.copy(self)
+        settings.kernel = "fidelity" if self.kernel == "auto" else self.kernel
+        return search_front(settings, data, run)
+
     def _check_settings(self) -> None:
         super()._check_settings()
-        kernel_code(self.kernel)
+        if self.kernel != "auto":
+            kernel_code(self.kernel)
         self._check_counts("num_qubits", "num_layers", "max_cluster", "children", "shots")
         self._check_counts("population", least=2)
         if (self.num_qubits or 0) > MAX_QUBITS:

@@ -40,9 +40,12 @@ class BackendStateKernel(StateKernel):
         known_rows: QuantumRows | None = None,
         mitigation: bool | None = None,
         enforce_psd: bool | None = None,
+        method: str = "auto",
         **options: Any,
     ) -> None:
         super().__init__(basis, kind, qubits, gamma)
+        if method not in ("auto", own := "pairs" if kind == "fidelity" else "rows"):
+            raise ValueError(f"The {kind} kernel of quantum rows has only method={own!r}; got {method!r}.")
         if kind == "fidelity" and known_rows is not None and known_rows.circuits is None:
             raise ValueError(
                 "This model was fitted on amplitudes, so it cannot run on a backend: measuring a fidelity "

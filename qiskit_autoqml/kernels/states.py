@@ -25,7 +25,8 @@ def check_state_kernel(kind: str) -> None:
 
 def fidelities(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     overlaps = left.conj() @ right.T
-    return np.minimum(overlaps.real**2 + overlaps.imag**2, 1.0)
+    # Rounded, so that the last bits, which a global phase can change, do not steer the SVM's solver.
+    return (overlaps.real**2 + overlaps.imag**2).round(12)
 
 
 def projected_kernel(left: np.ndarray, right: np.ndarray, gamma: float) -> np.ndarray:

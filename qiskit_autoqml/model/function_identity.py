@@ -98,7 +98,7 @@ def definition(value: Any, depth: int = _DEPTH) -> Any:
         case _ if hasattr(value, "__name__"):
             return value.__name__
         case _ if callable(value):
-            return inner([type(value).__call__, getattr(value, "__dict__", None)])
+            return inner([type(value).__name__, type(value).__call__, getattr(value, "__dict__", None)])
     # Private attributes are often caches, which the search itself would change.
     public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
     return type(value).__name__, inner(public)

@@ -2,14 +2,17 @@
 
 import hashlib
 import inspect
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pymoo.core.algorithm import Algorithm
 from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import CouplingMap
 
+from qiskit_autoqml.circuits.gate_sets import flattened
 from qiskit_autoqml.evolution.checkpoint import DEFINITION
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.model.function_identity import definition, functions_in, trial_scores
@@ -28,11 +31,19 @@ def search_identity(estimator: Any, data: TrainingData) -> dict[str, str]:
     identity = {"estimator": type(estimator).__name__, "data": _digest(X, data.y, data.weights, data.groups)}
     settings = _settings(estimator)
     for name in settings:
-        value = getattr(estimator, name)
-        if functions := list(functions_in(value)):
-            traits = trial_scores(value, data) if name == "scoring" else list(map(definition, functions))
+        if traits := _traits(name, getattr(estimator, name), data):
             identity[name + DEFINITION] = hashlib.sha256(repr(traits).encode()).hexdigest()
     return identity | settings
+
+
+def _traits(name: str, value: Any, data: TrainingData) -> Any:
+    """What a setting's description leaves out: the insides of functions, composite gates and algorithms."""
+    if isinstance(value, Algorithm):
+        return definition(value)
+    if functions := list(functions_in(value)):
+        return trial_scores(value, data) if name == "scoring" else list(map(definition, functions))
+    items = value if isinstance(value, list | tuple) else [value]
+    return [_describe(flattened(item)) for item in items if isinstance(item, QuantumCircuit)]
 
 
 def _digest(*arrays: Any) -> str:
@@ -63,6 +74,8 @@ def _describe(value: Any) -> str:
             (g.name, list(map(str, g.params)), [value.find_bit(q).index for q in g.qubits])
             for g in value.data
         ]
+    if isinstance(value, Set):
+        value = sorted(value, key=str)
     if isinstance(value, dict):
         value = sorted(value.items(), key=str)
     if isinstance(value, list | tuple):

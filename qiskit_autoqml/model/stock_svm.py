@@ -1,6 +1,7 @@
 """A user's own fitted ``QSVC`` or ``QSVR``, made to look like an evolved estimator with one circuit."""
 
 import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,16 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
+from qiskit_autoqml.kernels.amplitudes import AmplitudeMap, loads_amplitudes
 from qiskit_autoqml.kernels.base import checked_rows
 from qiskit_autoqml.kernels.exact import ExactKernel
 from qiskit_autoqml.model.encoding import Encoding
 from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.model.state_kernel_model import StateKernelModel
 from qiskit_autoqml.model.svm import SVM
 
 
@@ -29,20 +34,32 @@ class StockSVM(BaseEstimator):
         self.estimator = estimator
         self._svm = svm = estimator[-1] if isinstance(estimator, Pipeline) else estimator
         check_is_fitted(svm)
-        feature_map, kernel_kind, gamma = _kernel_settings(svm.quantum_kernel)
-        self.backend_kernel = svm.quantum_kernel if hasattr(svm.quantum_kernel, "runner") else None
+        kernel = svm.quantum_kernel
+        feature_map, kernel_kind, gamma = _kernel_settings(kernel)
+        self.backend_kernel = kernel if hasattr(kernel, "runner") else None
         self.n_features_in_ = width = feature_map.num_parameters
-        ones = np.ones(width)
-        as_given = FeatureExtractor(True, None, None, None, 0 * ones, ones, width, np.empty((0, width)), ones)
-        self.model_ = KernelModel(
-            encoding=Encoding(as_given, np.arange(width)),
-            circuit=lower(feature_map, keep_phase=kernel_kind == "overlap"),
+        self._amplitudes = None
+        build: Any = KernelModel
+        if loads_amplitudes(feature_map):
+            # The rows are states, and the gates that follow their amplitudes are the model's circuit.
+            self._amplitudes, circuit = _split_amplitudes(feature_map, kernel_kind)
+            features: Any = StateFeatures(circuit.num_qubits)
+            feature_map = circuit.to_qiskit()
+            build = partial(StateKernelModel, qubits=list(range(circuit.num_qubits)))
+        else:
+            ones, circuit = np.ones(width), lower(feature_map, keep_phase=kernel_kind == "overlap")
+            features = FeatureExtractor(
+                True, None, None, None, 0 * ones, ones, width, np.empty((0, width)), ones
+            )
+        self.model_ = build(
+            encoding=Encoding(features, np.arange(features.size)),
+            circuit=circuit,
             quantum_circuit=feature_map,
             classes=getattr(svm, "classes_", None),
-            svm=SVM.from_stock_model(svm),
+            svm=SVM.from_stock_model(svm, self._values),
             kernel_kind=kernel_kind,
             gamma=gamma,
-            training_provenance=f"It came from the model's own {type(svm.quantum_kernel).__name__}.",
+            training_provenance=f"It came from the model's own {type(kernel).__name__}.",
         )
         if self.model_.classes is not None:
             self.classes_ = self.model_.classes
@@ -89,12 +106,31 @@ class StockSVM(BaseEstimator):
     def _on_our_kernel(self) -> Any:
         return self.model_.as_stock_model("ovr")
 
-    def _checked(self, X: Any) -> np.ndarray:
+    def _checked(self, X: Any) -> Any:
+        if isinstance(X, QuantumRows):
+            return X
         if self.estimator is not self._svm:
             # Step by step, since a pipeline that ends in a stateless step does not count as fitted.
             for _, step in self.estimator.steps[:-1]:
                 X = X if step in (None, "passthrough") else step.transform(X)
-        return checked_rows(X, self.n_features_in_, "X")
+        return self._values(X)
+
+    def _values(self, X: Any) -> Any:
+        """Rows of the SVM's own input as the model takes them."""
+        X = checked_rows(X, self.n_features_in_, "X", allow_complex=self._amplitudes is not None)
+        return X if self._amplitudes is None else QuantumRows(self._amplitudes.states(X))
+
+
+def _split_amplitudes(feature_map: QuantumCircuit, kernel_kind: str) -> tuple[AmplitudeMap, Circuit]:
+    """The map's ``raw_feature_vector`` alone, and the gates after it."""
+    amplitudes = AmplitudeMap(feature_map, keep_phase=False)
+    if amplitudes.angle_columns or kernel_kind == "overlap":
+        raise TypeError(
+            "A QSVC with raw_feature_vector is taken here if its kernel ignores global phases, and its "
+            "other gates read no data."
+        )
+    gates, amplitudes.gates = amplitudes.gates, Circuit.from_gates(feature_map.num_qubits, [])
+    return amplitudes, gates
 
 
 def _kernel_settings(kernel: Any) -> tuple[QuantumCircuit, str, float]:

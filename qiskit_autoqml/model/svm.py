@@ -3,6 +3,7 @@
 Only this module touches scikit-learn's private attributes. They are why its version has an upper bound.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb
 from typing import Any
@@ -28,9 +29,9 @@ class SVM:
     calibration_slope: float = 1.0
 
     @classmethod
-    def from_stock_model(cls, model: Any) -> "SVM":
+    def from_stock_model(cls, model: Any, encode: Callable[[Any], Any]) -> "SVM":
         """The solution in a fitted ``QSVC`` or ``QSVR``. Its margins are not calibrated."""
-        rows = np.asarray(model._BaseLibSVM__Xfit, dtype=np.float64)[model.support_]
+        rows = encode(np.asarray(model._BaseLibSVM__Xfit)[model.support_])
         is_classifier = hasattr(model, "classes_")
         counts = model.n_support_ if is_classifier else np.full(2, len(rows))
         return cls(

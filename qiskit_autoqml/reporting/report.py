@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from importlib.resources import files
+from textwrap import shorten
 from typing import Any
 
 import jinja2
@@ -180,7 +181,8 @@ def _search_facts(model: Any) -> dict[str, str]:
     settings |= {name: value for name, value in limits.items() if value is not None}
     return {
         "Seed": str(model.progress_.seed),
-        "Settings": ", ".join(f"{key}={value}" for key, value in settings.items()) or "the defaults",
+        "Settings": ", ".join(f"{key}={shorten(str(text), 120)}" for key, text in settings.items())
+        or "the defaults",
         "Generations": f"{len(model.history_):,} (stop reason: {model.stop_reason_})",
     }
 

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from qiskit_autoqml.evolution.checkpoint import Progress
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.pretrained import PretrainedEncoder
+from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
 from qiskit_autoqml.features.tables import TableEncoder
 from qiskit_autoqml.kernel_search.front import Finalist, KernelFront
+from qiskit_autoqml.kernel_search.states.front import StateFinalist, StateFront
 from qiskit_autoqml.model.svm import SVM
 from qiskit_autoqml.support.archive import check_unpacked_size
 
@@ -37,7 +39,11 @@ _RECORDS = {
         FixedEncoding,
         KernelFront,
         Progress,
+        QuantumRows,
         SVM,
+        StateFeatures,
+        StateFinalist,
+        StateFront,
         TableEncoder,
     )
 }
@@ -73,6 +79,8 @@ def to_data(value: Any) -> Any:
         return {"objects": to_data(value.tolist())} if value.dtype == object else value
     if isinstance(value, list):
         return [to_data(item) for item in value]
+    if isinstance(value, Set):
+        return to_data(sorted(value))
     if isinstance(value, tuple):
         return {"tuple": to_data(list(value))}
     if isinstance(value, dict):

@@ -37,6 +37,14 @@ def test_front_reports_what_libsvm_scores_on_qiskits_states(X, y, qiskit_kernel)
     )
 
 
+def test_validation_rows_count_among_all_rows_whatever_their_weights():
+    rows, labels = np.random.default_rng(0).random((60, 2)), np.arange(60) % 2
+    settings, weights = {"generations": 1, "random_state": 0}, (np.arange(60) >= 20).astype(float)
+    weighted = AutoQSVC.paper(**settings).fit(rows, labels, weights)
+    alone = AutoQSVC.paper(**settings).fit(rows[20:], labels[20:])
+    assert np.array_equal(weighted.validation_rows_, alone.validation_rows_ + 20)
+
+
 def test_scaler_and_pca_never_see_validation_rows():
     model = AutoQSVC.paper(generations=1, random_state=0).fit(IMAGES, LABELS)
     spoiled = IMAGES.copy()

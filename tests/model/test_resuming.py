@@ -10,6 +10,11 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.algorithms.moo.sms import SMSEMOA
+from pymoo.operators.crossover.hux import HalfUniformCrossover
+from pymoo.operators.crossover.ux import UniformCrossover
+from qiskit.circuit import ParameterVector, QuantumCircuit
 from sklearn.datasets import load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.metrics import fbeta_score, make_scorer
@@ -226,3 +231,38 @@ def test_resuming_reuses_the_trained_autoencoder(name, tmp_path, monkeypatch):
     for settings in ({}, {"checkpoint": None, "warm_start": True}):
         resumed = copy.copy(first).set_params(generations=2, **settings).fit(images, labels)
         assert np.array_equal(resumed.predict_proba(images), unbroken.predict_proba(images))
+
+
+def own_map(axis):
+    block = QuantumCircuit(1, name="block")
+    getattr(block, axis)(ParameterVector("x", 1)[0], 0)
+    circuit = QuantumCircuit(1)
+    circuit.append(block.to_gate(), [0])
+    return [circuit]
+
+
+@pytest.mark.parametrize(
+    ("name", "make_value", "arguments"),
+    [
+        ("algorithm", lambda size: SMSEMOA(pop_size=size), (4, 5)),
+        (
+            "algorithm",
+            lambda kind: NSGA2(pop_size=4, crossover=kind()),
+            (UniformCrossover, HalfUniformCrossover),
+        ),
+        ("initial_circuits", own_map, ("rx", "ry")),
+        ("gates", set, (["ry", "cz", "rz"], ["ry", "cz"])),
+    ],
+)
+def test_the_search_space_is_told_apart_and_the_model_saves(name, make_value, arguments, tmp_path):
+    def fit(argument, generations):
+        settings = {name: make_value(argument), "num_qubits": 1, "checkpoint": tmp_path / "run"}
+        return make("AutoQSVC", generations=generations, **settings).fit(X[::3, :1], y[::3])
+
+    fit(arguments[0], 1)
+    qiskit_autoqml.save_model(model := fit(arguments[0], 2), tmp_path / "model")
+    loaded = qiskit_autoqml.load_model(tmp_path / "model")
+    assert np.array_equal(loaded.predict_proba(X[:, :1]), model.predict_proba(X[:, :1]))
+    pd.testing.assert_frame_equal(loaded.pareto_front_, model.pareto_front_)
+    with pytest.raises(ValueError, match=f"different {name}"):
+        fit(arguments[1], 3)

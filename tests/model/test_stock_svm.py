@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import zz_feature_map
 from qiskit_machine_learning.algorithms import QSVC, QSVR
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel, TrainableFidelityStatevectorKernel
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -62,6 +63,21 @@ def test_a_pipelines_report_is_of_its_last_steps_inputs(tmp_path):
     aq.write_report(model, tmp_path / "r.html", 100 * X, y)
     page = (tmp_path / "r.html").read_text("utf-8")
     assert [words in page for words in ("Kernel matrix", "executions", "The search")] == [True, True, False]
+
+
+def test_a_qsvc_over_raw_amplitudes(tmp_path):
+    circuit, rows = raw_feature_vector(4), np.c_[X, 1 - X]
+    circuit.cx(0, 1)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    model = QSVC(quantum_kernel=aq.ExactKernel(feature_map=circuit, kind="projected")).fit(rows, y)
+    np.testing.assert_allclose(
+        adapted(model).decision_function(rows), model.decision_function(rows), atol=1e-8
+    )
+    stock = QSVC(quantum_kernel=FidelityStatevectorKernel(feature_map=raw_feature_vector(4))).fit(rows, y)
+    expected = ((rows @ rows.T) ** 2)[np.triu_indices(len(X), 1)].mean()
+    assert aq.kernel_diagnostics(stock, rows, y)["kernel_mean"] == pytest.approx(expected)
+    aq.write_report(stock, tmp_path / "r.html", rows, y)
+    assert "Kernel matrix" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_what_cannot_be_adapted_says_why():

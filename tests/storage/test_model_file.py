@@ -91,6 +91,7 @@ def test_format_1_models_still_open(name):
     np.testing.assert_allclose(outputs(model, CASES[name][1][::25]), expected[name], atol=1e-9)
     assert len(model.history_) == 2
     assert len(model.select(0).predict(CASES[name][1])) == len(CASES[name][1])
+    assert len(model.set_params(warm_start=True, generations=3).fit(*CASES[name][1:]).history_) == 3
 
 
 @pytest.mark.parametrize("name", ["qsvc", "paper", "eqc"])
