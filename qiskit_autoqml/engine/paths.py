@@ -72,9 +72,11 @@ def circuit_gram(
         for part in dense:
             states = statevectors(part.circuit, X)
             out *= states.conj() @ (states if Y is None else statevectors(part.circuit, Y)).T
-    chains = [part.chain for part, path in paths.items() if path == "MPS"]
-    for chain in chains:
-        multiply_by_overlaps(chain, X, Y, out, STATE_ERROR / len(chains), threads)
+    wide = [part for part, path in paths.items() if path == "MPS"]
+    for part in wide:
+        error = STATE_ERROR / len(wide)
+        chain = part.overlap_chain(X, out.size / max(1, sum(shape)), error)
+        multiply_by_overlaps(chain, X, Y, out, error, threads)
     return np.ascontiguousarray(out.real)
 
 
@@ -114,14 +116,14 @@ def _work(kernel_kind: int, rows: int, columns: int | None) -> tuple[int, int | 
 def _parts(circuit: Circuit, kernel_kind: int | None) -> tuple[list[Part], np.ndarray]:
     """The clusters that the kernel depends on or, for ``None``, all; and each qubit's last fixed turn."""
     rotations, last_turns = rotations_of(circuit)
-    if kernel_kind in (FIDELITY, OVERLAP):
+    if for_overlaps := kernel_kind in (FIDELITY, OVERLAP):
         rotations = light_cone(rotations, None)
     clusters = [
         cluster
         for cluster in clusters_of(rotations)
         if kernel_kind is None or any(rotation.feature != NONE for rotation in cluster.rotations)
     ]
-    return [Part(cluster) for cluster in clusters], last_turns
+    return [Part(cluster, for_overlaps) for cluster in clusters], last_turns
 
 
 def _bloch_vectors(circuit: Circuit, paths: dict[Part, Path], X: np.ndarray, threads: int) -> np.ndarray:

@@ -215,7 +215,44 @@ def test_a_circuit_that_fits_no_path_is_refused(kind):
 
 def test_rows_that_outgrow_the_memory_are_refused_and_not_truncated(monkeypatch):
     monkeypatch.setattr(mps, "available_memory", lambda: 15_000_000)
-    weak, strong = (ising_map(line(40, reach=2), scale) for scale in (0.01, 1))
+    weak, strong = (ising_map(line(40), scale, layers=5) for scale in (0.01, 1))
     assert ExactKernel(feature_map=weak).evaluate(rows_for(weak, 3)).min() > 0.9
-    with pytest.raises(MemoryError, match=r"bond dimension over \d+, and up to 16\..* GiB"):
+    with pytest.raises(MemoryError, match=r"bond dimension over \d+, and up to 32\..* GiB"):
         ExactKernel(feature_map=strong).evaluate(rows_for(strong, 3))
+
+
+def test_a_deep_circuit_is_tried_if_its_bound_does_not_fit():
+    weak, strong = (ising_map(line(30), scale, layers=16) for scale in (0.004, 1))
+    X = rows_for(weak, 2) * (np.arange(30) < 12) + (np.arange(30) >= 12)
+    # Where x is 1 a qubit is not coupled, so the first 12 give the whole kernel.
+    expected = ExactKernel(feature_map=ising_map(line(12), 0.004, layers=16)).evaluate(X[:, :12])
+    np.testing.assert_allclose(ExactKernel(feature_map=weak).evaluate(X), expected, atol=1e-8, rtol=0)
+    with pytest.raises(MemoryError, match=r"bond dimension over 64, and up to 32768\..* GiB"):
+        ExactKernel(feature_map=strong).evaluate(rows_for(strong, 2))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_last_layer_of_commuting_couplings_matches_statevector(seed, force, qiskit_kernel):
+    rng, circuit = np.random.default_rng(seed), random_map(seed, 8, 4 * seed, reach=1)
+    x, turns = circuit.parameters, rng.normal(size=(8, 3))
+    for qubit in range(8):
+        circuit.u(*turns[qubit], qubit)
+    for _ in range(4 + 2 * seed):
+        ends = rng.choice(8, 2, replace=False).tolist()
+        circuit.rzz(rng.normal() * x[int(rng.integers(4))] + rng.normal(), *ends)
+        circuit.p(x[0] * x[1], ends[0])
+    force("MPS")
+    parts = paths.choose_paths(lower(circuit), FIDELITY, 9)
+    assert max(part.chain.last_bonds.max() for part in parts) > 1
+    X = rows_for(circuit, 9, seed)
+    for kind in KINDS[:2]:
+        values = ExactKernel(feature_map=circuit, kind=kind).evaluate(X, X[:2])
+        np.testing.assert_allclose(values, qiskit_kernel(circuit, X, X[:2], kind), atol=1e-8, rtol=0)
+
+
+def test_weak_far_couplings_stay_inside_the_states_when_there_are_many_rows():
+    for scale, last_bond in ((0.05, 1), (1, 8)):
+        circuit = lower(ising_map(line(20, reach=3), scale))
+        (part,) = paths.choose_paths(circuit, FIDELITY, 1000)
+        X = circuit.columns(np.random.default_rng(0).uniform(0, 2, (8, 20)))
+        assert part.overlap_chain(X, 1000, mps.STATE_ERROR).last_bonds.max() == last_bond

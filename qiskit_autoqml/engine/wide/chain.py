@@ -17,6 +17,7 @@ from scipy.linalg import eigh
 from scipy.sparse import csgraph
 
 from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.engine.wide.last_layer import LastLayer, plan_last_layer, split_last_layer
 from qiskit_autoqml.engine.wide.rotations import Cluster, Rotation
 
 # The steps at a site. OPEN adds a bit that takes both values, and CLOSE sums over one. PROJECT makes
@@ -26,6 +27,8 @@ OPEN, CLOSE, PROJECT, ROTATE = range(4)
 _STAGE_BITS = 4
 # A bond of more bits only has to be too large, not to overflow.
 _MOST_BITS = 200
+# A last layer's tables have a row for each value of the open spins.
+_MOST_LAST_BITS = 14
 
 
 class Stage(NamedTuple):
@@ -47,14 +50,22 @@ class Chain(NamedTuple):
 
     ``working_bonds`` bounds them between sweeps too. For one row, a site's tensor has at most
     ``largest_tensor`` entries, and the stages take at most ``products`` complex multiplications.
+    All that is without the ``last_layer``, which multiplies each bond by ``last_bonds``.
     """
 
     order: list[int]
     stages: list[Stage]
+    last_layer: LastLayer
+    last_bonds: np.ndarray
     bonds: np.ndarray
     working_bonds: np.ndarray
     largest_tensor: float
     products: float
+
+    @property
+    def bond_dimension(self) -> float:
+        """The bound for the whole circuit."""
+        return min(float((self.bonds * self.last_bonds).max()), 2.0 ** min(len(self.order) // 2, _MOST_BITS))
 
 
 class _Couplings(NamedTuple):
@@ -65,10 +76,25 @@ class _Couplings(NamedTuple):
     spins: np.ndarray
 
 
-def plan_chain(cluster: Cluster) -> Chain:
-    width = len(cluster.qubits)
-    layers, couplings = _layers(cluster)
-    sites, carried = _best_layout(couplings, width)
+class _Layout(NamedTuple):
+    """Each qubit's site, and which end of each coupling is carried. ``work`` is a base 2 logarithm."""
+
+    work: float
+    sites: np.ndarray
+    carried: np.ndarray
+    last_bits: np.ndarray
+
+
+def plan_chain(cluster: Cluster, for_overlaps: bool) -> Chain:
+    """A chain ``for_overlaps`` leaves the last layer out of the states, if that is less work."""
+    width, splits, plans = len(cluster.qubits), [(cluster, list[Rotation]())], []
+    if for_overlaps and (split := split_last_layer(cluster))[1]:
+        splits.append(split)
+    for rest, last in splits:
+        layers, couplings = _layers(rest)
+        last_ends = np.searchsorted(cluster.qubits, [coupling.qubits for coupling in last]).reshape(-1, 2)
+        plans.append((_best_layout(couplings, last_ends, width), rest, last, layers, couplings))
+    (_, sites, carried, last_bits), cluster, last, layers, couplings = min(plans, key=lambda p: p[0].work)
     spins = couplings.spins[np.arange(len(carried)), carried]
     spans = sites[couplings.ends]
 
@@ -88,7 +114,8 @@ def plan_chain(cluster: Cluster) -> Chain:
         work[stage].append((cluster.rotations[index], carriers.get(index)))
     stages = [_stage(rotations, site_of) for rotations in work]
     order = [cluster.qubits[place] for place in np.argsort(sites)]
-    return Chain(order, stages, *_bounds(stages, bits_of(0, deepest)))
+    last_layer = plan_last_layer(last, site_of)
+    return Chain(order, stages, last_layer, 2.0**last_bits, *_bounds(stages, bits_of(0, deepest)))
 
 
 @cache
@@ -127,23 +154,25 @@ def _open_bits(spins: np.ndarray, spans: np.ndarray, width: int) -> np.ndarray:
     return np.cumsum(np.bincount(low + 1, minlength=width + 1) - np.bincount(high + 1, minlength=width + 1))
 
 
-def _best_layout(couplings: _Couplings, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each qubit's site, and which end of each coupling is carried, for the least work."""
+def _best_layout(couplings: _Couplings, last_ends: np.ndarray, width: int) -> _Layout:
+    """The layout of least work, given the places of both ends of each coupling in the last layer."""
     _, which, uses = np.unique(couplings.spins, return_inverse=True, return_counts=True)
     shared = uses[which.reshape(-1, 2)]
     layouts = []
-    for order, weight in product(_orders(couplings.ends, width), ((1, 0), (-1, 0), (1, width))):
+    # A last layer always carries its left end, so the direction matters.
+    for order, step in product(_orders(np.vstack([couplings.ends, last_ends]), width), (1, -1)):
+        sites = np.argsort(order[::step])
+        last_bits = _open_bits(sites[last_ends].min(axis=1), sites[last_ends], width)
         # Carry the right end, the left end, or the end whose spin more couplings share. The right end
         # comes first because the sweep then sees weak couplings as nearly of rank 1.
-        sites = np.argsort(order)
-        layouts.append((sites, np.argmax(weight[0] * sites[couplings.ends] + weight[1] * shared, axis=1)))
-
-    def work(layout: tuple[np.ndarray, np.ndarray]) -> float:
-        sites, carried = layout
-        bits = _open_bits(couplings.spins[np.arange(len(carried)), carried], sites[couplings.ends], width)
-        return np.logaddexp2.reduce(3.0 * bits).round(9)
-
-    return min(layouts, key=work)
+        for weight in ((1, 0), (-1, 0), (1, width)):
+            carried = np.argmax(weight[0] * sites[couplings.ends] + weight[1] * shared, axis=1)
+            bits = _open_bits(couplings.spins[np.arange(len(carried)), carried], sites[couplings.ends], width)
+            work = np.logaddexp2.reduce(3.0 * bits + last_bits).round(9)
+            layouts.append(
+                _Layout(work if last_bits.max() <= _MOST_LAST_BITS else np.inf, sites, carried, last_bits)
+            )
+    return min(layouts, key=lambda layout: layout.work)
 
 
 def _orders(ends: np.ndarray, width: int) -> Iterator[np.ndarray]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.engine.wide.chain import Chain, plan_chain
-from qiskit_autoqml.engine.wide.mps import REMEDY, least_bytes
+from qiskit_autoqml.engine.wide.mps import REMEDY, is_worth_a_trial, least_bytes, trial_bonds
+from qiskit_autoqml.engine.wide.overlaps import overlap_products
 from qiskit_autoqml.engine.wide.rotations import Cluster, Rotation, circuit_of, light_cone
 from qiskit_autoqml.support.memory import GIB, available_memory
 
@@ -21,6 +22,8 @@ _AMPLITUDE_STEP, _AMPLITUDE_PAIR, _ROTATION = 0.2, 0.15, 15.0
 _MPS_SITE, _MPS_PRODUCT, _MPS_PAIR_PRODUCT = 500.0, 0.3, 0.09
 # A wider state only has to be too large, not to overflow.
 _MOST_QUBITS = 300
+# Larger states take longer to prepare, which only this many overlaps a row repay.
+_PAIRS_TO_REPAY = 200
 
 
 @dataclass(eq=False)
@@ -28,6 +31,7 @@ class Part:
     """A cluster, and its plan for each path, made when first needed."""
 
     cluster: Cluster
+    for_overlaps: bool
 
     @cached_property
     def circuit(self) -> Circuit:
@@ -35,7 +39,7 @@ class Part:
 
     @cached_property
     def chain(self) -> Chain:
-        return plan_chain(self.cluster)
+        return plan_chain(self.cluster, self.for_overlaps)
 
     @cached_property
     def _cones(self) -> list[Cluster]:
@@ -51,6 +55,20 @@ class Part:
     def cone_circuits(self) -> list[Circuit]:
         return [circuit_of(*cone) for cone in self._cones]
 
+    def overlap_chain(self, X: np.ndarray, pairs_per_row: float, error: float) -> Chain:
+        """The chain, or the one with its last layer inside the states, if these rows make that faster.
+
+        Weak couplings that reach far add little to the states' bonds, and only the rows can show it.
+        """
+        if self.chain.last_bonds.max() <= 2 or pairs_per_row < _PAIRS_TO_REPAY:
+            return self.chain
+
+        def products(chain: Chain) -> float:
+            bonds = trial_bonds(chain, X, error)
+            return np.inf if bonds is None else overlap_products(chain, bonds)
+
+        return min(self.chain, plan_chain(self.cluster, for_overlaps=False), key=products)
+
     def cheapest_path(self, rows: int, pairs: int | None, threads: int) -> Path:
         """The path for the overlaps of ``pairs`` pairs of ``rows`` rows or, if ``None``, Bloch vectors."""
         times = self.nanoseconds(rows, pairs, threads)
@@ -62,14 +80,13 @@ class Part:
         state_time = rows * _state_time(*self.cluster) + (pairs or 0) * _AMPLITUDE_PAIR * _amplitudes(width)
         if width <= NARROW:
             return {"state vector": state_time}
-        left, right = self.chain.bonds[:-1], self.chain.bonds[1:]
-        pair_products = 2 * float((left * right * (left + right)).sum())
         mps_row_time = _MPS_SITE * width * len(self.chain.stages) + _MPS_PRODUCT * self.chain.products
         # The time and the memory of each path.
         costs: dict[Path, tuple[float, float]] = {
             "state vector": (state_time, _state_bytes(width, threads)),
             "MPS": (
-                rows * mps_row_time + (pairs or 0) * _MPS_PAIR_PRODUCT * pair_products,
+                rows * mps_row_time
+                + (pairs or 0) * _MPS_PAIR_PRODUCT * overlap_products(self.chain, self.chain.bonds),
                 least_bytes(self.chain),
             ),
         }
@@ -79,12 +96,14 @@ class Part:
             costs["light cones"] = cones_time, _state_bytes(widest, threads)
         available = available_memory()
         fitting = {path: time for path, (time, needed) in costs.items() if needed <= available}
+        if not fitting and is_worth_a_trial(self.chain):
+            return {"MPS": costs["MPS"][0]}
         if not fitting:
             cones = f" Its light cones reach {widest} qubits." if pairs is None else ""
             least = min(needed for _, needed in costs.values())
             raise MemoryError(
                 f"A circuit that entangles {width} qubits, with a bond dimension of up to "
-                f"{self.chain.bonds.max():.6g}, needs {least / GIB:.4g} "
+                f"{self.chain.bond_dimension:.6g}, needs {least / GIB:.4g} "
                 f"GiB of memory, and {available / GIB:.3g} GiB is available.{cones} {REMEDY}"
             )
         return fitting

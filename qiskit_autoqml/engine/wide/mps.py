@@ -23,14 +23,20 @@ _BLOCH_STATE_ERROR = 1e-11
 _LAST_SWEEP_SHARE = 0.8
 # Up to this bound, rows that outgrow the memory do so within seconds, so it is worth trying them.
 _BOND_WORTH_TRYING = 256
+# Past that bound, weak couplings may still keep the bonds small. Finding out is quick within these limits.
+_TRIAL_BOND, _TRIAL_OPEN_BITS = 64, 6
 _MOST_PANELS, _BATCH_BYTES = 8, GIB // 16
 REMEDY = "Use fewer layers, or couple only qubits that are near each other along a line."
 
 
 class Batch(NamedTuple):
-    """The states of ``rows`` rows. Panel ``p``, a register of rows, starts at element ``starts[p]``."""
+    """The states of ``rows`` rows. Panel ``p``, a register of rows, starts at element ``starts[p]``.
+
+    ``phases`` has an element for each of the last layer's phases, panel after panel.
+    """
 
     states: np.ndarray
+    phases: np.ndarray
     starts: np.ndarray
     bonds: np.ndarray
     rows: int
@@ -48,18 +54,29 @@ def least_bytes(chain: Chain) -> float:
     return _thread_bytes(chain, np.inf if chain.working_bonds.max() > _BOND_WORTH_TRYING else 1)
 
 
-def _panel_bytes(bonds: np.ndarray) -> float:
-    return 16.0 * ELEMENT * float(bonds[:-1] @ bonds[1:])
+def is_worth_a_trial(chain: Chain) -> bool:
+    """Whether to see how large the rows' bonds are before refusing a chain whose bound does not fit."""
+    return _open_bits(chain) <= _TRIAL_OPEN_BITS and _thread_bytes(chain, _TRIAL_BOND) <= available_memory()
+
+
+def _open_bits(chain: Chain) -> int:
+    return max(int(stage.peaks.max()) for stage in chain.stages)
+
+
+def _panel_bytes(chain: Chain, bonds: np.ndarray) -> float:
+    return 8.0 * ELEMENT * float(2 * bonds[:-1] @ bonds[1:] + chain.last_layer.angles.shape[0])
 
 
 def _batch_panels(chain: Chain) -> int:
-    return int(np.clip(_BATCH_BYTES // _panel_bytes(chain.bonds), 1, _MOST_PANELS))
+    return int(np.clip(_BATCH_BYTES // _panel_bytes(chain, chain.bonds), 1, _MOST_PANELS))
 
 
 def _thread_bytes(chain: Chain, bond: float) -> float:
-    """The most that one thread holds if no bond is over ``bond``: a batch, its copy and a sweep's arrays."""
-    panel = _panel_bytes(np.minimum(chain.working_bonds, bond))
-    return (2 * _batch_panels(chain) + 1) * panel + 24.0 * ELEMENT * chain.largest_tensor
+    """The most that one thread holds if no bond is over ``bond``: a batch, its copy and the scratch."""
+    panel = _panel_bytes(chain, np.minimum(chain.working_bonds, bond))
+    tensor = min(chain.largest_tensor, 2.0 * bond**2 * np.exp2(_open_bits(chain)))
+    environment = 2 * (chain.last_bonds * np.minimum(chain.bonds, bond) ** 2).max()
+    return (2 * _batch_panels(chain) + 1) * panel + 8.0 * ELEMENT * (3 * tensor + (LANES + 2) * environment)
 
 
 class Preparer:
@@ -71,7 +88,9 @@ class Preparer:
     def __init__(self, chain: Chain, X: np.ndarray, error: float, threads: int) -> None:
         self.chain, self.error, self.threads = chain, error, threads
         self.batch_rows = LANES * _batch_panels(chain)
-        self.free_bytes, self.bond_limit = available_memory(), int(chain.working_bonds.max())
+        self.free_bytes, self.bond_limit = available_memory(), int(min(chain.working_bonds.max(), 2**30))
+        if least_bytes(chain) > self.free_bytes:
+            self.bond_limit = min(self.bond_limit, _TRIAL_BOND)
         if threads * self.thread_bytes > self.free_bytes / 2 and len(X):
             self.bond_limit = self._largest_bond(self.free_bytes)
             needed = _thread_bytes(chain, 1.5 * self.panel(X[:LANES]).largest_working_bond)
@@ -105,7 +124,7 @@ class Preparer:
             if largest > self.bond_limit:
                 raise MemoryError(
                     f"These rows' matrix product states of {sites} qubits need a bond dimension over "
-                    f"{self.bond_limit}, and up to {self.chain.working_bonds.max():.0f}. That takes up to "
+                    f"{self.bond_limit}, and up to {self.chain.bond_dimension:.6g}. That takes up to "
                     f"{_thread_bytes(self.chain, np.inf) / GIB:.3g} GiB of memory a thread, and "
                     f"{self.free_bytes / GIB:.3g} GiB is available. {REMEDY}"
                 )
@@ -115,7 +134,23 @@ class Preparer:
         panels = [self.panel(X[rows]) for rows in row_blocks(len(X), LANES)]
         starts = np.cumsum([0, *(len(panel.state) // ELEMENT for panel in panels)])
         states = np.concatenate([panel.state for panel in panels], out=empty_elements(starts[-1]))
-        return Batch(states, starts, np.array([panel.bonds for panel in panels]), len(X))
+        values = self.chain.last_layer.phases(X[np.arange(len(panels) * LANES) % len(X)])
+        parts = values.reshape(len(values), len(panels), LANES).swapaxes(0, 1)
+        phases = empty_elements(len(panels) * len(values)).reshape(len(panels), len(values), 2, LANES)
+        phases[:, :, 0], phases[:, :, 1] = parts.real, parts.imag
+        return Batch(states, phases.ravel(), starts, np.array([panel.bonds for panel in panels]), len(X))
+
+
+def trial_bonds(chain: Chain, X: np.ndarray, error: float) -> np.ndarray | None:
+    """The bonds of the first rows, or ``None`` if they are not small or other rows' might not fit."""
+    if not is_worth_a_trial(chain) or least_bytes(chain) > available_memory():
+        return None
+    preparer = Preparer(chain, X[:0], error, 1)
+    preparer.bond_limit = min(preparer.bond_limit, _TRIAL_BOND)
+    try:
+        return preparer.panel(X[:LANES]).bonds
+    except MemoryError:
+        return None
 
 
 def chain_bloch_vectors(chain: Chain, X: np.ndarray, threads: int) -> np.ndarray:
