@@ -38,7 +38,7 @@ def run(args: Namespace, console: Console) -> None:
     check_refit(model, args)
     check_outputs([*record_paths(args)], [args.saved, *args.data], args.force)
     if takes_images(model):
-        batches, empty = _image_batches(model, args, console), []
+        batches, empty = _image_batches(model, args, console), np.zeros(0, bool)
     else:
         X, empty = table_rows(model, args.data, args, console)
         batches = iter([(None, X)])
@@ -68,7 +68,7 @@ def run(args: Namespace, console: Console) -> None:
             columns.setdefault(name, []).extend(values.tolist())
     answered = zip(*columns.values(), strict=True)
     # An empty row keeps its line, so that the output lines up with the input.
-    rows = ((None,) * len(columns) if skip else next(answered) for skip in empty) if any(empty) else answered
+    rows = ((None,) * len(columns) if skip else next(answered) for skip in empty) if empty.any() else answered
     if console.as_json:
         predictions = [dict(zip(columns, row, strict=True)) for row in rows]
         return console.result({"predictions": predictions, **fields}, [])

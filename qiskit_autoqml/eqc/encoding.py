@@ -9,6 +9,7 @@ from qiskit.circuit.library import pauli_feature_map
 
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.pca import principal_components
+from qiskit_autoqml.support.messages import Message, Setting
 
 # The components that a built-in map reads of images, unless num_qubits says otherwise.
 _IMAGE_INPUTS = 6
@@ -41,11 +42,14 @@ class FixedEncoding:
             pool = features.transform(X)
         inputs = features.num_columns or min(pool.shape[1], most or pool.shape[1])
         if most is not None and (inputs != most if is_custom else inputs > most):
-            limit = f"The feature map has {most} parameters" if is_custom else f"num_qubits is {most}"
-            raise ValueError(
-                f"{limit}, but there are {inputs} features to encode. Make the two agree, or "
-                "pass reducer='pca' to encode the leading principal components."
+            limit = (
+                f"The feature map has {most} parameters"
+                if is_custom
+                else Message(Setting("num_qubits"), f" is {most}")
             )
+            problem = f", but there are {inputs} features to encode. Make the two agree, or pass "
+            remedy = Setting("reducer", "pca"), " to encode the leading principal components."
+            raise ValueError(Message(limit, problem, *remedy))
 
         name, scaling = "custom" if is_custom else feature_map, None
         if name == "rx" or not features.num_columns:

@@ -20,6 +20,7 @@ from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.devices import uses_torch
+from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import thread_count
 
 PAPER_GENERATIONS = 3000
@@ -55,9 +56,14 @@ def _search_paper(model: Any, data: TrainingData, run: SearchRun) -> tuple[Featu
     needed = given.num_qubits if isinstance(given, QuantumCircuit) else encoding.inputs
     width = int(model.num_qubits or needed)
     if width < needed:
-        raise ValueError(f"num_qubits is {width}, but the feature map has {needed} qubits. Leave it unset.")
+        problem = f" is {width}, but the feature map has {needed} qubits. Leave it unset."
+        raise ValueError(Message(Setting("num_qubits"), problem))
     settings.check_enough_qubits(width, classes, encoding.inputs)
-    remedy = "Set a smaller num_qubits to encode that many principal components, or use the default EQC()."
+    remedy = Message(
+        "Set a smaller ",
+        Setting("num_qubits"),
+        " to encode that many principal components, or use the default search.",
+    )
     settings.check_memory(width, 4 * (len(values) + 4), classes, remedy)
     feature_map = encoding.feature_map(given, width)
     lowered = lower(feature_map)

@@ -11,6 +11,7 @@ from qiskit.transpiler import CouplingMap
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.eqc.paper import MUTATIONS
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import Message, Setting
 
 
 def check_protocol_settings(model: Any) -> None:
@@ -52,10 +53,8 @@ def device_size(coupling_map: Any) -> int | None:
 def allowed_edges(coupling_map: Any, num_qubits: int) -> list[tuple[int, int]]:
     """The pairs among the first ``num_qubits`` qubits that a gate may join, each ascending."""
     if (size := device_size(coupling_map)) is not None and num_qubits > size:
-        raise ValueError(
-            f"The circuit needs {num_qubits} qubits, and coupling_map has {size}. "
-            "Use a larger device or a smaller num_qubits."
-        )
+        problem = f"The circuit needs {num_qubits} qubits, and coupling_map has {size}. "
+        raise ValueError(Message(problem, "Use a larger device or a smaller ", Setting("num_qubits"), "."))
     if coupling_map is None:
         return list(combinations(range(num_qubits), 2))
     edges = coupling_map.get_edges() if isinstance(coupling_map, CouplingMap) else coupling_map
@@ -79,10 +78,9 @@ def check_enough_qubits(num_qubits: int, classes: int, features: int | None = No
     least = (classes - 1).bit_length()
     if num_qubits < least:
         source = "" if features is None else f" (one for each of n_features = {features})"
-        raise ValueError(
-            f"{classes} classes need at least {least} qubits, and the circuit has {num_qubits}{source}, "
-            f"with only {2**num_qubits} outcomes. Set num_qubits={least} or more."
-        )
+        problem = f"{classes} classes need at least {least} qubits, and the circuit has {num_qubits}{source}"
+        problem += f", with only {2**num_qubits} outcomes. Set "
+        raise ValueError(Message(problem, Setting("num_qubits", least), " or more."))
 
 
 def check_memory(num_qubits: int, states: int, classes: int, remedy: str) -> None:

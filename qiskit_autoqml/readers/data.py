@@ -58,7 +58,7 @@ def load_data(
         and Path(path).suffix.lower() in TABLE_SUFFIXES
     ):
         expected = [target] if isinstance(target, str) else []
-        path = read_table(path, expected=expected, **{name: options.get(name) for name in _FILE_OPTIONS})
+        path = read_table(path, expected=expected, **{n: options[n] for n in _FILE_OPTIONS if n in options})
         kind = kind or ("table" if file_column(path, certain=False) is None else "images")
     kind = kind or ("images" if _holds_images(path) else "table")
     if kind not in _READERS:

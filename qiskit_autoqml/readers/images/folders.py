@@ -129,7 +129,7 @@ class _Layout:
 
     def _unwrap(self) -> list[str]:
         """Step into a folder that is the only one and holds others, as an unpacked archive's is."""
-        wrappers = []
+        wrappers: list[str] = []
         while len(tops := self._names(0)) == 1 and self._names(1) and not names_only_a_split(*tops):
             wrappers += tops
             self.places = {path: place[1:] for path, place in self.places.items()}

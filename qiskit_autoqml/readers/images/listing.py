@@ -30,7 +30,8 @@ class Listing:
 
 def list_paths(sources: list[Path]) -> Listing:
     """The files among ``sources``, which must be images, and the images in the folders."""
-    paths, clutter = [], []
+    paths: list[Path] = []
+    clutter: list[Path] = []
     for source in sources:
         if not source.exists():
             raise FileNotFoundError(f"There is no file or folder {source}.")

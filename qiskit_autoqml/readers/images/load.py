@@ -90,8 +90,8 @@ def load_images(
         rest = f" name columns in a table of file names, which {path} is not."
         raise ValueError(Message(Setting("target"), " and ", Setting("groups"), rest))
     if is_archive(path):
-        own_size = (None, DEFAULT_SIDE) if isinstance(size, str) else (shape, None)
-        data, listing = read_archive(Path(path), *own_size, colour, labelled)  # type: ignore[arg-type]
+        shape, longest_side = (None, DEFAULT_SIDE) if isinstance(size, str) else (shape, None)
+        data, listing = read_archive(Path(path), shape, longest_side, colour, labelled)  # type: ignore[arg-type]
     else:
         listing = list_source(path, labelled, target, groups, class_folder, encoding)
         data = read_files(listing, shape, colour, skip_unreadable, n_jobs)

@@ -116,7 +116,8 @@ def named_ids(table: Table, names: Iterable[str], labels: np.ndarray) -> dict[st
 
 def shared_ids(table: Table, ids: dict[str, Any], labels: np.ndarray) -> tuple[np.ndarray | None, list[str]]:
     """Groups that keep the rows of each repeated id together, and the columns that they come from."""
-    groups, sources = np.arange(len(labels)), []
+    groups = np.arange(len(labels))
+    sources: list[str] = []
     for name in sorted(ids, key=lambda name: (not _names_people(name), not _is_named_id(name))):
         if pd.Index(ids[name]).is_unique:
             continue

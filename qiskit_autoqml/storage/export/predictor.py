@@ -91,7 +91,7 @@ def _product_circuit(model: Any, front: Any) -> Circuit:
             f"These rows of the Pareto front have none: {', '.join(map(str, rows))}. Choose one with "
             "model.select(row) or --select ROW."
             if rows
-            else "Every row of the front has some; the default search with max_cluster=1 makes none."
+            else "Every row of the front has some; a search with max_cluster=1 or --max-cluster 1 makes none."
         )
         raise ValueError(
             f"The NumPy predictor needs a circuit without entangling gates; this one has {count}. {remedy}"
