@@ -8,13 +8,13 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.circuits.simplify import clusters
-from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
+from qiskit_autoqml.hardware.budget import Estimate, counted
 from qiskit_autoqml.hardware.journal import row_keys
 from qiskit_autoqml.hardware.mitigation import nearest_distribution
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import Template, bind
 from qiskit_autoqml.hardware.provenance import Provenance
-from qiskit_autoqml.hardware.runner import Runner
+from qiskit_autoqml.hardware.runner import Measurer, Runner, mitigates
 from qiskit_autoqml.support.memory import require_memory
 
 
@@ -56,7 +56,7 @@ def joint_distribution(recipe: dict[str, Any], readings: list[np.ndarray]) -> np
     return joint
 
 
-class OutcomeSampler:
+class OutcomeSampler(Measurer):
     """Measures ``measured_qubits`` after ``circuit``; the first of them is the least significant bit.
 
     Gates that cannot affect those qubits are dropped, and clusters that no gate joins are measured
@@ -71,9 +71,6 @@ class OutcomeSampler:
     >>> OutcomeSampler(flip, [0, 1], None).probabilities([[0], [1]]).argmax(axis=1)
     array([0, 2])
     """
-
-    # Outcomes are never trained on.
-    training_run = None
 
     def __init__(
         self,
@@ -93,13 +90,9 @@ class OutcomeSampler:
             raise ValueError(
                 f"measured_qubits must be distinct qubits below {circuit.num_qubits}, got {measured}."
             )
-        if method not in ("auto", "textbook"):
-            raise ValueError(f"For a circuit's outcomes, method is 'auto' or 'textbook'; got {method!r}.")
-        is_whole = method == "textbook"
-        mitigation = not is_whole if mitigation is None else mitigation
+        is_whole, mitigation = method == "textbook", mitigates(mitigation, method)
         self.runner = Runner(backend, shots=shots, seed=seed, mitigation=mitigation, **options)
         self.marginals = marginals
-        self.last_run: Provenance | None = None
         self._num_columns = int(circuit.features.max(initial=NONE)) + 1
         live = circuit if is_whole else light_cone(circuit, measured)
         # Each cluster, and for each of its qubits that is measured, the bit of the outcome that it gives.
@@ -107,14 +100,6 @@ class OutcomeSampler:
             (live.on_qubits(qubits), {i: measured.index(q) for i, q in enumerate(qubits) if q in measured})
             for qubits in ([np.arange(live.num_qubits)] if is_whole else clusters(live))
         ]
-
-    @property
-    def budget(self) -> Budget:
-        return self.runner.budget
-
-    @property
-    def provenance(self) -> str:
-        return self.runner.describe(self.last_run)
 
     def estimate(self, X: Any) -> Estimate:
         """What :meth:`probabilities` would cost now. Nothing is submitted."""

@@ -13,14 +13,14 @@ from qiskit_autoqml.circuits.circuit import PARTNER, QUBIT, Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.features.quantum_rows import QuantumRows
-from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
+from qiskit_autoqml.hardware.budget import Estimate, counted
 from qiskit_autoqml.hardware.journal import KEY
 from qiskit_autoqml.hardware.mitigation import Reading
 from qiskit_autoqml.hardware.outcomes import joint_distribution, light_cone
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import Cnot, Template, Turn, bind, digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
-from qiskit_autoqml.hardware.runner import Runner
+from qiskit_autoqml.hardware.runner import Measurer, Runner, mitigates
 
 _NO_FEATURES = np.empty(0)
 _NO_TURN = np.eye(2)[None]
@@ -113,26 +113,21 @@ def _angles(template: Template, circuits: list[Circuit], turns: np.ndarray, item
     return np.array([template.angles(steps, (len(turns),)) for steps in programs])
 
 
-class RowSampler:
+class RowSampler(Measurer):
     """An :class:`OutcomeSampler` for a fixed ``circuit`` that follows each row's own circuit."""
 
-    # Outcomes are never trained on.
-    training_run = None
-
     def __init__(
-        self, circuit: Circuit, measured_qubits: Sequence[int], backend: Any = None, **options: Any
+        self,
+        circuit: Circuit,
+        measured_qubits: Sequence[int],
+        backend: Any = None,
+        *,
+        method: str = "auto",
+        mitigation: bool | None = None,
+        **options: Any,
     ) -> None:
         self.circuit, self.measured_qubits = circuit.elementary(), list(measured_qubits)
-        self.runner = Runner(backend, **options)
-        self.last_run: Provenance | None = None
-
-    @property
-    def budget(self) -> Budget:
-        return self.runner.budget
-
-    @property
-    def provenance(self) -> str:
-        return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
+        self.runner = Runner(backend, mitigation=mitigates(mitigation, method), **options)
 
     def estimate(self, rows: QuantumRows) -> Estimate:
         """What :meth:`probabilities` would cost now. Nothing is submitted."""

@@ -1,7 +1,7 @@
 """Measuring experiments: within a budget, once only, and without losing what was paid for."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
 from typing import Any, Literal
@@ -141,9 +141,6 @@ class Runner:
             ]
             return readings, Usage.of(self.place, [sources for _, sources in found], call.sent, self.journal)
 
-    def describe(self, run: Provenance | None) -> str:
-        return str(run or f"Nothing has been measured on {self.place} yet.")
-
     def _run(self, experiments: list[Experiment], call: Call) -> None:
         dispatcher = self._connected()
         try:
@@ -191,3 +188,34 @@ class Runner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+
+
+class Measurer:
+    """What a kernel or a sampler on a backend can tell: its spending, and how its results came about."""
+
+    runner: Runner
+    last_run: Provenance | None = None
+    # The latest matrix of some rows against themselves, as in an SVM's ``fit``.
+    training_run: Provenance | None = None
+
+    @property
+    def budget(self) -> Budget:
+        """The limit; ``budget.spent`` is what has been submitted under it."""
+        return self.runner.budget
+
+    @property
+    def job_ids(self) -> list[str]:
+        """The id of every job in the journal, oldest first."""
+        return self.runner.journal.job_ids()
+
+    @property
+    def provenance(self) -> str:
+        """A sentence on the latest result: what was measured, simulated, corrected and reused, and when."""
+        return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
+
+
+def mitigates(mitigation: bool | None, method: str, methods: Sequence[str] = ("auto", "textbook")) -> bool:
+    """Whether to correct noise: as ``mitigation`` says, or else for every ``method`` but the textbook's."""
+    if method not in methods:
+        raise ValueError(f"method must be one of {', '.join(map(repr, methods))}; got {method!r}.")
+    return method != "textbook" if mitigation is None else bool(mitigation)

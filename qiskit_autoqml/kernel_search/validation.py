@@ -1,6 +1,7 @@
 """Cross-validating batches of circuits: on threads, on an executor, or on another kernel source."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Validator:
         tolerance: float,
         fitness: Fitness | None = None,
     ) -> None:
-        self.fitness, self.data = fitness, data
+        self.fitness, self.data = fitness, replace(data, executor=None)
         classes, size = data.classes, len(data.y)
         order = np.arange(size) if classes is None else np.argsort(data.y, kind="stable")
         rows = data.subset(order)

@@ -14,11 +14,12 @@ from qiskit_autoqml.circuits.circuit import QUBIT, Circuit
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kernel_code, without_dead_gates
 from qiskit_autoqml.engine.paths import bloch_vectors
+from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
 from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
-from qiskit_autoqml.hardware.runner import Pending, Runner
+from qiskit_autoqml.hardware.runner import Pending, Runner, mitigates
 from qiskit_autoqml.kernels.backend_matrix import kernel_matrix, measured_bloch_vectors
 from qiskit_autoqml.kernels.backend_methods import (
     BlochVectors,
@@ -28,7 +29,7 @@ from qiskit_autoqml.kernels.backend_methods import (
     most_row_qubits,
     widen_rows,
 )
-from qiskit_autoqml.kernels.backend_record import DeviceRecord
+from qiskit_autoqml.kernels.backend_record import RecordedKernel
 from qiskit_autoqml.kernels.base import CircuitKernel, check_gamma, checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.memory import require_memory
@@ -42,7 +43,7 @@ _WAYS = {
 }
 
 
-class BackendKernel(CircuitKernel, FidelityQuantumKernel):
+class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
     """A ``FidelityQuantumKernel`` for any backend, which uses little device time and stays within a budget.
 
     Nothing is measured twice. Clones share the measurements and the budget.
@@ -76,7 +77,8 @@ class BackendKernel(CircuitKernel, FidelityQuantumKernel):
         "textbook" runs the whole circuit for every pair, simulates nothing and by default corrects nothing.
     known_rows : array, optional
         The support vectors of a model that was trained on exact states. When they are ``y_vec``, their
-        states on clusters of up to six qubits are simulated as in training, and only ``x_vec`` is measured.
+        states are simulated as in training, and only ``x_vec`` is measured. For a fidelity or an overlap,
+        that holds on clusters of up to six qubits.
     mitigation : bool, optional
         Correct readout error and depolarising noise, with a few calibration circuits in each job. It is on
         by default. Without it nothing is fitted away, so "auto" measures pairs, which costs more.
@@ -136,8 +138,7 @@ class BackendKernel(CircuitKernel, FidelityQuantumKernel):
     ) -> None:
         self._kernel_kind = kernel_kind = kernel_code(kind)
         check_gamma(gamma)
-        if method not in _METHODS:
-            raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}.")
+        mitigation = mitigates(mitigation, method, _METHODS)
         if method in ("pairs", "textbook") and kernel_kind == PROJECTED:
             raise ValueError("The projected kernel is defined row by row. Use method='auto' or 'rows'.")
         if precision is not None:
@@ -145,7 +146,6 @@ class BackendKernel(CircuitKernel, FidelityQuantumKernel):
                 raise ValueError(f"precision must lie between 0 and 1, got {precision!r}.")
             shots = math.ceil((0.5 / precision) ** 2)
         self._lowered = lower(feature_map, keep_phase=kernel_kind == OVERLAP)
-        mitigation = method != "textbook" if mitigation is None else bool(mitigation)
         enforce_psd = mitigation if enforce_psd is None else bool(enforce_psd)
         if method == "textbook":
             self._clusters = [self._lowered.over_columns().without_idle_qubits()]
@@ -178,8 +178,6 @@ class BackendKernel(CircuitKernel, FidelityQuantumKernel):
         # Each qubit's noise lowers an entry by about 0.5 / shots, which on a wide map outgrows the scatter.
         width = sum(cluster.num_qubits for cluster in self._clusters)
         self._corrects_bias = mitigation and width > math.sqrt(self.shots)
-        self.last_run: Provenance | None = None
-        self.training_run: Provenance | None = None
         self._training_rows: np.ndarray | None = None
         self._known_rows = None
         if known_rows is not None and method not in ("pairs", "textbook"):
@@ -196,28 +194,6 @@ class BackendKernel(CircuitKernel, FidelityQuantumKernel):
     @property
     def backend(self) -> Any:
         return getattr(self.runner.connection, "backend", None)
-
-    @property
-    def budget(self) -> Budget:
-        """The limit; ``budget.spent`` is what has been submitted under it."""
-        return self.runner.budget
-
-    @property
-    def job_ids(self) -> list[str]:
-        """The id of every job in the journal, oldest first."""
-        return self.runner.journal.job_ids()
-
-    @property
-    def provenance(self) -> str:
-        """A sentence on the latest matrix: what was measured, simulated, corrected and reused, and when."""
-        return self.runner.describe(self.last_run)
-
-    def record(self, *, training: bool = False) -> DeviceRecord:
-        """The circuits, layouts, job ids, raw counts and matrices behind the latest :meth:`evaluate`.
-
-        With ``training``, it is the latest of some rows against themselves, as in an SVM's ``fit``.
-        """
-        return DeviceRecord.of(self.training_run if training else self.last_run, self.runner.journal)
 
     def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
         """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
@@ -281,7 +257,7 @@ class BackendKernel(CircuitKernel, FidelityQuantumKernel):
         for qubits in clusters(whole):
             if len((cluster := whole.on_qubits(qubits)).features) and len(X):
                 copy = next(copies[digest(cluster.with_dense_features())])
-                rows = ClusterRows(cluster, copy, columns, None, False)
+                rows = ClusterRows(cluster, copy, columns, None)
                 methods[tuple(qubits)] = BlochVectors(rows, PROJECTED, self.runner)
         if self._precision is None:
             widen_rows(list(methods.values()), self.runner)
@@ -321,12 +297,15 @@ class BackendKernel(CircuitKernel, FidelityQuantumKernel):
         quoted = (
             None if Y is None or is_known or self._training_rows is None else columns(self._training_rows)
         )
+        is_projected = self._kernel_kind == PROJECTED
+        simulate = bloch_vectors if is_projected else statevectors
         methods, copies = [], defaultdict[bytes, count](count)
         for cluster in self._clusters:
             copy = next(copies[digest(cluster.with_dense_features())])
-            rows = ClusterRows(cluster, copy, X, Y, is_known and cluster.num_qubits <= self._most_row_qubits)
+            by_rows = is_projected or cluster.num_qubits <= self._most_row_qubits
+            rows = ClusterRows(cluster, copy, X, Y, simulate if is_known and by_rows else None)
             if not rows.is_constant:
-                deciding = rows if quoted is None else ClusterRows(cluster, copy, X, quoted, False)
+                deciding = rows if quoted is None else ClusterRows(cluster, copy, X, quoted)
                 method = choose_method(deciding, self._kernel_kind, self.runner, self._method, pending)
                 methods.append(
                     method if quoted is None else type(method)(rows, self._kernel_kind, self.runner)

@@ -1,7 +1,8 @@
 """From readings to a kernel matrix. This needs only plain data, so a saved record can repeat it.
 
 A cluster is described by its ``method``, its ``width`` in qubits, the measured rows that ``left`` and
-``right`` pick for each side and, if the right side was not measured, its ``simulated`` states.
+``right`` pick for each side and, if the right side was not measured, its ``simulated`` states or
+Bloch vectors.
 """
 
 from typing import Any
@@ -11,7 +12,6 @@ from scipy.spatial.distance import cdist
 
 from qiskit_autoqml.hardware import tomography
 from qiskit_autoqml.hardware.mitigation import nearest_kernel_matrix
-from qiskit_autoqml.hardware.program import PAULIS
 
 Cluster = dict[str, Any]
 
@@ -123,15 +123,8 @@ def _squared_distances(cluster: Cluster, readings: np.ndarray, mitigated: bool) 
     width, simulated = cluster["width"], cluster["simulated"]
     vectors = measured_bloch_vectors(readings, width, mitigated)
     points = vectors.reshape(len(vectors), -1)
-    right = points[cluster["right"]] if simulated is None else simulated
-    # Real values are Bloch vectors already.
-    right = _bloch_points(right, width) if np.iscomplexobj(right) else right
+    right = points[cluster["right"]] if simulated is None else simulated.reshape(len(simulated), -1)
     return cdist(points[cluster["left"]], right, "sqeuclidean")
-
-
-def _bloch_points(states: np.ndarray, width: int) -> np.ndarray:
-    split = [states.reshape(len(states), -1, 2, 2**qubit) for qubit in range(width)]
-    return np.hstack([np.einsum("nhal,pab,nhbl->np", part.conj(), PAULIS, part).real for part in split])
 
 
 def _excess_distances(cluster: Cluster, zeros: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """The ways to measure one cluster's factor of a kernel, and the choice between them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED
-from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.hardware import tomography
 from qiskit_autoqml.hardware.journal import KEY
 from qiskit_autoqml.hardware.mitigation import Reading
@@ -41,15 +41,20 @@ class ClusterRows:
 
     ``copy`` numbers the clusters that have the same gates. Each is measured in its own right, since the
     errors of a shared measurement would add up where those of separate ones average out. With
-    ``simulate_right``, the right side's states are in ``simulated`` and none of its rows is measured.
+    ``simulate``, none of the right side's rows is measured, and ``simulated`` holds its result for them.
     """
 
     def __init__(
-        self, cluster: Circuit, copy: int, X: np.ndarray, Y: np.ndarray | None, simulate_right: bool
+        self,
+        cluster: Circuit,
+        copy: int,
+        X: np.ndarray,
+        Y: np.ndarray | None,
+        simulate: Callable[[Circuit, np.ndarray], np.ndarray] | None = None,
     ) -> None:
         self.circuit, self.copy = cluster.with_dense_features(), copy
         sides = [side[:, cluster.features] for side in (X, Y) if side is not None]
-        self.simulated = statevectors(self.circuit, sides.pop()) if simulate_right else None
+        self.simulated = None if simulate is None else simulate(self.circuit, sides.pop())
         self.rows, self.keys, index = distinct_rows(np.vstack(sides))
         self.left, self.right = index[: len(X)], index if Y is None else index[len(X) :]
 

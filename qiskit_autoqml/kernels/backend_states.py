@@ -10,18 +10,18 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.hardware import tomography
-from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
+from qiskit_autoqml.hardware.budget import Estimate, counted
 from qiskit_autoqml.hardware.program import towards_zero
 from qiskit_autoqml.hardware.provenance import Provenance
 from qiskit_autoqml.hardware.row_circuits import CircuitBatch, distinct_circuits, joined
-from qiskit_autoqml.hardware.runner import Runner
+from qiskit_autoqml.hardware.runner import Runner, mitigates
 from qiskit_autoqml.kernels.backend_matrix import Cluster, distinct_pairs, kernel_matrix
-from qiskit_autoqml.kernels.backend_record import DeviceRecord
+from qiskit_autoqml.kernels.backend_record import RecordedKernel
 from qiskit_autoqml.kernels.states import StateKernel
 from qiskit_autoqml.support.memory import require_memory
 
 
-class BackendStateKernel(StateKernel):
+class BackendStateKernel(RecordedKernel, StateKernel):
     """A :class:`StateKernel` on a backend. The further arguments are :class:`BackendKernel`'s.
 
     A fidelity takes one circuit for each pair of rows, and the projected kernel six for each row.
@@ -38,6 +38,7 @@ class BackendStateKernel(StateKernel):
         shots: int = 1024,
         precision: float | None = None,
         known_rows: QuantumRows | None = None,
+        method: str = "auto",
         mitigation: bool | None = None,
         enforce_psd: bool | None = None,
         method: str = "auto",
@@ -53,24 +54,9 @@ class BackendStateKernel(StateKernel):
                 "which needs circuits only for the rows that it predicts."
             )
         shots = shots if precision is None else math.ceil((0.5 / precision) ** 2)
-        self.runner = Runner(backend, shots=shots, mitigation=mitigation is None or mitigation, **options)
+        self.runner = Runner(backend, shots=shots, mitigation=mitigates(mitigation, method), **options)
         self._enforce_psd = self.runner.mitigation if enforce_psd is None else enforce_psd
         self._known_rows = known_rows if kind == "projected" else None
-        self.last_run: Provenance | None = None
-        self.training_run: Provenance | None = None
-
-    @property
-    def budget(self) -> Budget:
-        return self.runner.budget
-
-    @property
-    def provenance(self) -> str:
-        """A sentence on the latest matrix: what was measured, simulated, corrected and reused, and when."""
-        return str(self.last_run or f"Nothing has been measured on {self.runner.place} yet.")
-
-    def record(self, *, training: bool = False) -> DeviceRecord:
-        """The circuits, layouts, job ids, raw counts and matrices behind the latest :meth:`evaluate`."""
-        return DeviceRecord.of(self.training_run if training else self.last_run, self.runner.journal)
 
     def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
         """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""

@@ -119,6 +119,9 @@ def test_a_wide_projected_kernel_runs_on_a_noisy_fake_backend(shape):
         found = BackendKernel(feature_map=circuit, backend=fez, **options).evaluate(X)
         errors.append(abs(squareform(found, checks=False) - expected).max())
     assert errors[0] < min(0.015, errors[1] / 2)
+    kernel = BackendKernel(feature_map=circuit, backend=fez, known_rows=X, **options | {"mitigation": True})
+    np.testing.assert_allclose(kernel.evaluate(X[:1], X)[0, 1:], expected[:3], atol=0.015)
+    assert "simulated exactly: the states of 4 support vectors;" in kernel.provenance
 
 
 def test_a_wide_fidelity_kernel_runs_as_matrix_product_states_and_a_deep_one_is_refused():
