@@ -1,4 +1,9 @@
-"""BackendKernel beside the stock FidelityQuantumKernel: device time, error under noise, and speed on Aer."""
+"""BackendKernel beside the stock FidelityQuantumKernel: device time, error, speed, bills and width."""
+
+import logging
+import sys
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from qiskit import QuantumCircuit, generate_preset_pass_manager
@@ -6,13 +11,16 @@ from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime.fake_provider import FakeFez, FakeGuadalupeV2
+from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.kernels import FidelityQuantumKernel
 from qiskit_machine_learning.state_fidelities import ComputeUncompute
-from sklearn.datasets import load_breast_cancer, load_iris
-from sklearn.model_selection import train_test_split
+from scipy.ndimage import zoom
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.svm import SVC
 from timing import arguments, duration, header, ratio, row, timed
 
-from qiskit_autoqml import EQC, AutoQSVC, BackendKernel, ExactKernel
+from qiskit_autoqml import EQC, AutoQSVC, BackendKernel, BudgetError, ExactKernel, JobError
 from qiskit_autoqml.hardware.budget import Estimate
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
 
@@ -55,7 +63,9 @@ def executions():
     for name, circuit in MAPS.items():
         exact = ExactKernel(feature_map=circuit).evaluate(X)[np.triu_indices(len(X), 1)]
         stock_error = np.sqrt(np.mean(exact * (1 - exact)) / SHOTS)
-        stock = Estimate(len(exact) * SHOTS, -(-len(exact) * SHOTS // MAX_EXECUTIONS))
+        jobs = -(-len(exact) * SHOTS // MAX_EXECUTIONS)
+        # Its circuits are taken to last no time at all.
+        stock = Estimate(len(exact) * SHOTS, jobs, 2 * jobs + len(exact) * SHOTS * backend.default_rep_delay)
         row(
             f"{name}, stock", f"{stock.executions:,}", f"{stock.qpu_seconds:,.0f} s", f"{stock_error:.4f}", ""
         )
@@ -120,7 +130,85 @@ def accuracy():
             row(f"{estimator.__name__}, {load.__name__[5:]}", *[*np.mean(scores, axis=0), ""][:3])
 
 
+def bill():
+    """IBM's own client against the tests' stand-in for its service, which bills by IBM's formula."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from ibm_service import DEVICES, IBMMock
+
+    logging.getLogger("qiskit_ibm_runtime").setLevel(logging.ERROR)
+    troubles = {
+        "none": lambda ibm: None,
+        "a lost reply": lambda ibm: ibm.fail("after", "POST", "/jobs", TimeoutError(), skip=1),
+        "a failed job": lambda ibm: ibm.fates.extend(["Completed", "Failed"]),
+        "every job fails": lambda ibm: ibm.fates.extend(["Failed"] * 99),
+        "five times slower": lambda ibm: setattr(ibm, "slowdown", 5),
+    }
+    header("40 rows: bill / estimate, on a budget of twice that", "Estimate", *troubles)
+    options = {"feature_map": MAPS["entangled"], "journal": False, "max_executions_per_job": 16 * SHOTS}
+    for family, name in DEVICES.items():
+        shares = []
+        with IBMMock().installed() as ibm:
+            backend = ibm.backend(name)
+            for trouble in troubles.values():
+                ibm.jobs, ibm.fates, ibm.hook = {}, [], lambda *request: None
+                kernel = BackendKernel(backend=backend, **options)
+                quote = kernel.estimate(rows(40)).qpu_seconds
+                kernel.budget.seconds = 2 * quote
+                trouble(ibm)
+                for _ in range(4):
+                    with suppress(JobError, BudgetError):
+                        kernel.evaluate(rows(40))
+                shares.append(f"{ibm.bill / quote:.2f}")
+        row(f"{family} (ibm_{name})", f"{quote:.0f} s", *shares)
+
+
+def chain_map(width, scale):
+    """Two layers of rotations and nearest-neighbour RZZ gates, which join all qubits."""
+    circuit, x = QuantumCircuit(width), ParameterVector("x", width)
+    circuit.h(range(width))
+    for _ in range(2):
+        for qubit in range(width):
+            circuit.rz(scale * x[qubit], qubit)
+        for qubit in [*range(0, width - 1, 2), *range(1, width - 1, 2)]:
+            circuit.rzz(scale * x[qubit] * x[qubit + 1], qubit, qubit + 1)
+        circuit.rx(np.pi / 4, range(width))
+    return circuit
+
+
+def wide():
+    """Digits at 10 x 10 pixels on a chain of 100 qubits, with scale, gamma and C chosen on the engine."""
+    digits, width, train = load_digits(), 100, 200
+    chosen = np.random.default_rng(0).permutation(len(digits.target))[: train + 150]
+    X, y = (
+        zoom(digits.images[chosen] / 16, (1, 1.25, 1.25), order=1).reshape(-1, width),
+        digits.target[chosen],
+    )
+    designs = []
+    for scale in (0.5, 1, 2):
+        for gamma in (0.01, 0.04):
+            kernel = ExactKernel(feature_map=chain_map(width, scale), kind="projected", gamma=gamma)
+            search = GridSearchCV(SVC(kernel="precomputed"), {"C": [1, 4, 16]})
+            search.fit(kernel.evaluate(X[:train]), y[:train])
+            designs.append((search.best_score_, search.best_params_["C"], kernel))
+    _, C, exact = max(designs, key=lambda design: design[0])
+    header("100 qubits, 200 + 150 digits", "Accuracy", "Device time", "Simulated in")
+    row(
+        "Exact", QSVC(quantum_kernel=exact, C=C).fit(X[:train], y[:train]).score(X[train:], y[train:]), "", ""
+    )
+    options = {"feature_map": exact.feature_map, "kind": "projected", "gamma": exact.gamma}
+    kernel = BackendKernel(backend=FakeFez(), budget=600, seed=0, **options)
+    model = QSVC(quantum_kernel=kernel, C=C)
+    seconds, score = timed(lambda: model.fit(X[:train], y[:train]).score(X[train:], y[train:]))
+    row(
+        "FakeFez, training and test rows",
+        score,
+        f"{kernel.budget.spent.qpu_seconds:.0f} s",
+        duration(seconds),
+    )
+    print(f"\n{kernel.provenance}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (executions, noise, aer, accuracy)}
+    parts = {part.__name__: part for part in (executions, noise, aer, accuracy, bill, wide)}
     for name in arguments(__doc__, parts).only:
         parts[name]()
