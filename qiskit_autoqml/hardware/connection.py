@@ -121,7 +121,7 @@ class Connection:
             return device, True, service.shots, None, physical, ["", ""]
         physical = [item for item in physical_options(service.options, 0.0) if item[0] != "run_options"]
         noise = self._noise_digest() if lasting or self._noise_model is not None else None
-        return device, False, service.shots, service.seed, physical, noise, type(service.sampler).__name__
+        return device, False, service.shots, service.seed, physical, noise
 
     def former_identity(self) -> tuple:
         """The identity that release 0.1 gave a billed backend, which held every option."""

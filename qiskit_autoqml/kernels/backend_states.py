@@ -41,12 +41,12 @@ class BackendStateKernel(RecordedKernel, StateKernel):
         method: str = "auto",
         mitigation: bool | None = None,
         enforce_psd: bool | None = None,
-        method: str = "auto",
         **options: Any,
     ) -> None:
         super().__init__(basis, kind, qubits, gamma)
-        if method not in ("auto", own := "pairs" if kind == "fidelity" else "rows"):
-            raise ValueError(f"The {kind} kernel of quantum rows has only method={own!r}; got {method!r}.")
+        mitigation = mitigates(
+            mitigation, method, ("auto", "pairs" if kind == "fidelity" else "rows", "textbook")
+        )
         if kind == "fidelity" and known_rows is not None and known_rows.circuits is None:
             raise ValueError(
                 "This model was fitted on amplitudes, so it cannot run on a backend: measuring a fidelity "
@@ -54,7 +54,7 @@ class BackendStateKernel(RecordedKernel, StateKernel):
                 "which needs circuits only for the rows that it predicts."
             )
         shots = shots if precision is None else math.ceil((0.5 / precision) ** 2)
-        self.runner = Runner(backend, shots=shots, mitigation=mitigates(mitigation, method), **options)
+        self.runner = Runner(backend, shots=shots, mitigation=mitigation, **options)
         self._enforce_psd = self.runner.mitigation if enforce_psd is None else enforce_psd
         self._known_rows = known_rows if kind == "projected" else None
 
