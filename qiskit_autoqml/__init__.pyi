@@ -1,4 +1,6 @@
 from .eqc.estimator import EQC as EQC
+from .evaluation.ablation import Ablation as Ablation
+from .evaluation.ablation import ablate as ablate
 from .evaluation.baselines import paper_mlp as paper_mlp
 from .evaluation.diagnostics import kernel_diagnostics as kernel_diagnostics
 from .evaluation.held_out import Evaluation as Evaluation

@@ -143,19 +143,23 @@ def fit_baselines(
     scoring: Any,
     class_weight: Any,
     threads: int,
+    svm_only: bool = False,
 ) -> dict[str, Any]:
     """The tuned SVM, the paper's network and a constant prediction, by name."""
     options = {"classify": classify, "scoring": scoring, "class_weight": class_weight}
     svm = tuned_svm(X, y, strata, groups, np.random.default_rng(seed), threads=threads, **options)
+    name = "tuned RBF SVC" if classify else "tuned RBF SVR"
+    if svm_only:
+        return {name: svm}
     # Past a few thousand rows, small batches only add time.
     network = _small_network(
         SmallClassifier if classify else SmallRegressor, 0.01, seed, max(32, len(y) // 64)
     )
     if classify:
         constant = DummyClassifier(random_state=0).fit(X, y)
-        return {"tuned RBF SVC": svm, "paper's MLP": network.fit(X, y), "majority class": constant}
+        return {name: svm, "paper's MLP": network.fit(X, y), "majority class": constant}
     network = TransformedTargetRegressor(network, transformer=StandardScaler())
-    return {"tuned RBF SVR": svm, "paper's MLP": network.fit(X, y), "mean": DummyRegressor().fit(X, y)}
+    return {name: svm, "paper's MLP": network.fit(X, y), "mean": DummyRegressor().fit(X, y)}
 
 
 def _flatten(X: Any) -> np.ndarray:

@@ -123,11 +123,39 @@ def evaluate(
     >>> result.score > 0.9
     True
     """
+    with single_threaded_blas():
+        options = {"splits": splits, "test": test, "cv": cv, "scoring": scoring, "executor": executor}
+        work, executor, rng, notes = prepared_folds(model, X, y, groups, random_state, **options)
+        models, outputs = zip(*run_folds(work, executor), strict=True)
+        diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
+    split_scores, table, more = score_tables(work, outputs, rng)
+    notes += more + _model_notes(models) + [_STATES_NOTE] * isinstance(work.data.X, QuantumRows)
+    rows, name = np.concatenate([split.test for split in work.splits]), table.index[0]
+    folds = np.repeat(range(len(work.splits)), [len(split.test) for split in work.splits])
+    predicted = np.concatenate([output[name]["predict"] for output in outputs])
+    predictions = pd.DataFrame({"split": folds, "true": work.truth[rows], "predicted": predicted}, rows)
+    score, low, high = table.iloc[0, :3].tolist()
+    frames = (table, split_scores, predictions.sort_index(kind="stable"), pd.DataFrame(diagnostics))
+    return Evaluation(work.metric_name, score, (low, high), verdict(table), *frames, list(models), notes)
+
+
+def prepared_folds(
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    random_state: int | None,
+    *,
+    splits: int,
+    test: Any,
+    cv: Any,
+    scoring: Any,
+    executor: Any,
+) -> tuple[OuterFolds, Any, np.random.Generator, list[str]]:
+    """The checked splits for :func:`evaluate`'s arguments, their executor, a generator and notes."""
     model, seed = clone(model), int(np.random.default_rng(random_state).integers(2**31))
     final, rng = last_step(model), np.random.default_rng(seed)
     scoring = getattr(final, "scoring", None) if scoring is None else scoring
-    metric = scoring or ("accuracy" if is_classifier(model) else "r2")
-    scorer = get_scorer(metric)
     if isinstance(final, EvolvedEstimator):
         executor = executor or final.executor
         if test is None:
@@ -142,28 +170,16 @@ def evaluate(
             executor = None
             final.set_params(budget=Budget.for_backend(backend, final.get_params()["budget"]))
 
-    with single_threaded_blas():
-        data = _checked_data(model, X, y, groups)
-        chosen, notes = outer_splits(data, rng, folds=splits, test=test, cv=cv)
-        methods = METHODS[:1] if scoring is None else METHODS
-        has_groups = groups is not None or carried_groups(X) is not None
-        work = OuterFolds(model, data, chosen, scoring, methods, seed, has_groups)
-        # Before any search, so that a scorer which does not suit the model or the target costs nothing.
-        offered = [method for method in methods if hasattr(model, method)]
-        if not can_score(scorer, offered, work.truth, data.classes):
-            raise ValueError(f"{metric!r} needs more than {type(final).__name__}'s {' and '.join(offered)}.")
-        models, outputs = zip(*_run(work, executor), strict=True)
-        diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
-    split_scores, table, more = score_tables(scorer, metric == "accuracy", work, outputs, rng)
-    notes += more + _model_notes(models) + [_STATES_NOTE] * isinstance(data.X, QuantumRows)
-    rows, name = np.concatenate([split.test for split in chosen]), table.index[0]
-    folds = np.repeat(range(len(chosen)), [len(split.test) for split in chosen])
-    predicted = np.concatenate([output[name]["predict"] for output in outputs])
-    predictions = pd.DataFrame({"split": folds, "true": work.truth[rows], "predicted": predicted}, rows)
-    score, low, high = table.iloc[0, :3].tolist()
-    described = metric if isinstance(metric, str) else "score"
-    frames = (table, split_scores, predictions.sort_index(kind="stable"), pd.DataFrame(diagnostics))
-    return Evaluation(described, score, (low, high), verdict(table), *frames, list(models), notes)
+    data = _checked_data(model, X, y, groups)
+    chosen, notes = outer_splits(data, rng, folds=splits, test=test, cv=cv)
+    methods = METHODS[:1] if scoring is None else METHODS
+    has_groups = groups is not None or carried_groups(X) is not None
+    work = OuterFolds(model, data, chosen, scoring, methods, seed, has_groups)
+    # Before any search, so that a scorer which does not suit the model or the target costs nothing.
+    offered = [method for method in methods if hasattr(model, method)]
+    if not can_score(get_scorer(work.metric), offered, work.truth, data.classes):
+        raise ValueError(f"{work.metric!r} needs more than {type(final).__name__}'s {' and '.join(offered)}.")
+    return work, executor, rng, notes
 
 
 def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
@@ -178,7 +194,7 @@ def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
     return TrainingData(X, y, classes, np.ones(len(y)), groups, target_strata(y) if classes is None else y)
 
 
-def _run(work: OuterFolds, executor: Any) -> list[Any]:
+def run_folds(work: OuterFolds, executor: Any) -> list[Any]:
     folds = range(len(work.splits))
     if executor is not None:
         return Workers(executor, work).map("run", folds)

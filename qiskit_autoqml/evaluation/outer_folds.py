@@ -44,14 +44,32 @@ class OuterFolds:
     def truth(self) -> np.ndarray:
         return self.data.y if self.data.classes is None else self.data.classes[self.data.y]
 
+    @property
+    def metric(self) -> Any:
+        return self.scoring or ("r2" if self.data.classes is None else "accuracy")
+
+    @property
+    def metric_name(self) -> str:
+        return self.metric if isinstance(self.metric, str) else "score"
+
     def run(self, fold: int) -> tuple[Any, dict[str, dict[str, np.ndarray]]]:
         """The fitted model, and its and each baseline's outputs on the split's test rows."""
-        data, (train, test) = self.data, self.splits[fold]
-        X, y, model = data.rows(train), self.truth[train], seeded_clone(self.model, self.seed)
-        final = last_step(model)
-        model.fit(X, y, **self._groups_argument(model, data.groups[train]))
-        outputs = {type(final).__name__: outputs_of(model, data.rows(test), self.methods, data.classes)}
+        model = self.fit(seeded_clone(self.model, self.seed), fold)
+        outputs = outputs_of(model, self.data.rows(self.splits[fold].test), self.methods, self.data.classes)
+        return model, {type(last_step(model)).__name__: outputs} | self.baseline_outputs(model, fold)
 
+    def fit(self, model: Any, fold: int) -> Any:
+        data, train = self.data, self.splits[fold].train
+        return model.fit(
+            data.rows(train), self.truth[train], **self._groups_argument(model, data.groups[train])
+        )
+
+    def baseline_outputs(
+        self, model: Any, fold: int, svm_only: bool = False
+    ) -> dict[str, dict[str, np.ndarray]]:
+        """The outputs of baselines that are trained on the fitted ``model``'s features."""
+        data, (train, test), final = self.data, self.splits[fold], last_step(model)
+        X, y = data.rows(train), self.truth[train]
         known, unseen = (checked_features(input_of_last_step(model, rows)) for rows in (X, data.rows(test)))
         if takes_states := isinstance(known, QuantumRows):
             known, unseen = map(StateFeatures(known.num_qubits).classical, (known, unseen))
@@ -61,8 +79,10 @@ class OuterFolds:
         options = {"scoring": self.scoring, "class_weight": getattr(final, "class_weight", None)}
         options["threads"] = thread_count(getattr(final, "n_jobs", None))
         rows = (known, y, data.strata[train], data.groups[train])
-        baselines = fit_baselines(*rows, self.seed, classify=data.classes is not None, **options)
-        return model, outputs | {
+        baselines = fit_baselines(
+            *rows, self.seed, classify=data.classes is not None, svm_only=svm_only, **options
+        )
+        return {
             name: outputs_of(baseline, unseen, self.methods, data.classes)
             for name, baseline in baselines.items()
         }

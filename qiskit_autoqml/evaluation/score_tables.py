@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import get_scorer
 
 from qiskit_autoqml.evaluation import uncertainty
 from qiskit_autoqml.evaluation.outer_folds import OuterFolds
@@ -18,9 +19,10 @@ _POOLED_NOTE = (
 
 
 def score_tables(
-    scorer: Any, is_accuracy: bool, work: OuterFolds, outputs: Any, rng: np.random.Generator
+    work: OuterFolds, outputs: Any, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Each split's scores, their means with intervals and paired tests, and notes."""
+    scorer, is_accuracy = get_scorer(work.metric), work.metric == "accuracy"
     tested = np.concatenate([split.test for split in work.splits])
     truth, classes = work.truth[tested], work.data.classes
     group, distinct = pd.factorize(work.data.groups[tested])

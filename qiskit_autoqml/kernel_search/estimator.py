@@ -26,6 +26,8 @@ from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.messages import Message, Setting
 
 MAX_QUBITS = 156
+# The Z map, which is the shallowest of the library, has this many gates on a qubit.
+_LIBRARY_LAYERS = 4
 
 
 class KernelEstimator(OnDeviceEstimator):
@@ -40,6 +42,21 @@ class KernelEstimator(OnDeviceEstimator):
     families: Any
     algorithm: Any
     scoring: Any
+
+    def ablations(self) -> dict[str, dict[str, Any]]:
+        shared, as_long = super().ablations(), {"generations": len(self.history_), "patience": None}
+        first = {"no evolution": shared.pop("no evolution")}
+        if self.protocol == "paper":
+            # Flipping each bit with probability one half forgets the parent.
+            return first | {"random search": {"crossover": 0.0, "flip": 0.5, **as_long}}
+        own = {"initial_circuits": None, "families": self.families or None}
+        parts = {
+            "random search": {"algorithm": "random", **as_long},
+            "no entanglers": {**own, "max_cluster": 1},
+        }
+        if self.gates is None and (self.num_layers or _LIBRARY_LAYERS) >= _LIBRARY_LAYERS:
+            shared["best library map"] = {**own, "families": ["library"], "generations": 1}
+        return first | parts | shared
 
     @property
     def feature_map_(self) -> QuantumCircuit:

@@ -13,20 +13,34 @@ _LABELS = {
     "search_loss": "Search loss (not a test loss)",
     "guarded_loss": "Guarded search loss (not a test loss)",
 }
+_COSTS = {
+    "gates": "Cost (qubits, gates, and more for each CX)",
+    "depth": "Depth",
+    "two_qubit_gates": "Two-qubit gates",
+    "complexity": "Complexity (weighted gates per qubit)",
+}
+_MARKERS = {"given": "*", "tuned": "D", "library": "s", "random": "^"}
 
 
-def plot_pareto_front(model: Any, *, column: str = "search_score", ax: Axes | None = None) -> Axes:
-    """Plot a ``column`` of ``pareto_front_`` against circuit size, and ring the chosen circuit.
+def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot a ``column`` of ``pareto_front_`` against ``cost``; by default, what the choice was made on.
 
-    Points carry their row, which ``model.select`` takes. Returns ``ax``, by default new axes.
+    The chosen circuit is ringed. Points carry their row, which ``model.select`` takes, and are hollow if
+    the circuit was in the first population. Returns ``ax``, by default new axes.
     """
     model = evolved(model)
+    column = column or _chosen_on(model.pareto_front_)
     front = _with_column(model.pareto_front_, column, "pareto_front_")
-    size = "complexity" if "complexity" in front else "gates"
+    size = "cost" if "cost" in front else "gates"
     ax, front = axes_for(ax), front.sort_values(size)
     best = front[column].cummin() if column.endswith("loss") else front[column].cummax()
     ax.step(front[size], best, where="post", color=MUTED, linewidth=1.2)
-    ax.scatter(front[size], front[column], s=30, color=ACCENT, zorder=3, label="circuit, with its row")
+    for origin, rows in front.groupby(front["origin"] if "origin" in front else ["evolved"] * len(front)):
+        style = {
+            "marker": _MARKERS.get(origin, "o"),
+            "facecolors": ACCENT if origin == "evolved" else "white",
+        }
+        ax.scatter(rows[size], rows[column], s=30, edgecolors=ACCENT, zorder=3, label=origin, **style)
     chosen = front[front["chosen"]]
     ring: dict[str, Any] = {"facecolors": "none", "edgecolors": HIGHLIGHT, "linewidths": 2}
     ax.scatter(chosen[size], chosen[column], s=170, zorder=4, label="chosen", **ring)
@@ -39,34 +53,41 @@ def plot_pareto_front(model: Any, *, column: str = "search_score", ax: Axes | No
             above = 0, 11 if row in chosen.index else 7
             ax.annotate(str(row), points.loc[row], above, textcoords="offset points", ha="center", fontsize=8)
     ax.margins(0.07, 0.12)
-    if size == "gates":
+    if not (front[size] % 1).any():
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend(loc="upper right" if column.endswith("loss") else "lower right", fontsize=9, frameon=False)
-    x = "Gates" if size == "gates" else "Complexity (weighted gates per qubit)"
+    measure = "complexity" if "complexity" in front else getattr(model, "cost", "gates")
+    x = "Gates" if size == "gates" else _COSTS.get(measure, "Cost")
     return label_axes(ax, "Pareto front", x, _LABELS.get(column, column), grid="y")
 
 
 def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None = None) -> Axes:
     """Plot a ``column`` of ``history_`` by generation; by default, what the search optimised.
 
-    Returns ``ax``, by default new axes.
+    A dashed line marks the chosen circuit's value on the front. Returns ``ax``, by default new axes.
     """
     model = evolved(model)
     history = model.history_
-    column = column or next(
-        name for name in ("guarded_loss", "search_loss", "search_score") if name in history
-    )
+    column = column or _chosen_on(history)
     values, ax = _with_column(history, column, "history_")[column], axes_for(ax)
-    ax.step(history["generation"], values, where="post", color=ACCENT, linewidth=1.8)
+    ax.step(history["generation"], values, where="post", color=ACCENT, linewidth=1.8, label="best so far")
     last = len(history), values.iloc[-1]
     ax.plot(*last, "o", color=ACCENT, markersize=5)
     # The number goes on the side that the line does not come from.
     offset = 0, -14 if last[1] < values.iloc[0] else 7
     ax.annotate(f"{last[1]:.3g}", last, offset, textcoords="offset points", ha="center", fontsize=9)
+    if column in (chosen := model.pareto_front_.iloc[model.chosen_]):
+        label = f"chosen circuit ({chosen['origin']})" if "origin" in chosen else "chosen circuit"
+        ax.axhline(chosen[column], color=HIGHLIGHT, linestyle="--", linewidth=1.2, label=label)
+        ax.legend(fontsize=9, frameon=False)
     ax.margins(0.06, 0.12)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.ticklabel_format(axis="y", useOffset=False)
     return label_axes(ax, "Convergence", "Generation", _LABELS.get(column, column), grid="y")
+
+
+def _chosen_on(frame: Any) -> str:
+    return next(name for name in ("guarded_loss", "search_loss", "search_score") if name in frame)
 
 
 def _with_column(frame: Any, column: str, name: str) -> Any:
