@@ -21,6 +21,7 @@ exit codes: 0 done, 1 bad input, 2 bad options, 3 over the device budget, 130 in
 SEARCH_OPTIONS = (
     *("model", "paper", "generations", "patience", "max_time", "qubits", "layers", "kernel", "reducer"),
     *("max_cluster", "feature_map", "class_weight", "design_for", "scheduler"),
+    *("initial_circuits", "gates", "cost", "families"),
 )
 
 
@@ -91,13 +92,27 @@ def build_parser() -> argparse.ArgumentParser:
         "DATA alone is evaluated first.",
     )
     report.add_argument("-o", "--out", metavar="FILE", default="report.html", help="default: report.html")
+    splits: dict[str, Any] = {"type": _number(int, 2), "metavar": "N"}
+    splits["help"] = "folds (default: the data's own split, or 5)"
     for each in (evaluate, report):
         each.add_argument("paths", metavar="[MODEL] DATA", nargs="+", help=f"DATA is {_DATA}")
-        each.add_argument(
-            "--splits", type=_number(int, 2), metavar="N", help="folds (default: the data's own split, or 5)"
-        )
+        each.add_argument("--splits", **splits)
         _search(each)
         _reading(each)
+
+    ablate = command(
+        "ablate",
+        "score the search with each of its parts taken away",
+        "DATA ",
+        "It shows what evolution and entanglement add on your data, beside library maps and a tuned SVM.",
+    )
+    ablate.add_argument("data", metavar="DATA", help=_DATA)
+    ablate.add_argument(
+        "--seeds", type=_count, metavar="N", help="runs on each split (default: 1, or 3 on one)"
+    )
+    ablate.add_argument("--splits", **splits)
+    _search(ablate)
+    _reading(ablate)
 
     export = command("export", "write a model's circuit, or a NumPy-only predictor", "MODEL FILE... ")
     export.add_argument("saved", metavar="MODEL", help="a file from fit --out, or from save_model")
@@ -113,9 +128,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--select", type=int, metavar="ROW", help="use this row of the Pareto front")
 
-    for each in (demo, fit, predict, evaluate, report, export):
+    for each in (demo, fit, predict, evaluate, ablate, report, export):
         output = each.add_argument_group("output")
-        if each is not demo:
+        if each not in (demo, ablate):
             output.add_argument("--force", action="store_true", help="replace files that exist")
         output.add_argument("--json", action="store_true", help="print the result as JSON")
         output.add_argument("-q", "--quiet", action="store_true", help="no progress bar and no notes")
@@ -139,6 +154,12 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--qubits", type=_count, metavar="N", help="the most qubits")
     add("--layers", type=_count, metavar="N", help="the most gates on one qubit")
     add("--max-cluster", type=_count, metavar="N", help="the most qubits entangled together; 1 for none")
+    add("--initial-circuits", metavar="FILE", help="a .qpy file of your own feature maps, to improve on")
+    add("--gates", type=_names, metavar="NAMES", help="the only gates to use, such as ry,rz,cz")
+    add("--cost", choices=("gates", "depth", "two_qubit_gates"), help="the second objective (default: gates)")
+    add(
+        "--families", type=_names, metavar="NAMES", help="some of layouts,terms,library, or '' for only yours"
+    )
     add("--kernel", choices=("fidelity", "overlap", "projected"), help="default: fidelity; --paper: overlap")
     add(
         "--reducer",
@@ -234,6 +255,10 @@ def _number(kind: type, least: float, below: float | None = None) -> Callable[[s
         )
 
     return parse
+
+
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 _count, _share = _number(int, 1), _number(float, 0, 1)

@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
+from qiskit import qpy
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names
 
@@ -27,6 +28,10 @@ _PASSED_ON = (
     "patience",
     "max_time",
     "max_cluster",
+    "initial_circuits",
+    "gates",
+    "cost",
+    "families",
     "kernel",
     "feature_map",
     "class_weight",
@@ -63,6 +68,8 @@ def build_estimator(args: Namespace, data: Any, console: Console) -> Any:
             settings[keyword] = value
     if args.class_weight not in (None, "balanced"):
         settings["class_weight"] = _class_weights(args.class_weight, data.target)
+    if args.initial_circuits is not None:
+        settings["initial_circuits"] = _circuits(args.initial_circuits)
     if args.reducer is not None:
         settings["reducer"] = _reducer(args, data)
     if args.design_for is not None:
@@ -147,6 +154,14 @@ def _check_scoring_fits(name: str | None, kind: str, target: np.ndarray) -> None
         ]
         others = ["r2", "neg_mean_absolute_error"] if kind == "qsvr" else [*variants, "balanced_accuracy"]
         raise UsageError(f"--scoring {name} does not suit this target. Try: {', '.join(others)}.") from error
+
+
+def _circuits(path: str) -> list[Any]:
+    with open(path, "rb") as file:
+        if file.read(len(b"QISKIT")) != b"QISKIT":
+            raise ValueError(f"{path} is not a QPY file. Write one with qiskit.qpy.dump(circuits, file).")
+        file.seek(0)
+        return qpy.load(file)
 
 
 def _class_weights(text: str, target: np.ndarray) -> dict[Any, float]:
