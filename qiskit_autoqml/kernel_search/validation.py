@@ -18,6 +18,7 @@ from qiskit_autoqml.kernel_search.data import SearchData, target_units
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.model.scoring import OutOfFoldScorer, refined_sharpness
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import map_threads, row_blocks
 
 # Given a Gram matrix, C and the splits, it fills one entry of the outcomes, as cross_validate_gram does.
@@ -73,7 +74,7 @@ class Validator:
             * 8.0
             * (size * (size + 2.0**data.widest_cluster) + np.prod(self.decision_shape, dtype=float)),
             f"Scoring circuits that may entangle {data.widest_cluster} qubits on {size} rows",
-            "Lower num_qubits or max_cluster, or use fewer rows.",
+            Message("Lower ", Setting("num_qubits"), " or ", Setting("max_cluster"), ", or use fewer rows."),
         )
         self.known: dict[int, np.ndarray] = {}
         self.workers: Workers | None = None
