@@ -9,7 +9,6 @@ from math import atan2, cos, hypot, pi, sin
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
@@ -146,6 +145,9 @@ def light_cone(rotations: Sequence[Rotation], qubit: int | None) -> list[Rotatio
 
 
 def clusters_of(rotations: Sequence[Rotation]) -> list[Cluster]:
+    # Narrow circuits never come here, and the import is a twentieth of a one-row prediction.
+    from scipy.cluster.hierarchy import DisjointSet
+
     joined = DisjointSet(qubit for rotation in rotations for qubit in rotation.qubits)
     for rotation in rotations:
         joined.merge(rotation.qubits[0], rotation.qubits[-1])
