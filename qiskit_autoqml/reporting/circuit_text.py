@@ -20,8 +20,9 @@ _DECIMAL = re.compile(r"\d+\.\d+(?:e-?\d+)?")
 
 
 def rounded_circuit(model: FittedModel) -> QuantumCircuit:
-    """The chosen circuit with angles cut to three digits, to draw and not to run."""
+    """The chosen circuit with angles cut to three digits and no global phase, to draw and not to run."""
     circuit = model.quantum_circuit.copy()
+    circuit.global_phase = 0
     parameters = list(circuit.parameters)
     places = {parameter: k for k, parameter in enumerate(parameters)}
     symbols = iter(ParameterVector("angle", len(_long_angles(model))))

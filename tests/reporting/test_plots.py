@@ -12,13 +12,16 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit_aer import AerSimulator
+from qiskit_machine_learning.algorithms import QSVC
 from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import NotFittedError
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.gates import RX, RY
+from qiskit_autoqml.reporting.plots.circuit_layout import panels
 from qiskit_autoqml.reporting.plots.probe import Probe
 
 X, Y = load_iris(return_X_y=True)
@@ -118,6 +121,23 @@ def test_plots_that_do_not_apply_say_why():
 def test_pictures_follow_their_extension(suffix, start, tmp_path):
     aq.export_picture(aq.AutoQSVC(num_qubits=8, **QUICK).fit(X, Y), path := tmp_path / f"c.{suffix}")
     assert path.read_bytes().startswith(start)
+
+
+def test_a_wide_chain_is_cut_into_panels_that_show_every_gate():
+    circuit = QuantumCircuit(45)
+    for qubit in range(44):
+        circuit.rzz(qubit + 1, qubit, qubit + 1)
+    parts = panels(circuit)
+    assert max(part.num_qubits for part in parts) <= 22
+    assert {step.params[0] for part in parts for step in part.data} == set(range(1, 45))
+
+
+def test_drawings_round_angles_and_leave_out_the_global_phase():
+    circuit = QuantumCircuit(1, global_phase=(x := Parameter("x")))
+    circuit.ry(0.123456789 * x, 0)
+    text = aq.circuit_text(QSVC(quantum_kernel=aq.ExactKernel(feature_map=circuit)).fit(X[::10, :1], Y[::10]))
+    assert "Ry(0.123*x)" in text
+    assert "phase" not in text
 
 
 class Page(HTMLParser):

@@ -14,7 +14,8 @@ PauliString = tuple[int, ...]
 
 # The most expectations, over all classes, to hold at once: ten qubits for up to eight classes.
 _MOST_EXPECTATIONS = 2**23
-_WIDEST_WHOLE, _WIDEST_COVERED = 10, 12
+# Wider states make each window dearer, so they get fewer and shorter ones.
+_WIDEST_COVERED = 12
 _MOST_STRINGS, _MOST_TILTED, _POWER_STEPS = 24, 4, 8
 # Row 2 * a + b holds entry (b, a) of each Pauli matrix.
 _TRACES = np.array([[1, 0, 0, 1], [0, 1, 1j, 0], [0, 1, -1j, 0], [1, 0, 0, -1]], np.complex64)
@@ -54,13 +55,15 @@ def _support(string: PauliString) -> tuple[int, ...]:
 
 
 def _windows(width: int, classes: int) -> list[tuple[int, ...]]:
-    """All qubits if they are few. Else sets of six that cover any three qubits, or any five neighbours."""
-    if width <= 6 or (width <= _WIDEST_WHOLE and classes * 4**width <= _MOST_EXPECTATIONS):
+    """All qubits if they are few. Else runs of neighbours, and sets of six that cover any three qubits."""
+    size = 10 if width <= _WIDEST_COVERED else 8 if width <= 16 else 6
+    while size > 6 and classes * 4**size > _MOST_EXPECTATIONS:
+        size -= 1
+    if width <= size:
         return [tuple(range(width))]
-    if width > _WIDEST_COVERED:
-        return [tuple(sorted((start + k) % width for k in range(6))) for start in range(0, width, 2)]
+    runs = [tuple(range(start, start + size)) for start in [*range(0, width - size, 2), width - size]]
     pairs = [tuple(range(start, min(start + 2, width))) for start in range(0, width, 2)]
-    return [a + b + c for a, b, c in combinations(pairs, 3)]
+    return runs + [a + b + c for a, b, c in combinations(pairs, 3) if width <= _WIDEST_COVERED]
 
 
 def _contrasts(members: list[np.ndarray], shares: np.ndarray, window: tuple[int, ...]) -> np.ndarray:
