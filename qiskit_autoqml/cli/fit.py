@@ -63,7 +63,8 @@ def run(args: Namespace, console: Console) -> int:
         counts, training = _training_rows(model, data, test, result)
         record = make_record(data, args, result, training)
         saved, failure = _save(model, record, args, console)
-    console.note(*model.notes_)
+    # The held-out scores come with their own notes.
+    console.note(*(note for note in model.notes_ if result is None or note not in result.notes))
 
     fields = results.search_fields(model) | target_fields
     fields |= {

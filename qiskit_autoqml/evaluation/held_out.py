@@ -206,11 +206,10 @@ def run_folds(work: OuterFolds, executor: Any) -> list[Any]:
 def _model_notes(models: tuple[Any, ...]) -> list[str]:
     """What the splits' models did to the data. Notes that differ only in their figures are given once."""
     notes: dict[str, str] = {}
-    for split, model in enumerate(models):
-        for note in getattr(last_step(model), "notes_", ()):
-            notes.setdefault(
-                re.sub(r"[\d,]+", "", note), f"Split {split}: {note}" if len(models) > 1 else note
-            )
+    for split, final in enumerate(map(last_step, models)):
+        for note in final.features_.notes if isinstance(final, EvolvedEstimator) else ():
+            prefix = f"Split {split}: " * (len(models) > 1)
+            notes.setdefault(re.sub(r"[\d,]+", "", note), prefix + note)
     return list(notes.values())
 
 

@@ -18,19 +18,22 @@ from qiskit_autoqml.features import association
 from qiskit_autoqml.features.association import evidence, standardised, threshold
 from qiskit_autoqml.features.pca import lasting_components, principal_components
 
+# Circuits read at most this many columns as they are.
+MAX_POOLED_COLUMNS = 256
 _MOST_KEPT = 64
 _ROUNDS = 3
-# These bound the time: the cells that are screened, the columns whose pairs are tested, the columns that
-# a lasso takes, and the rows on which the candidates are compared.
-_MOST_CELLS, _MOST_PAIRED, _LASSO_COLUMNS, _TRIAL_ROWS = 10_000_000, 2000, 500, 400
+# These bound the time: the cells that are screened, the columns whose pairs are tested, the columns and
+# the classes that get a lasso, and the rows on which the candidates are compared.
+_MOST_CELLS, _MOST_PAIRED, _LASSO_COLUMNS, _LASSO_CLASSES, _TRIAL_ROWS = 2_000_000, 2000, 500, 10, 400
 # The lasso's penalties, as shares of the least one that leaves no column.
 _PENALTIES = np.geomspace(0.8, 0.04, 10)
 # Many weak columns defeat a lasso. These sums weight each by its correlation less so many standard errors.
-_SHRINKAGES = np.array([1.5, 0.0])
+_SHRINKAGES = np.array([3.0, 1.5, 0.0], np.float32)
 # A sum is used if it predicts unseen rows this many standard errors better than chance.
 _LEAST_Z = 1.5
-# A candidate replaces a plainer one if it takes this share off the loss.
-_GAIN = 0.02
+# A candidate replaces a plainer one if it takes this share off the loss, and a table that circuits could
+# read whole if it takes the second.
+_GAIN, _GAIN_OVER_WHOLE = 0.02, 0.08
 
 
 class Screen(NamedTuple):
@@ -41,16 +44,22 @@ class Screen(NamedTuple):
     values: np.ndarray
 
 
+def needs_screening(rows: int, columns: int) -> bool:
+    """Whether a table has too many columns for circuits, or so many that a search would follow noise."""
+    return columns > min(MAX_POOLED_COLUMNS, max(_MOST_KEPT, rows / 2))
+
+
 def screen(
     X: np.ndarray, y: np.ndarray, folds: np.ndarray, has_groups: bool, rng: np.random.Generator
 ) -> Screen | None:
-    """What to keep of ``X``, or ``None`` if its principal components predict ``y`` as well."""
+    """What to keep of ``X``, or ``None`` if all its columns or its components predict ``y`` as well."""
     rows = rng.permutation(len(X))[: max(1000, _MOST_CELLS // X.shape[1])]
     sample, folds = X[rows].astype(np.float64, copy=False), folds[rows]
     Z = standardised(sample).astype(np.float32)
     targets = standardised(association.target_columns(y[rows])).astype(np.float32)
     kept = _significant_columns(Z, targets, has_groups)
-    fits = [fit for target in targets.T if (fit := _best_sum(Z, target, folds)) is not None]
+    penalties = _PENALTIES if targets.shape[1] <= _LASSO_CLASSES else _PENALTIES[:0]
+    fits = [fit for target in targets.T if (fit := _best_sum(Z, target, folds, penalties)) is not None]
     weights = np.reshape([weights for weights, _ in fits], (len(fits), X.shape[1]))
     scores = np.reshape([scores for _, scores in fits], (len(fits), len(rows))).T
 
@@ -60,6 +69,8 @@ def screen(
     components, columns = Z[trial] @ axes.T, Z[trial, kept]
     rivals = (components, components[:, :8])
     best, choice = min(_trial_loss(rival, targets[trial], folds[trial]) for rival in rivals), None
+    if X.shape[1] <= MAX_POOLED_COLUMNS:
+        best = (1 + _GAIN - _GAIN_OVER_WHOLE) * min(best, _trial_loss(Z[trial], targets[trial], folds[trial]))
     for with_columns, with_sums in ((True, False), (True, True), (False, True)):
         parts = [columns] * with_columns + [standardised(scores[trial])] * with_sums
         if all(part.size for part in parts):
@@ -112,30 +123,24 @@ def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -
     return np.sort(np.array(list(kept)[:_MOST_KEPT], int))
 
 
-def _best_sum(Z: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _best_sum(
+    Z: np.ndarray, target: np.ndarray, folds: np.ndarray, penalties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
     """The best linear model's weights, averaged over the folds, and held-out scores, if they beat chance."""
     tests = [folds == fold for fold in np.unique(folds)]
-    scores = np.zeros((len(Z), len(_PENALTIES) + len(_SHRINKAGES)))
+    scores = np.zeros((len(Z), len(penalties) + len(_SHRINKAGES)))
     weights = np.zeros((Z.shape[1], scores.shape[1]))
     for test in tests:
         centred = np.where(test, 0, target - target[~test].mean())
-        products = (centred @ Z).astype(np.float64)
+        products = centred @ Z
         if not products.any():
             continue
-        best = np.argsort(-np.abs(products), kind="stable")[:_LASSO_COLUMNS]
-        known = Z[np.ix_(~test, best)].astype(np.float64)
-        known -= known.mean(axis=0)
-        alphas = _PENALTIES * abs(products[best[0]]) / len(known)
-        with warnings.catch_warnings():
-            # A rough solution serves, since held-out rows judge it.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            path = lasso_path(
-                known, centred[~test].astype(np.float64), alphas=alphas, tol=1e-3, max_iter=100
-            )[1]
-        fitted = np.zeros_like(weights)
-        fitted[best, : len(_PENALTIES)] = path
+        fitted = np.zeros(weights.shape, np.float32)
+        if len(penalties):
+            best = np.argsort(-np.abs(products), kind="stable")[:_LASSO_COLUMNS]
+            fitted[best, : len(penalties)] = _lasso_path(Z[np.ix_(~test, best)], centred[~test], penalties)
         excess = np.abs(products)[:, None] / np.linalg.norm(centred) - _SHRINKAGES
-        fitted[:, len(_PENALTIES) :] = np.sign(products)[:, None] * excess.clip(0) / np.sqrt(Z.shape[1])
+        fitted[:, len(penalties) :] = np.sign(products)[:, None] * excess.clip(0) / np.sqrt(Z.shape[1])
         scores[test] = Z[test] @ fitted
         weights += fitted / len(tests)
     correlations = target @ standardised(scores) / len(Z)
@@ -143,6 +148,16 @@ def _best_sum(Z: np.ndarray, target: np.ndarray, folds: np.ndarray) -> tuple[np.
     if correlations[choice] * np.sqrt(len(Z)) < _LEAST_Z:
         return None
     return weights[:, choice], scores[:, choice]
+
+
+def _lasso_path(columns: np.ndarray, centred: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """The weights at each penalty, (columns, penalties)."""
+    columns, centred = columns - columns.mean(axis=0, dtype=np.float64), centred.astype(np.float64)
+    alphas = penalties * np.abs(centred @ columns).max() / len(columns)
+    with warnings.catch_warnings():
+        # A rough solution serves, since held-out rows judge it.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return lasso_path(columns, centred, alphas=alphas, tol=1e-3, max_iter=100, precompute=False)[1]
 
 
 def _trial_loss(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> float:

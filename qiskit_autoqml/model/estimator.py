@@ -99,7 +99,8 @@ class EvolvedEstimator(BaseEstimator):
             run = SearchRun(self, work.progress_, self.max_time and started + self.max_time, interrupt)
             with incidents_noted_in(run.notes), trainings_logged_in(run.progress.trainings):
                 work.features_, front, on_device = self._search(data, run)
-            vars(work).update(run.attributes, notes_=notes + work.features_.notes + run.notes)
+            work.features_.notes[:0] = notes
+            vars(work).update(run.attributes, notes_=work.features_.notes + run.notes)
             work._use(front, on_device)
             self.__dict__ = work.__dict__
         return self
