@@ -3,7 +3,7 @@
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import FEATURE, KIND, PARTNER, QUBIT, Circuit, Gate
-from qiskit_autoqml.circuits.gates import CX, NONE, RZ, RZZ, gate_type
+from qiskit_autoqml.circuits.gates import CX, CZ, NONE, RZ, RZZ, gate_type
 from qiskit_autoqml.support.compiling import compiled
 
 KERNELS = ("fidelity", "overlap", "projected")
@@ -80,24 +80,36 @@ def without_dead_gates(circuit: Circuit, code: int) -> Circuit:
 
 
 def merged_rotations(circuit: Circuit) -> Circuit:
-    """The same circuit with one gate wherever a qubit turns twice running about one axis by one feature."""
+    """The same circuit with one gate wherever two rotations about one axis by one feature can meet.
+
+    A one-qubit rotation also moves ahead of the two-qubit gates that it commutes with, which saves depth.
+    """
     gates: list[Gate] = []
-    latest: dict[int, int] = {}
     for gate in circuit:
-        before = gates[latest[gate.qubit]] if gate.qubit in latest else None
-        if (
-            before is not None
-            and gate.partner == NONE
-            and before[:4] == gate[:4]
-            and gate_type(gate.kind).axes
-        ):
-            gates[latest[gate.qubit]] = gate._replace(
-                scale=before.scale + gate.scale, offset=before.offset + gate.offset
-            )
-        else:
-            latest[gate.qubit] = latest[gate.partner] = len(gates)
-            gates.append(gate)
+        axes, place = _axes(gate), len(gates)
+        for index in range(len(gates) - 1, -1, -1) if gate_type(gate.kind).axes else ():
+            before = gates[index]
+            if not (shared := axes.keys() & before.qubits):
+                continue
+            if before[:4] == gate[:4]:
+                gates[index] = gate._replace(
+                    scale=before.scale + gate.scale, offset=before.offset + gate.offset
+                )
+                place = NONE
+            if place == NONE or any(_axes(before).get(qubit) != axes[qubit] for qubit in shared):
+                break
+            if gate.partner == NONE and before.partner != NONE:
+                place = index
+        if place != NONE:
+            gates.insert(place, gate)
     return Circuit.from_gates(circuit.num_qubits, gates, circuit.formulas)
+
+
+def _axes(gate: Gate) -> dict[int, str]:
+    """On each of its qubits, the Pauli operator that a gate commutes with."""
+    return dict(
+        zip(gate.qubits, {CX: "ZX", CZ: "ZZ"}.get(gate.kind, gate_type(gate.kind).axes), strict=False)
+    )
 
 
 def with_pair_rotations(circuit: Circuit) -> Circuit:

@@ -42,8 +42,13 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=description, usage=usage, prog=f"{parser.prog} {name}"
         )
 
-    demo = command("demo", "run the paper's search on bundled digit images", "", "It writes nothing.")
-    demo.add_argument("--generations", type=_count, metavar="N", help="the paper's 2000 by default")
+    demo = command(
+        "demo", "run the search on bundled digits, and on a hidden circuit", "", "It writes nothing."
+    )
+    demo.add_argument(
+        "--paper", action="store_true", help="follow the image paper's protocol, on digits only"
+    )
+    demo.add_argument("--generations", type=_count, metavar="N", help="default: until the search stagnates")
     _seed(demo)
 
     fit = command(

@@ -36,6 +36,7 @@ def search_paragraphs(model: Any) -> list[str]:
         # The paper's size objective grows with the score, which keeps many worse circuits of one size.
         best = front.groupby("complexity")["search_score"].transform("max")
         front = front[(front["search_score"] == best) | (front.index == model.chosen_)]
+        front = front.drop(columns=["balance", "cost"])
     table = front.to_string(float_format="{:.3f}".format, formatters={"C": "{:.3g}".format})
     if len(front) < total:
         table += f"\nThese are the best at each complexity; --json lists all {total} rows."
@@ -62,13 +63,19 @@ def evaluation_fields(result: Any) -> dict[str, Any]:
     }
 
 
-def evaluation_paragraph(result: Any) -> str:
-    splits, width = len(result.split_scores), max(map(len, result.table.index))
+def score_lines(result: Any, rows: int | None = None) -> list[str]:
+    """A heading, then the first ``rows`` models' scores."""
+    table = result.table.iloc[:rows]
+    splits, width = len(result.split_scores), max(map(len, table.index))
     lines = [
         f"Held-out {result.metric} on {len(result.predictions):,} rows that the search never saw"
         + (f", in {splits} splits" if splits > 1 else "")
         + " (95% interval):"
     ]
-    for name, row in result.table.iterrows():
+    for name, row in table.iterrows():
         lines.append(f"  {name:<{width}}  {row['score']:6.3f}  ({row['low']:.3f} to {row['high']:.3f})")
-    return "\n".join([*lines, result.verdict, *result.notes])
+    return lines
+
+
+def evaluation_paragraph(result: Any) -> str:
+    return "\n".join([*score_lines(result), result.verdict, *result.notes])

@@ -40,11 +40,22 @@ def test_help_imports_nothing_heavy():
 
 
 def test_demo_needs_no_torch_and_writes_nothing(cli):
-    out, modules = run_and_list_imports("demo", "--generations", "30", "--json")
+    out, modules = run_and_list_imports("demo", "--paper", "--generations", "30", "--json")
     result = json.loads(out)
     assert result["held_out"]["score"] > result["held_out"]["models"]["majority class"]["score"] + 0.15
     assert not modules & {"torch", "matplotlib"}
     assert not list(Path().iterdir())
+
+
+def test_demo_fits_one_screen_and_finds_the_hidden_map(cli):
+    run = cli("demo --generations 4")
+    assert len((run.out + run.err).splitlines()) <= 45
+    assert max(map(len, run.out.splitlines())) <= 110
+    ordinary, hidden = run.out.split("2. Qiskit's ad hoc data")
+    assert "tuned RBF SVC" in ordinary
+    assert "evolution found" in hidden
+    assert "significantly better" in hidden
+    assert "built for circuits" in hidden
 
 
 @pytest.mark.parametrize("model", ["qsvc", "eqc"])
