@@ -15,7 +15,10 @@ _SECONDS_BETWEEN_CHECKPOINTS = 1.0
 
 
 class Strategy(Protocol):
-    """A search that advances one generation at a time, from nothing but its state."""
+    """A search that advances one generation at a time, from nothing but its state.
+
+    One that has a ``stop_reason`` other than ``None`` ends the search.
+    """
 
     def step(self) -> dict[str, float]:
         """Run a generation and return its row of the history, which includes ``search_score``."""
@@ -119,6 +122,8 @@ def _asks_to_stop(
 
 
 def _reason_to_stop(strategy: Strategy, progress: Progress, limits: Limits) -> str | None:
+    if reason := getattr(strategy, "stop_reason", None):
+        return reason
     if progress.generations >= limits.generations:
         return "generations"
     if limits.patience is not None and strategy.stalled_for >= limits.patience:

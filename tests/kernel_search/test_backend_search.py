@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from qiskit_autoqml import AutoQSVC, ExactKernel, JobError
+from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.hardware.budget import Budget, BudgetError
 from qiskit_autoqml.kernel_search.backend_source import BackendSource
 
@@ -108,6 +109,24 @@ def test_a_search_at_its_budget_returns_its_best_model_and_can_still_predict(ibm
     assert model.score(X[22:], y[22:]) >= 0.8
     assert model.provenance.count("Measured on ibm_fez") == 2
     assert 15 < ibm.bill <= 30
+
+
+def test_the_children_of_an_unfinished_generation_are_not_paid_for_in_vain(monkeypatch):
+    model = AutoQSVC(backend=AerSimulator(), generations=1, shots=64, **TINY)
+    first = model.fit(X, y).shared_budget().spent
+    budget, scored = Budget(4 * first.qpu_seconds), []
+    evaluate = BitStringProblem._evaluate
+
+    def noting(problem, genomes, out, *arguments, **keywords):
+        evaluate(problem, genomes, out, *arguments, **keywords)
+        scored.append(np.count_nonzero(out["F"][:, 0] < 1e6))
+
+    monkeypatch.setattr(BitStringProblem, "_evaluate", noting)
+    model.set_params(budget=budget, generations=2, children=200).fit(X, y)
+    assert (model.stop_reason_, len(model.history_)) == ("budget", 2)
+    # The final model is one more job.
+    assert 4 < budget.spent.jobs - 1 <= sum(scored) < 100
+    assert model.pareto_front_["search_loss"].max() < 10
 
 
 def test_children_dearer_than_the_quote_allowed_for_end_the_search(monkeypatch):
