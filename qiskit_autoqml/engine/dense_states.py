@@ -32,7 +32,7 @@ def evolved_states(states: np.ndarray, circuit: Circuit) -> np.ndarray:
 def bloch_vectors_of(states: np.ndarray, qubits: Sequence[int]) -> np.ndarray:
     """The expectations of X, Y and Z on ``qubits`` in each state, (rows, qubits, 3)."""
     out = np.empty((len(states), len(qubits), 3))
-    fill_bloch_vectors(np.require(states, complex, "CW"), np.array(qubits, np.int64), out)
+    fill_bloch_vectors(np.require(states, complex, ["C", "W"]), np.array(qubits, np.int64), out)
     return out
 
 

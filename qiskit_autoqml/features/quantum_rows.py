@@ -108,8 +108,8 @@ class StateFeatures:
         labels = [a + b for a in "IXYZ" for b in "IXYZ"][1:] if width == 2 else list("XYZ")
         paulis = np.array([Pauli(label).to_matrix() for label in labels])
         for low in range(self.num_qubits - width + 1):
-            split = rows.states.reshape(len(rows), -1, 2**width, 2**low).swapaxes(1, 2)
-            split = split.reshape(len(rows), 2**width, -1)
+            pair_first = rows.states.reshape(len(rows), -1, 2**width, 2**low).swapaxes(1, 2)
+            split = pair_first.reshape(len(rows), 2**width, -1)
             values = np.einsum("nab,pba->np", split @ split.conj().swapaxes(1, 2), paulis).real
             # The pair before has given the lower qubit's own three.
             parts.append(values[:, 3 * (low > 0) :])

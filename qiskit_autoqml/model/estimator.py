@@ -93,14 +93,14 @@ class EvolvedEstimator(BaseEstimator):
             data = training_data(work, X, y, groups, sample_weight, group_copies=self.protocol != "paper")
             work.progress_ = self._starting_point(search_identity(self, data))
             data, notes = conditioned(data)
-            vars(work).update(input_attributes(data.X, y, in_grey=self.protocol == "paper"))
+            work.__dict__.update(input_attributes(data.X, y, in_grey=self.protocol == "paper"))
             if data.classes is not None:
                 work.classes_ = data.classes
             run = SearchRun(self, work.progress_, self.max_time and started + self.max_time, interrupt)
             with incidents_noted_in(run.notes), trainings_logged_in(run.progress.trainings):
                 work.features_, front, on_device = self._search(data, run)
             work.features_.notes[:0] = notes
-            vars(work).update(run.attributes, notes_=work.features_.notes + run.notes)
+            work.__dict__.update(run.attributes, notes_=work.features_.notes + run.notes)
             work._use(front, on_device)
             self.__dict__ = work.__dict__
         return self
@@ -172,7 +172,7 @@ class EvolvedEstimator(BaseEstimator):
     def from_portable_state(cls, settings: dict[str, Any], state: dict[str, Any]) -> Self:
         """The inverse of :meth:`portable_state`."""
         self = cls(**settings)
-        vars(self).update({name: value for name, value in state.items() if _is_fitted_name(name)})
+        self.__dict__.update({name: value for name, value in state.items() if _is_fitted_name(name)})
         return self._use(self.front_)
 
     @property

@@ -2,7 +2,7 @@
 
 import copy
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -147,7 +147,8 @@ def _kernel_settings(kernel: Any) -> tuple[QuantumCircuit, str, float]:
         )
     feature_map = kernel.feature_map
     if len(trained := getattr(kernel, "training_parameters", ())):
-        feature_map = feature_map.assign_parameters(dict(zip(trained, kernel.parameter_values, strict=True)))
+        values = cast(Any, kernel).parameter_values
+        feature_map = feature_map.assign_parameters(dict(zip(trained, values, strict=True)))
     # A block, such as a whole library circuit, would be drawn and counted as one gate.
     while blocks := [
         step.name

@@ -57,10 +57,12 @@ class SVM:
         Its own ``fit`` would keep, and later measure against, every training row. So it is fitted to a
         token problem, which sets up its internals, and then given this solution.
         """
+        # Both take this name, though their annotations allow only a kernel.
+        precomputed: Any = "precomputed"
         if classes is None:
-            model, labels = QSVR(quantum_kernel="precomputed", epsilon=self.epsilon), np.arange(2.0)
+            model, labels = QSVR(quantum_kernel=precomputed, epsilon=self.epsilon), np.arange(2.0)
         else:
-            model = QSVC(quantum_kernel="precomputed", decision_function_shape=decision_shape)
+            model = QSVC(quantum_kernel=precomputed, decision_function_shape=decision_shape)
             labels = np.repeat(classes, 2)
         model.C, model.random_state = self.C, 0
         model.fit(np.eye(len(labels)), labels)

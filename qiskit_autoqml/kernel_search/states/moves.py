@@ -55,7 +55,7 @@ def crossed(first: Basis, second: Basis, rng: np.random.Generator) -> Basis:
 
 def mutated(basis: Basis, genome: BasisGenome, observables: Observables, rng: np.random.Generator) -> Basis:
     """``basis`` after one random edit, and sometimes more."""
-    edit = rng.choice(list(_EDITS), p=list(_EDITS.values()))
+    edit = list(_EDITS)[rng.choice(len(_EDITS), p=list(_EDITS.values()))]
     if genome.kernel == "fidelity" or (not basis.measured and edit is not _add_string):
         edit = _change_C
     basis = edit(basis, genome, observables, rng)

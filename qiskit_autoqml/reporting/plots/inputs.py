@@ -62,6 +62,7 @@ def _draw_columns(probe: Probe, X: Any, values: np.ndarray, ax: Axes) -> Axes:
 
 def _draw_pixels(probe: Probe, X: np.ndarray, values: np.ndarray, ax: Axes) -> Axes:
     features, read = probe.encoding.features, probe.encoding.inputs
+    assert features.image_shape is not None
     height, width = features.image_shape[:2]
     if features.reducer is not None:
         height, width = min(height, _LONGEST_SIDE), min(width, _LONGEST_SIDE)

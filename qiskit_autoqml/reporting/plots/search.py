@@ -36,7 +36,7 @@ def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None 
     best = front[column].cummin() if column.endswith("loss") else front[column].cummax()
     ax.step(front[size], best, where="post", color=MUTED, linewidth=1.2)
     for origin, rows in front.groupby(front["origin"] if "origin" in front else ["evolved"] * len(front)):
-        style = {
+        style: dict[str, Any] = {
             "marker": _MARKERS.get(origin, "o"),
             "facecolors": ACCENT if origin == "evolved" else "white",
         }
