@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
+from sklearn.model_selection import TimeSeriesSplit
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli import results
@@ -52,12 +53,13 @@ def run(args: Namespace, console: Console) -> None:
 
 def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[str], Callable[[], None]]:
     data = read_labelled(args.paths[0], args, console)
-    test = given_test_rows(data, console) if args.splits is None else None
+    test = given_test_rows(data, console) if args.splits is None and not args.time_order else None
     model = build_estimator(args, data, console)
     target_fields, target = described_target(data, model)
     console.note(target)
     with cluster(args.scheduler) as executor:
         options = {"splits": args.splits or 5, "test": test, "scoring": args.scoring, "executor": executor}
+        options["cv"] = TimeSeriesSplit(args.splits or 5) if args.time_order else None
         result = aq.evaluate(model, data.data, data.target, data.groups, args.seed, **options)
     details = {"Data": f"{Path(args.paths[0]).resolve().name}: {described(data)}"}
     extras = {"evaluation": result, "notes": data.notes, "details": details, "overwrite": args.force}
@@ -80,7 +82,7 @@ def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[
 def _of_saved_model(
     args: Namespace, console: Console
 ) -> tuple[dict[str, Any], list[str], Callable[[], None]]:
-    for option in (*SEARCH_OPTIONS, "splits"):
+    for option in (*SEARCH_OPTIONS, "splits", "time_order"):
         if getattr(args, option):
             raise UsageError(
                 f"--{option.replace('_', '-')} shapes a new search. Leave out MODEL, or the option."

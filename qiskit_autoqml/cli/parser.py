@@ -102,6 +102,9 @@ def build_parser() -> argparse.ArgumentParser:
     for each in (evaluate, report):
         each.add_argument("paths", metavar="[MODEL] DATA", nargs="+", help=f"DATA is {_DATA}")
         each.add_argument("--splits", **splits)
+        each.add_argument(
+            "--time-order", action="store_true", help="train on earlier rows, test on later ones"
+        )
         _search(each)
         _reading(each)
 

@@ -168,6 +168,13 @@ def test_csv_holds_no_formula_and_keeps_numbers(cli, iris):
     ]
 
 
+def test_evaluate_in_time_order_never_tests_the_first_rows(cli, iris):
+    iris.sample(frac=1, random_state=0).iloc[:120].drop_duplicates().to_csv("timed.csv", index=False)
+    done = cli("evaluate timed.csv --generations 1 --splits 2 --time-order --json").json["held_out"]
+    assert done["splits"] == 2
+    assert 76 <= done["rows"] <= 80
+
+
 def test_evaluate_report_and_export(cli, iris):
     done = cli("evaluate iris.csv --model eqc --generations 1 --splits 2 --scoring f1_macro --json").json[
         "held_out"
