@@ -83,7 +83,9 @@ def run(args: Namespace, console: Console) -> int:
             fields["backend"] = backends.account_for(model, args, console)
             spent = model.budget.spent
             fields["backend"] |= backends.cost_fields(spent, args)
-            device = f"The search and its predictions on {args.backend} took {spent}.\n{model.provenance}"
+            device = f"The search and its predictions on {args.backend} took {spent}."
+            # An evaluation has the sentence among its notes.
+            device += "" if result else f"\n{model.provenance}"
         elif backend is not None and not interrupted.is_set() and failure is None:
             fields["backend"], device = _run_held_out(
                 backends.on_backend(model, backend, args), data, result, args, console

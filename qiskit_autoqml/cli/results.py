@@ -10,6 +10,7 @@ _STOPS = {
     "generations": "as set",
     "stagnation": "when it stopped gaining",
     "max_time": "at the time limit",
+    "budget": "at its device budget or its quote",
     "interrupted": "on Ctrl-C",
 }
 

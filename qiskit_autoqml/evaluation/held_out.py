@@ -20,7 +20,6 @@ from qiskit_autoqml.evolution.workers import Workers
 from qiskit_autoqml.features.carried_groups import carried_groups
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.features.splits import row_groups, target_strata
-from qiskit_autoqml.hardware.budget import Budget
 from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.inputs import TrainingData, checked_features
@@ -165,10 +164,9 @@ def prepared_folds(
             # A lone split would busy one worker, so its search gets them instead.
             final.set_params(warm_start=False, executor=executor)
             executor = None
-        if (backend := getattr(final, "backend", None)) is not None:
+        if getattr(final, "backend", None) is not None:
             # All splits draw on one budget, in this process.
             executor = None
-            final.set_params(budget=Budget.for_backend(backend, final.get_params()["budget"]))
 
     data = _checked_data(model, X, y, groups)
     chosen, notes = outer_splits(data, rng, folds=splits, test=test, cv=cv)
@@ -204,10 +202,12 @@ def run_folds(work: OuterFolds, executor: Any) -> list[Any]:
 
 
 def _model_notes(models: tuple[Any, ...]) -> list[str]:
-    """What the splits' models did to the data. Notes that differ only in their figures are given once."""
+    """What the splits' models did to the data, and measured. Notes alike but for figures come once."""
     notes: dict[str, str] = {}
     for split, final in enumerate(map(last_step, models)):
-        for note in final.features_.notes if isinstance(final, EvolvedEstimator) else ():
+        own = final.features_.notes if isinstance(final, EvolvedEstimator) else []
+        is_on_backend = isinstance(final, KernelEstimator) and final.backend is not None
+        for note in [*own, final.provenance] if is_on_backend else own:
             prefix = f"Split {split}: " * (len(models) > 1)
             notes.setdefault(re.sub(r"[\d,]+", "", note), prefix + note)
     return list(notes.values())

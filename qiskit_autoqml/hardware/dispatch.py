@@ -182,7 +182,7 @@ class Dispatcher:
         """After Ctrl-C: cancel the jobs that have not started, and say what becomes of each."""
         if not self.connection.billed:
             return None
-        cancelled, running, unknown = [], [], []
+        cancelled, running, unknown = list[str](), list[str](), list[str]()
         for tag in dict.fromkeys(call.waiting + call.sent):
             if not self.journal.is_open(tag):
                 continue

@@ -126,7 +126,7 @@ class DeviceNoise:
         if (width := max(max(sweep.widths) for sweep in sweeps)) > MAX_QUBITS:
             return None
         for rows, matrices in self._in_blocks(circuit, physical, values, width):
-            by_qubit = {}
+            by_qubit: dict[int, np.ndarray] = {}
             for sweep in sweeps:
                 ones, qubits = run_sweep(sweep, wiring, matrices, rows, joint=False)
                 by_qubit |= dict(zip(qubits, ones.T, strict=True))
@@ -159,7 +159,7 @@ class DeviceNoise:
 
 def wiring_of(circuit: QuantumCircuit) -> tuple[Wiring, list[int]]:
     """The qubits of each two-qubit gate and measurement, and the qubit that each classical bit reads."""
-    wiring, read = [], {}
+    wiring, read = [], dict[int, int]()
     for step in circuit.data:
         if len(step.qubits) == 2 or step.name == "measure":
             wiring.append(tuple(circuit.find_bit(qubit).index for qubit in step.qubits[::-1]))

@@ -97,7 +97,10 @@ class OutcomeSampler(Measurer):
         live = circuit if is_whole else light_cone(circuit, measured)
         # Each cluster, and for each of its qubits that is measured, the bit of the outcome that it gives.
         self._clusters = [
-            (live.on_qubits(qubits), {i: measured.index(q) for i, q in enumerate(qubits) if q in measured})
+            (
+                live.on_qubits(qubits),
+                {i: measured.index(int(q)) for i, q in enumerate(qubits) if q in measured},
+            )
             for qubits in ([np.arange(live.num_qubits)] if is_whole else clusters(live))
         ]
 

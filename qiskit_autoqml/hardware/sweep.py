@@ -29,7 +29,7 @@ class Sweep(NamedTuple):
 
 def plan_sweep(wiring: Wiring, wanted: Sequence[int]) -> Sweep:
     """A sweep through the gates that can affect the ``wanted`` qubits."""
-    reached, cone, last = set(wanted), [], {}
+    reached, cone, last = set(wanted), [], dict[int, int]()
     for gate in reversed(range(len(wiring))):
         if reached.intersection(wiring[gate]):
             reached.update(wiring[gate])

@@ -76,7 +76,7 @@ class FittedModel(ABC):
     @property
     def provenance(self) -> str:
         """How the latest predictions and the weights were made, in words."""
-        latest = "Simulated exactly; no backend ran." if self.on_device is None else self.on_device.provenance
+        latest = "Predicted by exact simulation." if self.on_device is None else self.on_device.provenance
         if self.training_provenance is None:
             return f"{latest} The model was trained by exact simulation."
         return f"{latest} The training kernel: {self.training_provenance}"

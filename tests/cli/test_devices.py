@@ -63,3 +63,14 @@ def test_ctrl_c_says_what_becomes_of_each_job_and_a_lost_one_can_be_abandoned(cl
     assert "pass --abandon-jobs job2." in cli(PREDICT, 1).err
     assert len(cli(f"{PREDICT} --abandon-jobs job2").out.splitlines()) == 31
     assert len(ibm.jobs) == 3
+
+
+def test_a_search_on_a_device_stays_within_its_quote_and_keeps_its_model_at_the_budget(cli, ibm, saved):
+    line = "fit few.csv --generations 9 --qubits 1 --shots 64 --jobs 1 --backend ibm_fez --search-on-backend"
+    quote = cli(f"{line} --estimate --json").json["backend"]
+    assert not ibm.jobs
+    done = cli(f"{line} --budget 100 --out found.aqml")
+    assert "at its device budget" in done.out
+    assert done.out.count("The training kernel: Measured on ibm_fez") == 1
+    assert ibm.bill <= min(100, quote["qpu_seconds"])
+    assert Path("found.aqml").exists()

@@ -136,7 +136,7 @@ def test_saving_a_refit_trains_it_and_the_file_says_where(small, tmp_path):
     save_model(measured, tmp_path / "model")
     loaded = load_model(tmp_path / "model")
     np.testing.assert_array_equal(loaded.qsvc_.dual_coef_, measured.qsvc_.dual_coef_)
-    assert loaded.provenance.startswith("Simulated exactly; no backend ran. The training kernel: Measured on")
+    assert loaded.provenance.startswith("Predicted by exact simulation. The training kernel: Measured on")
 
 
 def test_a_model_says_what_was_simulated_also_in_its_diagnostics_and_report(small, fez, tmp_path):
