@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from qiskit_autoqml.circuits.circuit import FEATURE, SCALE, Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evaluation.baselines import WIDTHS
+from qiskit_autoqml.kernels.concentration import concentration_warning, shots_needed
 from qiskit_autoqml.model.adapters import adapted, checked_input, fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.labels import plain_labels
@@ -28,6 +29,9 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
         ``alignment``: the centred correlation of the kernel with the targets, from -1 to 1.
         ``kernel_mean`` and ``concentration``: the mean and variance of the off-diagonal entries; as the
         variance nears 0, ever more shots are needed to tell rows apart.
+        ``shots_needed``: the shots at which an exact entry's noise is half the spread of the entries.
+        ``warning``, only if the exact kernel is too near the identity or too flat for the SVM, or for the
+        shots of a model on a backend: which it is, and how to scale the inputs.
         ``geometric_difference``: Huang et al.'s g from the closest RBF kernel on the same gate
         angles or, for quantum rows, on their local Pauli expectations. Near 1, that RBF kernel can learn
         whatever this one can.
@@ -44,7 +48,11 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
     X = checked_input(model, X)
     encoded = fitted.encoding(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
-    y, circuit = plain_labels(y)[rows], fitted.circuit
+    reach, y, circuit = (
+        fitted.svm.C * max(len(y), len(fitted.svm.rows)),
+        plain_labels(y)[rows],
+        fitted.circuit,
+    )
     K = (on_device if measured else fitted.exact_kernel).evaluate(encoded)
     ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
     centred, ideal = _centred(K), _centred(ideal.astype(float))
@@ -61,7 +69,21 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
         "entanglers_used": fitted.quantum_circuit.num_nonlocal_gates(),
         "qubits": fitted.quantum_circuit.num_qubits,
         "gates": fitted.quantum_circuit.size(),
+        **_resolution(fitted, encoded, None if measured else K, reach, on_device),
     } | _provenance(on_device, measured)
+
+
+def _resolution(fitted: KernelModel, encoded: Any, K: Any, reach: float, on_device: Any) -> dict[str, Any]:
+    """Noise would hide how concentrated a kernel is, so these come from the exact one, if it is feasible."""
+    try:
+        K = fitted.exact_kernel.evaluate(encoded) if K is None else K
+    except MemoryError:
+        return {}
+    warning = concentration_warning(
+        fitted.exact_kernel, encoded, K, reach, on_device and on_device.runner.shots
+    )
+    figures = {"shots_needed": shots_needed(K, fitted.kernel_kind, fitted.gamma)}
+    return figures | ({"warning": warning} if warning else {})
 
 
 def _provenance(on_device: Any, measured: bool) -> dict[str, str]:
@@ -85,11 +107,9 @@ def _centred(K: np.ndarray) -> np.ndarray:
 def _geometric_difference(K: np.ndarray, points: np.ndarray) -> float:
     """The least, over RBF widths, of ``sqrt(|| sqrt(K + r) (K_rbf + r)^-1 sqrt(K + r) ||)``."""
     distances = squareform(pdist(points, "sqeuclidean")) if points.shape[1] else np.zeros_like(K)
-    ridge, top = _RIDGE * np.eye(len(K)), [len(K) - 1] * 2
+    ridge = _RIDGE * np.eye(len(K))
     # At small angles the fidelity kernel is the RBF kernel with gamma = 1/4.
     gammas = [0.25, 0.5, *(np.array(WIDTHS) / (distances.mean() / 2 or 1.0))]
-    ratios = [
-        eigh(K + ridge, np.exp(-gamma * distances) + ridge, eigvals_only=True, subset_by_index=top)[0]
-        for gamma in gammas
-    ]
+    # LAPACK's search for only the largest eigenvalue fails where all are equal, as near the identity.
+    ratios = [eigh(K + ridge, np.exp(-gamma * distances) + ridge, eigvals_only=True)[-1] for gamma in gammas]
     return float(np.sqrt(min(ratios)))

@@ -19,7 +19,7 @@ Path = Literal["state vector", "light cones", "MPS"]
 NARROW = 12
 # Nanoseconds on one core, fitted to timings of chains. Only their ratios matter.
 _AMPLITUDE_STEP, _AMPLITUDE_PAIR, _ROTATION = 0.2, 0.15, 15.0
-_MPS_SITE, _MPS_PRODUCT, _MPS_PAIR_PRODUCT = 500.0, 0.3, 0.09
+_MPS_SITE, _MPS_PRODUCT, _MPS_PAIR_PRODUCT = 400.0, 0.3, 0.14
 # A wider state only has to be too large, not to overflow.
 _MOST_QUBITS = 300
 # Larger states take longer to prepare, which only this many overlaps a row repay.
