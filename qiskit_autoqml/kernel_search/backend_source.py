@@ -41,7 +41,8 @@ class BackendSource:
         self._left_of_quote = self._reserve = Estimate()
         self._is_measuring = self._is_interrupted = False
 
-    def __call__(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
+    def __call__(self, circuit: Circuit, pool: np.ndarray, gamma: float) -> np.ndarray:
+        assert gamma == 1, "A search on a backend does not tune gamma."
         if (key := _key(circuit)) in self._grams:
             return self._grams[key]
         kernel, rows = self._kernel(circuit), pool[:, circuit.features]
@@ -74,7 +75,7 @@ class BackendSource:
         if self.remembers:
             # The final choice looks at these again, even in a resumed search, and must find them paid for.
             for circuit in first:
-                self(circuit, pool)
+                self(circuit, pool, 1.0)
 
     @contextmanager
     def interruptible(self, interrupt: DeferredInterrupt) -> Iterator[None]:

@@ -15,7 +15,8 @@ from qiskit_autoqml.circuits.gates import CX, NONE
 class Designs:
     """Circuits padded to one length with gates of kind ``NONE``, each with its C and component count.
 
-    ``formulas`` has each circuit's own, and is ``None`` if no circuit has any.
+    ``formulas`` has each circuit's own, and is ``None`` if no circuit has any. ``gammas`` are the
+    projected kernel's rates, and ``None`` if all are 1.
     """
 
     num_qubits: int
@@ -24,15 +25,18 @@ class Designs:
     Cs: np.ndarray
     components: np.ndarray
     formulas: tuple[tuple[str, ...], ...] | None = None
+    gammas: np.ndarray | None = None
 
     @classmethod
-    def from_circuits(cls, circuits: list[Circuit], Cs: np.ndarray) -> "Designs":
+    def from_circuits(
+        cls, circuits: list[Circuit], Cs: np.ndarray, gammas: np.ndarray | None = None
+    ) -> "Designs":
         shape = len(circuits), max(1, *map(len, circuits))
         gates, angles = np.full((*shape, 4), NONE, np.int32), np.zeros((*shape, 2))
         for index, circuit in enumerate(circuits):
             gates[index, : len(circuit)], angles[index, : len(circuit)] = circuit.gates, circuit.angles
         width, formulas = max(c.num_qubits for c in circuits), tuple(c.formulas for c in circuits)
-        return cls(width, gates, angles, Cs, np.zeros(len(circuits), int), formulas)
+        return cls(width, gates, angles, Cs, np.zeros(len(circuits), int), formulas, gammas)
 
     @classmethod
     def from_fields(
@@ -67,6 +71,7 @@ class Designs:
             self.Cs[which],
             self.components[which],
             self.formulas and tuple(self.formulas[k] for k in np.arange(len(self))[which]),
+            None if self.gammas is None else self.gammas[which],
         )
 
     def circuit(self, index: int) -> Circuit:
@@ -74,16 +79,19 @@ class Designs:
         formulas = self.formulas[index] if self.formulas else ()
         return Circuit(self.num_qubits, self.gates[index, present], self.angles[index, present], formulas)
 
+    def gamma(self, index: int) -> float:
+        return 1.0 if self.gammas is None else float(self.gammas[index])
+
     def keys(self, with_C: bool = True) -> list[int]:
-        """A hash of each circuit and its C, equal where two genomes decode alike."""
+        """A hash of each circuit, its gamma and its C, equal where two genomes decode alike."""
         parts: Iterable[tuple[np.ndarray, np.ndarray, tuple[str, ...]]]
         if self.formulas is None:
             parts = zip(self.gates, self.angles, repeat(()))
         else:
             parts = ((c.gates, c.angles, c.formulas) for c in map(self.circuit, range(len(self))))
         return [
-            hash((gates.tobytes(), angles.tobytes(), formulas, C * with_C))
-            for (gates, angles, formulas), C in zip(parts, self.Cs.tolist(), strict=True)
+            hash((gates.tobytes(), angles.tobytes(), formulas, C * with_C, self.gamma(index)))
+            for index, ((gates, angles, formulas), C) in enumerate(zip(parts, self.Cs.tolist(), strict=True))
         ]
 
     @property

@@ -1,5 +1,6 @@
 """Cross-validating batches of circuits: on threads, on an executor, or on another kernel source."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,9 +8,8 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.engine.batch import Outcomes, Splits, cross_validate_gram, cross_validate_queue
-from qiskit_autoqml.engine.gram import gram_matrix
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
-from qiskit_autoqml.engine.plan import plan_circuit
+from qiskit_autoqml.engine.paths import circuit_gram
 from qiskit_autoqml.engine.smo import LANES
 from qiskit_autoqml.engine.states import to_panels
 from qiskit_autoqml.evolution.workers import Workers
@@ -133,8 +133,8 @@ class Validator:
         results = self.workers.map(method, [designs.take(batch) for batch in batches])
         return np.concatenate(results)[np.argsort(np.concatenate(batches))]
 
-    def _exact_gram(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
-        return gram_matrix(plan_circuit(circuit, self.kernel_kind), circuit.columns(pool))
+    def _exact_gram(self, circuit: Circuit, pool: np.ndarray, gamma: float) -> np.ndarray:
+        return circuit_gram(circuit, self.kernel_kind, pool, gamma=gamma)
 
     def _outcomes(self, designs: Designs, threads: int, keep_decisions: bool) -> Outcomes:
         count, size = len(designs), len(self.pool)
@@ -153,14 +153,20 @@ class Validator:
             )
             map_threads(lambda _: cross_validate_queue(*arguments), range(min(threads, count)), threads)
         else:
+            # Designs that differ only in C share a Gram matrix.
+            alike = defaultdict(list)
+            for index, key in enumerate(designs.keys(with_C=False)):
+                alike[key].append(index)
 
-            def score(index: int) -> None:
+            def score(indices: list[int]) -> None:
+                circuit, gamma = designs.circuit(indices[0]), designs.gamma(indices[0])
                 K = np.zeros((len(self.columns) * LANES,) * 2, np.float32)
-                K[:size, :size] = (self.source or self._exact_gram)(designs.circuit(index), self.pool)
+                K[:size, :size] = (self.source or self._exact_gram)(circuit, self.pool, gamma)
                 np.fill_diagonal(K, 1.0)
-                (self.fitness or cross_validate_gram)(K, designs.Cs[index], self.splits, outcomes, index)
+                for index in indices:
+                    (self.fitness or cross_validate_gram)(K, designs.Cs[index], self.splits, outcomes, index)
 
-            map_threads(score, range(count), threads if self.source is None else 1)
+            map_threads(score, list(alike.values()), threads if self.source is None else 1)
         if self.scorer is not None:
             for verdict, values in zip(outcomes.verdicts, decisions, strict=True):
                 verdict[SCORE] = self.scorer(values, verdict[SHARPNESS], self.held)

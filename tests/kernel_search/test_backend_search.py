@@ -35,8 +35,8 @@ SMALL = {
 def test_the_search_on_aer_agrees_with_the_engine_within_shot_noise(kernel, monkeypatch):
     shots, errors, measure = 4096, [], BackendSource.__call__
 
-    def compared(source, circuit, pool):
-        measured = measure(source, circuit, pool)
+    def compared(source, circuit, pool, gamma):
+        measured = measure(source, circuit, pool, gamma)
         exact = ExactKernel(feature_map=circuit.to_qiskit(), kind=kernel).evaluate(pool[:, circuit.features])
         errors.append(np.sqrt(np.mean((measured - exact) ** 2)))
         return measured

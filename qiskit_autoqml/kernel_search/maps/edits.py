@@ -7,6 +7,7 @@ from qiskit_autoqml.kernel_search.maps.genome import (
     BANDWIDTH,
     BASE,
     DROPPED,
+    GAMMA,
     LOG_C,
     TURN,
     WEIGHT,
@@ -34,7 +35,9 @@ def mutate(genome: MapGenome, bits: np.ndarray, rng: np.random.Generator) -> np.
         base = genome.bases[headers[owner, BASE]]
         genes = all_genes[owner, : len(base.circuit)]
         candidates = np.flatnonzero(genes[:, DROPPED] == (move == "restore"))
-        if move == "bandwidth":
+        if move == "bandwidth" and genome.tunes_gamma and rng.random() < 0.5:
+            headers[owner, GAMMA] += step
+        elif move == "bandwidth":
             headers[owner, BANDWIDTH] += 2 * step
         elif move == "C" or not len(candidates):
             headers[owner, LOG_C] += step

@@ -1,4 +1,4 @@
-"""The families of library maps and of the user's maps, which are tuned, pruned and edited."""
+"""The families of library maps, a device's maps and the user's maps, which are tuned, pruned and edited."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -11,7 +11,7 @@ from qiskit_autoqml.engine.losses import LOSS
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.family import Family
 from qiskit_autoqml.kernel_search.maps import edits
-from qiskit_autoqml.kernel_search.maps.genome import BANDWIDTH, BASE, DROPPED, LOG_C, Base, MapGenome
+from qiskit_autoqml.kernel_search.maps.genome import BANDWIDTH, BASE, DROPPED, Base, MapGenome
 from qiskit_autoqml.kernel_search.selection import (
     CHOICE_COST,
     PLAIN,
@@ -22,10 +22,12 @@ from qiskit_autoqml.kernel_search.selection import (
 )
 from qiskit_autoqml.kernel_search.validation import Validator
 
-# Changes of (bandwidth, C) genes. Maps are mostly too narrow, and a flatter kernel needs a larger C.
-_ONLY_C = np.array([(0, 0), (0, 4), (0, 8), (0, -3)])
-_FLATTER = np.array([(0, 0), (-12, 2), (-24, 4), (-36, 6), (-48, 8)])
-_NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])
+# Changes of (bandwidth, C, gamma) genes. Maps are mostly too narrow, and a flatter kernel needs a larger C.
+_SAME_MAP = np.array(
+    [(0, 0, 0), (0, 4, 0), (0, 8, 0), (0, -3, 0), (0, 4, -4), (0, 8, -8), (0, 4, 4), (0, 4, 8)]
+)
+_FLATTER = np.array([(0, 0, 0), (-12, 2, 0), (-24, 4, 0), (-36, 6, 0), (-48, 8, 0)])
+_NEIGHBOURS = np.array([(0, 0, 0), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)])
 # With up to this many features, every subset of them is tried.
 _MOST_FOR_SUBSETS = 7
 
@@ -42,9 +44,12 @@ class MapFamily(Family):
         return edits.mutate(self.genome, bits, rng)
 
     def tune(self, bits: np.ndarray, validator: Validator, skip: int = 0) -> np.ndarray:
-        for steps in (_FLATTER, _NEIGHBOURS * (6, 4), _NEIGHBOURS * (3, 2))[min(skip, 2) :]:
+        for steps in (_FLATTER, _NEIGHBOURS * (6, 4, 3), _NEIGHBOURS * (3, 2, 2))[min(skip, 2) :]:
             bits = self._best_step(bits, steps, validator)
         return bits
+
+    def seconds(self, rows: int) -> float:
+        return self.genome.seconds(rows)
 
     def choice_costs(self, bits: np.ndarray, designs: Designs, origins: np.ndarray) -> np.ndarray:
         costs = []
@@ -63,8 +68,9 @@ class MapFamily(Family):
         return self.genome.pack(*self.genome.unedited(np.asarray(bases)))
 
     def _best_step(self, bits: np.ndarray, steps: np.ndarray, validator: Validator) -> np.ndarray:
+        steps = steps if self.genome.tunes_gamma else steps[steps[:, -1] == 0, :-1]
         headers, genes = (np.repeat(part, len(steps), axis=0) for part in self.genome.unpack(bits))
-        headers[:, [BANDWIDTH, LOG_C]] += np.tile(steps, (len(bits), 1))
+        headers[:, BANDWIDTH:] += np.tile(steps, (len(bits), 1))
         return self.best_of(self.genome.pack(headers, genes).reshape(len(bits), len(steps), -1), validator)
 
 
@@ -79,10 +85,20 @@ class LibraryFamily(MapFamily):
 
     def seeds(self, tuner: Validator) -> tuple[np.ndarray, np.ndarray]:
         stock, scaled = np.split(self._unedited(range(len(self.genome.bases))), [self.in_own_units])
-        tried = [(stock, _ONLY_C[::2]), (scaled, _FLATTER[1:4])]
+        tried = [(stock, _SAME_MAP[:4:2]), (scaled, _FLATTER[1:4])]
         bits = np.concatenate([self._best_step(bits, steps, tuner) for bits, steps in tried if len(bits)])
         best = tuner.verdicts(self.decode(bits))[:, LOSS].argmin()
         bits = np.concatenate([bits, self.tune(bits[[best]], tuner, skip=1)])
+        return bits, np.full(len(bits), PLAIN)
+
+
+class CouplerFamily(MapFamily):
+    """Maps along a device's couplers."""
+
+    name = "couplers"
+
+    def seeds(self, tuner: Validator) -> tuple[np.ndarray, np.ndarray]:
+        bits = self.tune(self._unedited(range(len(self.genome.bases))), tuner)
         return bits, np.full(len(bits), PLAIN)
 
 
@@ -96,7 +112,7 @@ class GivenFamily(MapFamily):
         self.originals = originals
 
     def seeds(self, tuner: Validator) -> tuple[np.ndarray, np.ndarray]:
-        given = self._best_step(self._unedited(range(len(self.originals))), _ONLY_C, tuner)
+        given = self._best_step(self._unedited(range(len(self.originals))), _SAME_MAP, tuner)
         tuned = self.tune(given, tuner)
         leader = tuner.verdicts(self.decode(tuned))[:, LOSS].argmin()
         pruned = [self._pruned(bits, tuner) for bits in np.unique([*given, tuned[leader]], axis=0)]

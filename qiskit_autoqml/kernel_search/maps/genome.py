@@ -1,25 +1,33 @@
 """A bit string of edits to one of several maps: a header, then a gene for each of the map's gates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha1
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import FEATURE, KIND, PARTNER, QUBIT, SCALE, Circuit
 from qiskit_autoqml.circuits.formulas import features_of
 from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
-from qiskit_autoqml.circuits.simplify import live_gates
+from qiskit_autoqml.circuits.simplify import clusters, live_gates
+from qiskit_autoqml.engine.paths import gram_seconds
+from qiskit_autoqml.engine.wide.choice import NARROW
 from qiskit_autoqml.evolution.fields import to_bits, to_integers
 from qiskit_autoqml.kernel_search.designs import Designs
 
-# Header genes: which map, the factor on all data angles, and C as 2^(LOG_C / 2 - 4).
-BASE, BANDWIDTH, LOG_C = range(3)
+# Header genes: which map, the factor on all data angles, C as 2^(LOG_C / 2 - 4) and, if the genome tunes it,
+# the projected kernel's rate in steps of half an octave.
+BASE, BANDWIDTH, LOG_C, GAMMA = range(4)
 # Fields of a gate gene. TURN moves a rotation on to the next axis or the one after.
 DROPPED, TURN, WEIGHT = range(3)
-_HEADER_BITS, _GENE_BITS = (8, 7, 5), (1, 2, 6)
+_HEADER_BITS, _GENE_BITS = (8, 7, 5, 5), (1, 2, 6)
 HEADER_TOP, GENE_TOP = (2 ** np.array(bits) - 1 for bits in (_HEADER_BITS, _GENE_BITS))
 # The BANDWIDTH and WEIGHT that change nothing. Each step is an eighth of an octave.
 UNIT_BANDWIDTH, UNIT_WEIGHT, STEPS_PER_OCTAVE = 88, 32, 8
+# The GAMMA that gives this number over the width, at which no map's projected kernel is near the identity.
+_UNIT_GAMMA, _GAMMA_QUBITS = 16, 4
+# Edits may make a wide map this many times slower to simulate, or take this long, on so many rows.
+_SLOWDOWN, _QUICK_SECONDS, _TIMED_ROWS = 4, 0.2, 500
 _AXES = ((RX, RY, RZ), (RXX, RYY, RZZ))
 
 
@@ -44,12 +52,30 @@ class Base:
         """A number for each gate, which its repeats in other layers share."""
         return np.unique(self.circuit.gates, axis=0, return_inverse=True)[1].ravel()
 
+    @cached_property
+    def is_wide(self) -> bool:
+        return max(map(len, clusters(self.circuit)), default=0) > NARROW
+
     def without_features(self, kept: np.ndarray) -> np.ndarray:
         """The gates that go with the features not ``kept``: their readers, and those on emptied qubits."""
         dropped, wires = self.reads[:, ~kept].any(axis=1), self.circuit.gates[:, QUBIT : PARTNER + 1]
         reads_data = self.reads.any(axis=1)
         emptied = np.setdiff1d(wires[reads_data], np.append(wires[reads_data & ~dropped], NONE))
         return dropped | np.isin(wires, emptied).any(axis=1)
+
+
+def quickest(bases: list[Base], kernel_kind: int) -> list[Base]:
+    """The maps that are not much slower to simulate than the quickest."""
+    times = [_timed(base.circuit, kernel_kind) for base in bases]
+    most = max(_QUICK_SECONDS, _SLOWDOWN * min(times, default=0))
+    return [base for base, time in zip(bases, times, strict=True) if time <= most]
+
+
+def _timed(circuit: Circuit, kernel_kind: int) -> float:
+    try:
+        return gram_seconds(circuit, kernel_kind, _TIMED_ROWS)
+    except MemoryError:
+        return np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,35 +85,71 @@ class MapGenome:
     bases: list[Base]
     kinds: frozenset[int]
     kernel_kind: int
+    tunes_gamma: bool = False
+    _are_slow: dict[bytes, bool] = field(default_factory=dict)
+
+    @property
+    def header_bits(self) -> tuple[int, ...]:
+        return _HEADER_BITS[: GAMMA + self.tunes_gamma]
 
     @cached_property
     def boundaries(self) -> np.ndarray:
         """The bit positions at which a gene ends."""
         genes = max(1, *(len(base.circuit) for base in self.bases))
-        return np.cumsum([*_HEADER_BITS, *[sum(_GENE_BITS)] * genes], dtype=np.int32)
+        return np.cumsum([*self.header_bits, *[sum(_GENE_BITS)] * genes], dtype=np.int32)
 
     def unedited(self, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The headers and genes of these maps as they are, with C = 1."""
-        headers = np.array([(base, UNIT_BANDWIDTH, 8) for base in bases], np.int16)
-        shape = len(bases), len(self.boundaries) - len(_HEADER_BITS), 1
+        headers = np.array(
+            [(base, UNIT_BANDWIDTH, 8, _UNIT_GAMMA)[: len(self.header_bits)] for base in bases], np.int16
+        )
+        shape = len(bases), len(self.boundaries) - len(self.header_bits), 1
         return headers, np.tile(np.array([0, 0, UNIT_WEIGHT], np.int16), shape)
 
     def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        head, rest = np.hsplit(bits, [sum(_HEADER_BITS)])
-        headers = to_integers(head, _HEADER_BITS)
+        head, rest = np.hsplit(bits, [sum(self.header_bits)])
+        headers = to_integers(head, self.header_bits)
         headers[:, BASE] %= len(self.bases)
         return headers, to_integers(rest.reshape(len(bits), -1, sum(_GENE_BITS)), _GENE_BITS)
 
     def pack(self, headers: np.ndarray, genes: np.ndarray) -> np.ndarray:
         gene_bits = to_bits(genes.clip(0, GENE_TOP), _GENE_BITS).reshape(len(genes), -1)
-        return np.hstack([to_bits(headers.clip(0, HEADER_TOP), _HEADER_BITS), gene_bits])
+        headers = headers.clip(0, HEADER_TOP[: len(self.header_bits)])
+        return np.hstack([to_bits(headers, self.header_bits), gene_bits])
 
     def decode(self, bits: np.ndarray) -> Designs:
         headers, genes = self.unpack(bits)
         circuits = list(map(self._circuit, headers, genes))
-        return Designs.from_circuits(circuits, 2.0 ** (headers[:, LOG_C] / 2 - 4))
+        gammas = None
+        if self.tunes_gamma:
+            usual = np.minimum(1, _GAMMA_QUBITS / np.array([circuit.num_qubits for circuit in circuits]))
+            gammas = usual * 2.0 ** ((headers[:, GAMMA] - _UNIT_GAMMA) / 2)
+        return Designs.from_circuits(circuits, 2.0 ** (headers[:, LOG_C] / 2 - 4), gammas)
+
+    def seconds(self, rows: int) -> float:
+        """Roughly the time of a Gram matrix of the slowest wide map."""
+        times = [gram_seconds(base.circuit, self.kernel_kind, rows) for base in self.bases if base.is_wide]
+        return max(times, default=0.0)
 
     def _circuit(self, header: np.ndarray, genes: np.ndarray) -> Circuit:
+        base = self.bases[header[BASE]]
+        circuit, genes = self._edited(header, genes), genes[: len(base.circuit)]
+        # A wide map is quick because its gates commute. An edit that changes an axis can undo that.
+        drops_fixed = genes[base.circuit.gates[:, FEATURE] == NONE, DROPPED].any()
+        if base.is_wide and (genes[:, TURN].any() or drops_fixed) and self._is_slow(circuit):
+            return self._edited(header, genes * (np.arange(genes.shape[1]) == WEIGHT))
+        return circuit
+
+    def _is_slow(self, circuit: Circuit) -> bool:
+        if (key := sha1(circuit.gates).digest()) not in self._are_slow:
+            self._are_slow[key] = _timed(circuit, self.kernel_kind) > self._most_seconds
+        return self._are_slow[key]
+
+    @cached_property
+    def _most_seconds(self) -> float:
+        return max(_QUICK_SECONDS, _SLOWDOWN * self.seconds(_TIMED_ROWS))
+
+    def _edited(self, header: np.ndarray, genes: np.ndarray) -> Circuit:
         base = self.bases[header[BASE]].circuit
         gates, angles, genes = base.gates.copy(), base.angles.copy(), genes[: len(base)]
         gates[:, KIND] = self._turned[gates[:, KIND], genes[:, TURN] % 3]

@@ -32,8 +32,12 @@ class Bases:
     def __len__(self) -> int:
         return len(self.members)
 
-    def keys(self) -> list[Basis]:
-        return self.members
+    def keys(self, with_C: bool = True) -> list[Basis]:
+        return self.members if with_C else [basis._replace(C=0) for basis in self.members]
+
+    def gamma(self, index: int) -> float:
+        """The rate before it is divided by the spread of the rows."""
+        return float(RATES[self.members[index].rate])
 
     def take(self, which: Any) -> "Bases":
         return Bases([self.members[index] for index in np.arange(len(self))[which]])
@@ -55,17 +59,19 @@ class StateGrams:
     known: dict[tuple[tuple[Step, ...], int], np.ndarray] = field(default_factory=dict)
     fidelities: np.ndarray | None = None
 
-    def __call__(self, basis: Basis, pool: np.ndarray) -> np.ndarray:
+    def __call__(self, basis: Basis, pool: np.ndarray, rate: float) -> np.ndarray:
         rows = pool[:, 0].astype(int)
         if not basis.measured:
             return self._fidelities()[np.ix_(rows, rows)]
         vectors = self._bloch_vectors(basis)[rows]
-        return projected_kernel(vectors, vectors, self.gamma(basis))
+        return projected_kernel(vectors, vectors, rate / self._spread(basis))
 
     def gamma(self, basis: Basis) -> float:
+        return float(RATES[basis.rate] / self._spread(basis))
+
+    def _spread(self, basis: Basis) -> float:
         # The variances add up to the mean squared distance between two rows' reduced states.
-        spread = self._bloch_vectors(basis).var(axis=0).sum()
-        return float(RATES[basis.rate] / max(spread, _LEAST_SPREAD))
+        return max(self._bloch_vectors(basis).var(axis=0).sum(), _LEAST_SPREAD)
 
     def _fidelities(self) -> np.ndarray:
         if self.fidelities is None:
@@ -88,9 +94,5 @@ class StateGrams:
         vectors = bloch_vectors_of(evolved_states(self.states, circuit), [qubit])[:, 0]
         if (noise := self.noise) is None:
             return vectors
-        # Each axis is read both ways, and mitigating the gates' errors magnifies the shots' error.
-        survival = (1 - noise.two_qubit_error) ** circuit.two_qubit_cost
         draws = np.random.default_rng([noise.seed, qubit]).standard_normal(vectors.shape)
-        return (
-            vectors + draws * np.sqrt((1 - (survival * vectors) ** 2).clip(0) / (2 * noise.shots)) / survival
-        )
+        return noise.measured(vectors, circuit.two_qubit_cost, draws)
