@@ -69,7 +69,7 @@ def test_a_broken_process_pool_is_reported_and_changes_nothing(alone):
         with pytest.warns(RuntimeWarning, match="executor stopped working") as warned:
             model = AutoQSVC(executor=pool, callback=kill, **SETTINGS).fit(X, y)
     assert_same(model, alone)
-    assert model.notes_ == [str(warning.message) for warning in warned]
+    assert model.notes_ == [*(str(warning.message) for warning in warned), *alone.notes_]
 
 
 def test_an_executor_that_is_shut_down_loses_no_search(alone):

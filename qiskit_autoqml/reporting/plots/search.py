@@ -20,6 +20,7 @@ _COSTS = {
     "complexity": "Complexity (weighted gates per qubit)",
 }
 _MARKERS = {"given": "*", "tuned": "D", "library": "s", "random": "^"}
+_MARKERS |= {"standard": "s", "screened": "D"}
 
 
 def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None = None) -> Axes:
