@@ -42,7 +42,7 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
         raise TypeError(
             f"Kernel diagnostics need an AutoQSVC, AutoQSVR, QSVC or QSVR, got {type(model).__name__}."
         )
-    on_device = fitted.on_device or getattr(adapted(model), "backend_kernel", None)
+    on_device: Any = fitted.on_device or getattr(adapted(model), "backend_kernel", None)
     if measured and on_device is None:
         raise ValueError("measured=True needs a model on a backend. Pass model.on_backend(backend).")
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
