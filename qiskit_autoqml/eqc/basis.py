@@ -32,8 +32,10 @@ class Basis(NamedTuple):
     logits: np.ndarray
 
     def to_circuit(self, num_qubits: int) -> Circuit:
-        rows = self.gates.tolist()
-        return Circuit.from_gates(num_qubits, (Gate(*wiring, offset=angle) for *wiring, angle in rows))
+        gates = (
+            Gate(kind, qubit, partner, offset=angle) for kind, qubit, partner, angle in self.gates.tolist()
+        )
+        return Circuit.from_gates(num_qubits, gates)
 
 
 class BasisTuner:

@@ -58,7 +58,7 @@ class DeepBreeder:
             is_narrow = birth.lineage < FOLDS // 2
             width = self.widths[0] if is_narrow else self.widths[:2][-1]
             ansatz = tuner.tuned(founder(tuner, dense_columns, width), _FIRST_EVALUATIONS)
-            protected = np.full(width, is_narrow)
+            protected: Any = np.full(width, is_narrow)
         elif self.deadline.has_passed:
             return birth.parent
         else:

@@ -12,6 +12,7 @@ from qiskit_autoqml.eqc.folds import Folds
 from qiskit_autoqml.eqc.front import Candidate, Finalist
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.evolution.pareto import non_dominated
+from qiskit_autoqml.support.incidents import report_incident
 
 # No family is more patient than this.
 PATIENCE = 15
@@ -35,9 +36,12 @@ class DefaultStrategy:
 
     def step(self) -> Record:
         # When all have stalled and the search still goes on, the user has asked for more generations.
-        for name in [name for name in self.families if self._patience_left(name) > 0] or self.families:
-            if not (self._records() and self.deadline.has_passed):
-                self.families[name].step(self._rival_loss(name))
+        is_extra = max(map(self._patience_left, self.families)) <= 0
+        for name, family in self.families.items():
+            if (is_extra or self._patience_left(name) > 0) and not (
+                self._records() and self.deadline.has_passed
+            ):
+                family.step(self._rival_loss(name), is_extra or self.patience is not None)
         return next(iter(self._records().values()))
 
     def state(self) -> dict[str, Any]:
@@ -48,8 +52,6 @@ class DefaultStrategy:
             self._restore_format_1(state)
         for name, saved in state.get("families", {}).items():
             self.families[name].restore(saved)
-        if not self._records():
-            self.step()
 
     def front(self, deadline: Deadline) -> tuple[list[Candidate], int]:
         """The calibrated front, and the index of the circuit with the lowest held-out loss plus price."""
@@ -66,12 +68,22 @@ class DefaultStrategy:
 
     def _restore_format_1(self, state: dict[str, Any]) -> None:
         """It had only the deep lineages, on other folds and at other prices."""
-        deep: Any = self.families.get("deep")
-        if deep is not None:
-            for key in ("parents", "champions"):
-                state = state | {key: deep.breeder.rescored([genes for genes, *_ in state[key]])}
-            deep.search.restore(state)
-            deep.record = deep.search.record()
+        # The saved search may have no generation left, and its circuits may fit today's features less well.
+        self.families["wide"].step(math.inf, False)
+        deep: Any = self.families["deep"]
+        if any(
+            genes[1].shape[1] != deep.breeder.folds.all_rows.columns.shape[1]
+            for genes, *_ in state["parents"]
+        ):
+            report_incident(
+                "The saved circuits read features that are now made differently, so new ones evolve."
+            )
+            return
+        for key in ("parents", "champions"):
+            state = state | {key: deep.breeder.rescored([genes for genes, *_ in state[key]])}
+        deep.search.restore(state)
+        deep.record = deep.search.record()
+        deep.search.lowest_loss = deep.record["search_loss"]
 
     def _records(self) -> dict[str, Record]:
         """Those of the families that have a circuit, best first."""

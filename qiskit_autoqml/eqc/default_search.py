@@ -14,7 +14,7 @@ from qiskit_autoqml.eqc.deep import DeepBreeder
 from qiskit_autoqml.eqc.default import PATIENCE, DefaultStrategy
 from qiskit_autoqml.eqc.family import Family, Lineages
 from qiskit_autoqml.eqc.folds import Folds, LinearInputs
-from qiskit_autoqml.eqc.front import FIRST, Candidate
+from qiskit_autoqml.eqc.front import EVOLVED, FIRST, RANDOM, Candidate
 from qiskit_autoqml.eqc.mapped import MappedFamily
 from qiskit_autoqml.eqc.readout_model import EQCFront
 from qiskit_autoqml.eqc.wide import WideBreeder
@@ -30,8 +30,10 @@ from qiskit_autoqml.term_maps.islands import MAX_ROWS, MIN_ROWS
 from qiskit_autoqml.term_maps.space import TermSpace
 
 _GENERATIONS, _SHARPNESS = 60, 4
-# Stock Qiskit still simulates the wider of these quickly.
-_MOST_DEEP_QUBITS, _MOST_WIDE_QUBITS = 6, 16
+# The deep family's qubits, by default and if the user asks for more.
+_DEEP_QUBITS, _MOST_DEEP_QUBITS = 6, 8
+# The wide family's. Qiskit's state vectors still hold the fewer; more classes than that may need one each.
+_WIDE_QUBITS = 16, 64
 # The deep and the mapped family need an outcome for each class, and their readouts grow with the square.
 _MOST_ENTANGLED_CLASSES = 8
 # A fold trains on at most 1,500 rows, or up to 3,000 if there are so many classes that each has under 50.
@@ -49,15 +51,15 @@ _WORTHWHILE = 0.01
 def search_features(model: Any, data: TrainingData, run: SearchRun) -> tuple[FeatureExtractor, EQCFront]:
     """The wide family and, with few classes, the deep and the mapped one."""
     setup, *seeds = run.seeds().spawn(4)
-    classes, rng = len(data.classes), np.random.default_rng(setup)
+    classes, rng = int(data.y.max()) + 1, np.random.default_rng(setup)
     least, device_size = (classes - 1).bit_length(), settings.device_size(model.coupling_map) or math.inf
     deep_widths, wide_widths = (
-        range(least, (model.num_qubits or max(least, min(most, device_size))) + 1)
-        for most in (_MOST_DEEP_QUBITS, _MOST_WIDE_QUBITS)
+        range(least, int(model.num_qubits or max(least, min(most, device_size))) + 1)
+        for most in (_DEEP_QUBITS, int(np.clip(classes, *_WIDE_QUBITS)))
     )
     settings.allowed_edges(model.coupling_map, wide_widths[-1])
-    deep_widths = deep_widths[: _MOST_DEEP_QUBITS + 3 - least]
-    edges = settings.allowed_edges(model.coupling_map, max(deep_widths, default=0))
+    deep_widths = deep_widths[: max(1, _MOST_DEEP_QUBITS + 1 - least)]
+    edges = settings.allowed_edges(model.coupling_map, deep_widths[-1])
     features, pool = FeatureExtractor.fit(
         data.X,
         data.y,
@@ -74,9 +76,12 @@ def search_features(model: Any, data: TrainingData, run: SearchRun) -> tuple[Fea
     start = partial(_lineages, model, len(pool) * classes >= 1000)
 
     families: dict[str, Family] = {"wide": start(WideBreeder(folds, inputs, wide_widths, deadline), seeds[0])}
-    if classes <= _MOST_ENTANGLED_CLASSES:
+    # A search from format 1 had deep lineages for any number of classes, and keeps them.
+    saved = run.progress.state
+    if classes <= _MOST_ENTANGLED_CLASSES or (saved and "deep" in saved.get("families", ["deep"])):
         tuning = int(model.sharpness or _SHARPNESS), model.device, deadline
         families["deep"] = start(DeepBreeder(folds, inputs, edges, deep_widths, *tuning), seeds[1])
+    if classes <= _MOST_ENTANGLED_CLASSES:
         rows = np.unique(data.groups, return_index=True)[1]
         rows = rng.permutation(rows[stratified_subset(data.y[rows], MAX_ROWS, rng)])[:MAX_ROWS]
         if len(rows) >= MIN_ROWS and np.ptp(data.y[rows]):
@@ -91,6 +96,7 @@ def search_features(model: Any, data: TrainingData, run: SearchRun) -> tuple[Fea
                 seeds[2],
                 thread_count(model.n_jobs),
                 deadline,
+                model.algorithm == RANDOM,
             )
     candidates, chosen = _front(folds, families, deadline, run)
     if any(formula.count("+") for formula in candidates[chosen]["circuit"].formulas):
@@ -112,7 +118,7 @@ def search_states(model: Any, data: TrainingData, run: SearchRun) -> tuple[State
     ).tolist()
     # Each fold holds its rows twice over, and tuning needs a few more copies.
     held = 16 * min(len(data.y), search_rows) + 8 * min(len(data.y), final_rows)
-    settings.check_memory(width, held, len(data.classes), "Use fewer rows.")
+    settings.check_memory(width, held, int(data.y.max()) + 1, "Use fewer rows.")
     positions = _folds(data, search_rows, final_rows, np.random.default_rng(setup), run)
     folds, deadline = positions.reading(lambda rows: data.X.states[rows]), _search_deadline(run)
     family = _lineages(model, len(data.y) << width >= _THREADED, BasisBreeder(folds, edges, deadline), course)
@@ -120,6 +126,7 @@ def search_states(model: Any, data: TrainingData, run: SearchRun) -> tuple[State
 
 
 def _folds(data: TrainingData, search_rows: int, final_rows: int, rng: Any, run: SearchRun) -> Folds:
+    assert data.classes is not None
     try:
         check_splittable(data.y, data.classes, data.groups)
     except ValueError as error:
@@ -133,7 +140,7 @@ def _folds(data: TrainingData, search_rows: int, final_rows: int, rng: Any, run:
 
 def _lineages(model: Any, is_heavy: bool, breeder: Any, seed: np.random.SeedSequence) -> Lineages:
     threads = thread_count(model.n_jobs) if is_heavy and not uses_torch(model.device) else 1
-    return Lineages(breeder, seed, model.children, threads, model.executor)
+    return Lineages(breeder, seed, model.children, threads, model.executor, model.algorithm == RANDOM)
 
 
 def _search_deadline(run: SearchRun) -> Deadline:
@@ -152,17 +159,22 @@ def _front(
     run.evolve(strategy, _GENERATIONS, PATIENCE)
     run.deadline = end
     candidates, chosen = strategy.front(Deadline(max(_LEAST_SECONDS, _seconds_left(run))))
+    if is_random := run.settings.algorithm == RANDOM:
+        for candidate in candidates:
+            candidate["origin"] = candidate["origin"].replace(EVOLVED, RANDOM)
     firsts = [family.search.first_loss for family in families.values() if isinstance(family, Lineages)]
     if known := [loss for loss in firsts if loss is not None]:
-        run.notes.append(_account(candidates[chosen], min(known)))
+        run.notes.append(
+            _account("Random search" if is_random else "Evolution", candidates[chosen], min(known))
+        )
     return candidates, chosen
 
 
-def _account(chosen: Candidate, first_loss: float) -> str:
-    """Whether evolution did better than the circuits that it began with."""
+def _account(search: str, chosen: Candidate, first_loss: float) -> str:
+    """Whether the search did better than the circuits that it began with."""
     first, loss = f"{first_loss:.3f}", f"{chosen['search_loss']:.3f}"
     if chosen["origin"] == FIRST:
-        return "Evolution did not improve on the first circuits: the chosen one is among them."
+        return f"{search} did not improve on the first circuits: the chosen one is among them."
     if chosen["search_loss"] < (1 - _WORTHWHILE) * first_loss:
-        return f"Evolution improved on the first circuits: the search loss fell from {first} to {loss}."
-    return f"Evolution did not lower the first circuits' search loss, {first}. The chosen circuit has {loss}."
+        return f"{search} improved on the first circuits: the search loss fell from {first} to {loss}."
+    return f"{search} did not lower the first circuits' search loss, {first}. The chosen circuit has {loss}."

@@ -34,8 +34,8 @@ class EQC(EvolvedClassifier):
     max_time : float, optional
         End the fit after about this many seconds, final tuning included.
     num_qubits : int, optional
-        The width of ``circuit_``. By default it has as many qubits as earn their cost, up to 16; under the
-        paper's protocol, one for each feature.
+        The width of ``circuit_``. By default it has as many qubits as earn their cost, up to 16 or, with
+        more classes, one for each up to 64. Under the paper's protocol it has one for each feature.
     reducer : {"auto", "pca", "cae"}, None or a transformer
         "auto" offers circuits the principal components of images, and both the columns and the
         components of tables. ``None`` offers only the columns or pixels. A transformer is cloned.
@@ -47,6 +47,8 @@ class EQC(EvolvedClassifier):
         smoothed cross entropy, and the default, 4, favours accuracy.
     children : int
         How many mutants each parent has in a generation.
+    algorithm : None or "random"
+        "random" draws each child afresh, as a control for evolution.
     protocol : {"default", "paper"}
     feature_map : {"rx", "zz"} or QuantumCircuit, optional
         The fixed encoding of the paper's protocol.
@@ -102,6 +104,7 @@ class EQC(EvolvedClassifier):
     coupling_map: Any
     sharpness: int | None
     children: int
+    algorithm: str | None
     feature_map: Any
     mutation_rates: dict[str, float] | None
     front_: EQCFront
@@ -119,6 +122,7 @@ class EQC(EvolvedClassifier):
         coupling_map: Any = None,
         sharpness: int | None = None,
         children: int = 4,
+        algorithm: str | None = None,
         protocol: str = "default",
         feature_map: Any = None,
         mutation_rates: dict[str, float] | None = None,
@@ -201,6 +205,17 @@ class EQC(EvolvedClassifier):
         """A fitted copy that uses row ``index`` of ``pareto_front_``. Nothing is searched or tuned again."""
         self._refuse_on_backend("select")
         return super().select(index)
+
+    def ablations(self) -> dict[str, dict[str, Any]]:
+        first = super().ablations()["no evolution"]
+        if self.protocol == "paper":
+            return {"no evolution": first}
+        as_long = {"generations": len(self.history_), "patience": None}
+        return {
+            "no evolution": {"algorithm": "random", "children": 1, **first},
+            "random search": {"algorithm": "random", **as_long},
+            "no entanglers": {"coupling_map": []},
+        }
 
     def _refuse_on_backend(self, action: str) -> None:
         if self.__sklearn_is_fitted__() and self.model_.on_device is not None:

@@ -25,7 +25,8 @@ class Family(Protocol):
     def patience(self, rival_loss: float) -> int:
         """For how many generations it should go on without a gain, given the other families' lowest loss."""
 
-    def step(self, rival_loss: float) -> None: ...
+    def step(self, rival_loss: float, is_extra: bool) -> None:
+        """Run a generation. It is extra if the user has asked for more than the family's own patience."""
 
     def finalists(self, deadline: Deadline) -> Iterator[Finalist]:
         """The family's best circuit first, and then smaller ones."""
@@ -46,14 +47,31 @@ class Breeder(Protocol):
     def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[Finalist]: ...
 
 
+class _WithoutHeredity:
+    """A random search: each child is one mutation away from a new first circuit, and not from its parent."""
+
+    def __init__(self, breeder: Breeder) -> None:
+        self.breeder = breeder
+
+    def child(self, birth: Birth) -> Individual:
+        fresh = self.breeder.child(Birth(birth.lineage, None, birth.dice[::-1]))
+        return self.breeder.child(birth._replace(parent=fresh)) if birth.parent else fresh
+
+
 class Lineages:
     """The family that a breeder's children make under elitist selection."""
 
     def __init__(
-        self, breeder: Breeder, seed: np.random.SeedSequence, children: int, threads: int, executor: Any
+        self,
+        breeder: Breeder,
+        seed: np.random.SeedSequence,
+        children: int,
+        threads: int,
+        executor: Any,
+        at_random: bool,
     ) -> None:
         self.breeder = breeder
-        breed = breeding(breeder, threads, executor)
+        breed = breeding(_WithoutHeredity(breeder) if at_random else breeder, threads, executor)
         self.search = ElitistSearch(
             breed, seed, children=children, lineages=breeder.lineages, size_name="gates"
         )
@@ -67,7 +85,7 @@ class Lineages:
         is_behind = self.record is not None and rival_loss < self.record["search_loss"]
         return max(min(4, self.breeder.patience), self.breeder.patience // (1 + is_behind))
 
-    def step(self, rival_loss: float) -> None:
+    def step(self, rival_loss: float, is_extra: bool) -> None:
         self.record = self.search.step()
 
     def finalists(self, deadline: Deadline) -> Iterator[Finalist]:

@@ -10,6 +10,8 @@ from qiskit_autoqml.evolution.elitist import ElitistSearch, Individual
 
 # A circuit's ``origin``: a lineage began with it, mutations led to it, or it was cut from a larger one.
 FIRST, EVOLVED, PRUNED = "first circuit", "evolved", "pruned"
+# What takes the place of "evolved" in a random search.
+RANDOM = "random"
 
 
 class Candidate(TypedDict):

@@ -22,11 +22,16 @@ from qiskit_autoqml.term_maps.walks import choices
 # In nats: the evidence that noise stays below, and the charge for each choice in a map, since the map was
 # chosen on the rows that validate it.
 _SIGNIFICANT, _CHOICE = 5.0, 2.0
-# The generations without a better map after which the islands rest. They get the longer time only while
-# the best loss is above this share of guessing's, and the other families' is no better than the maps'.
+# A rival is weak below so many nats. Maps lead clearly below this share of its loss.
+_WEAK, _CLEAR_LEAD = 25.0, 0.75
+# Maps that lead go on for so many generations without a gain: the longer time if the rival is weak or the
+# lead is clear, until their loss is below this share of guessing's.
 _BRIEF, _LONG, _UNSOLVED = 2, 12, 0.3
-# Other families that gain less than this many nats have found next to nothing.
-_WEAK = 15.0
+# Maps that trail get so many generations in all, the more behind a weak rival. They get none if its loss is
+# below this share of guessing's.
+_TRAILING, _SOLVED = (2, 5), 0.15
+# On public tables, the squared error that a model leaves is about this power of the log loss that it leaves.
+_BRIER_POWER = 1.25
 
 
 class _Follower(NamedTuple):
@@ -61,13 +66,15 @@ class MappedFamily:
         seed: np.random.SeedSequence,
         threads: int,
         deadline: Deadline,
+        at_random: bool,
     ) -> None:
         self.space, self.pool, self.folds, self.edges, self.follow = space, pool, folds, set(edges), follow
         targets = screening_targets(y[rows], True)
         self.islands, self.num_targets = Islands(space, pool[rows], targets, threads), targets.size
-        self.rng, self.deadline = np.random.default_rng(seed), deadline
+        self.rng, self.deadline, self.at_random = np.random.default_rng(seed), deadline, at_random
         self.guessing_loss = entropy(folds.all_rows.targets.sum(axis=0))
         self.best: _Follower | None = None
+        self.explored = 0
 
     @property
     def record(self) -> Record | None:
@@ -84,19 +91,18 @@ class MappedFamily:
     def patience(self, rival_loss: float) -> int:
         return self.stalled_for + max(self._islands_left(rival_loss), self._lineage_left(rival_loss))
 
-    def step(self, rival_loss: float) -> None:
-        # If both have stalled, the user has asked for more generations.
-        both = self.patience(rival_loss) <= self.stalled_for
-        if both or self._islands_left(rival_loss) > 0:
-            self.islands.advance(self.rng)
+    def step(self, rival_loss: float, is_extra: bool) -> None:
+        if is_extra or self._islands_left(rival_loss) > 0:
+            self.islands.advance(self.rng, self.at_random)
+            self.explored += 1
         previous = self.best
         bar = max(previous.fitness if previous else 0.0, self._nats(rival_loss)) + _SIGNIFICANT
         for genes, fitness in zip(self.islands.maps, self.islands.fitness.tolist(), strict=True):
             if fitness > bar and self._placed(genes):
                 self.best = self._follower(genes, fitness, int(self.rng.integers(2**63)))
                 break
-        if self.best and (both or self._lineage_left(rival_loss) > 0):
-            self.best.lineage.step(rival_loss)
+        if self.best and (is_extra or self._lineage_left(rival_loss) > 0):
+            self.best.lineage.step(rival_loss, is_extra)
             if previous and self.deadline.has_passed and previous.loss < self.best.loss:
                 self.best = previous
 
@@ -110,10 +116,11 @@ class MappedFamily:
 
     def state(self) -> dict[str, Any]:
         best = self.best and [self.best.genes, self.best.fitness, self.best.lineage.state()]
-        return {"rng": self.rng.bit_generator.state, "islands": self.islands.state(), "best": best}
+        state = {"rng": self.rng.bit_generator.state, "islands": self.islands.state()}
+        return state | {"explored": self.explored, "best": best}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.rng.bit_generator.state = state["rng"]
+        self.rng.bit_generator.state, self.explored = state["rng"], state["explored"]
         self.islands.restore(state["islands"])
         if state["best"]:
             genes, fitness, lineage = state["best"]
@@ -137,15 +144,18 @@ class MappedFamily:
         return []
 
     def _nats(self, loss: float) -> float:
-        """The evidence, on the islands' scale, of a model that leaves this share of guessing's loss."""
-        return -0.5 * self.num_targets * math.log(min(max(loss / self.guessing_loss, 1e-9), 1))
+        """The evidence, on the islands' scale, of a model with this log loss."""
+        left = min(max(loss / self.guessing_loss, 1e-9), 1)
+        return -0.5 * self.num_targets * _BRIER_POWER * math.log(left)
 
     def _islands_left(self, rival_loss: float) -> int:
         """For how many more generations the islands go on, unless they gain."""
-        own = self.best.loss if self.best else math.inf
-        is_open = self._nats(rival_loss) < max(_WEAK, self.islands.fitness.max(initial=0))
-        is_unsolved = min(own, rival_loss) > _UNSOLVED * self.guessing_loss
-        return (_LONG if is_open and is_unsolved else _BRIEF) - self.islands.stalled_for
+        own, nats = self.best.loss if self.best else math.inf, self._nats(rival_loss)
+        if nats < _SIGNIFICANT or (self.best and own + self.best.charge < rival_loss):
+            is_promising = nats < _WEAK or own < _CLEAR_LEAD * rival_loss
+            is_long = is_promising and own > _UNSOLVED * self.guessing_loss
+            return (_LONG if is_long else _BRIEF) - self.islands.stalled_for
+        return _TRAILING[nats < _WEAK] * (rival_loss > _SOLVED * self.guessing_loss) - self.explored
 
     def _lineage_left(self, rival_loss: float) -> int:
         if self.best is None:

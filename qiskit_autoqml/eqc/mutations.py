@@ -97,7 +97,7 @@ class Mutator:
 
     def _add_qubit(self) -> Ansatz:
         qubit, end = self.ansatz.num_qubits, len(self.ansatz.wiring)
-        if qubit == self.most_qubits:
+        if qubit >= self.most_qubits:
             return self._insert_random()
         grown = self.ansatz.with_rotations(np.array([end]), np.array([[RY, qubit, NONE]]), _NEW_PRECISION)
         grown.weights[end] = self._random_weights(np.pi / 2)

@@ -10,6 +10,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE, gate_type
+from qiskit_autoqml.support.memory import require_memory
 
 
 def estimator_qnn(
@@ -19,6 +20,10 @@ def estimator_qnn(
 
     Each evolved rotation has a weight for its offset and then, if it reads data, one for its factor.
     """
+    if "estimator" not in options:
+        remedy = "Pass an estimator that holds no state vector, such as Aer's with matrix product states."
+        what = f"The default estimator on {before.num_qubits} qubits"
+        require_memory(64.0 * 2.0 ** min(before.num_qubits, 1000), what, remedy)
     plain = replace(evolved, angles=np.tile([1.0, 0.0], (len(evolved), 1))).to_qiskit()
     fitted = [
         [gate.offset, gate.scale][: 1 + (gate.feature != NONE)] if gate_type(gate.kind).axes else []
@@ -34,7 +39,7 @@ def estimator_qnn(
             angles = [angles[0] + angles[1] * step.params[0]]
         getattr(free, step.name)(*angles, *gate.qubits)
     # The stock default would add noise to the exact estimator's values.
-    defaults = {"input_gradients": True} | ({} if "estimator" in options else {"default_precision": 0.0})
+    defaults: Any = {"input_gradients": True} | ({} if "estimator" in options else {"default_precision": 0.0})
     network = EstimatorQNN(
         circuit=before.compose(free),
         observables=observables,

@@ -15,8 +15,8 @@ from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc.ansatz import Ansatz
 from qiskit_autoqml.eqc.tuning import AnsatzTuner
 
-# What a device pays for: each qubit, each rotation and each CX or CZ.
-_QUBIT, _ROTATION, _ENTANGLER = 0.1, 0.05, 0.25
+# The price of a rotation, and how many rotations each measured qubit and each CX or CZ counts for.
+_ROTATION, _QUBIT, _ENTANGLER = 0.05, 2, 5
 # The training loss overstates what a gate gains, so prices count double against it.
 _IN_TRAINING = 2.0
 # Charges against overfitting: for each pair of weights, so that small ansatzes grow more freely than large
@@ -55,7 +55,12 @@ def fitness(ansatz: Ansatz, rows: AnsatzTuner) -> float:
 
 def device_price(qubits: int, gates: int, entanglers: int, num_rows: int) -> float:
     """The mean loss that a circuit has to save. A rotation is one gate, however many features it reads."""
-    return _price_level(num_rows) * (_QUBIT * qubits + _ROTATION * gates + _ENTANGLER * entanglers) / num_rows
+    return _price_level(num_rows) * _ROTATION * device_cost(qubits, gates, entanglers) / num_rows
+
+
+def device_cost(qubits: int, gates: int, entanglers: Any) -> Any:
+    """A circuit's size, in rotations."""
+    return _QUBIT * qubits + gates + _ENTANGLER * entanglers
 
 
 def _price_level(num_rows: int) -> float:
@@ -98,7 +103,7 @@ def _pruned(ansatz: Ansatz, rows: AnsatzTuner, price_factor: float, protected: A
         ansatz.weights[curvature.term_rotations, curvature.term_columns],
     )
     entanglers = two_qubit_costs(ansatz.wiring[:, KIND])[curvature.term_rotations]
-    gate_prices = _IN_TRAINING * (_ROTATION + _ENTANGLER * entanglers)
+    gate_prices = _IN_TRAINING * _ROTATION * device_cost(0, 1, entanglers)
     is_protected = np.broadcast_to(protected, ansatz.size)[curvature.term_rotations]
     is_offset, kept = curvature.term_columns == 0, np.ones(len(values), bool)
     while True:

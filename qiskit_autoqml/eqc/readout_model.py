@@ -16,6 +16,7 @@ from qiskit_autoqml.engine.variational.simulators import simulator_for
 from qiskit_autoqml.eqc.calibration import Calibration
 from qiskit_autoqml.eqc.encoding import FixedEncoding
 from qiskit_autoqml.eqc.front import Candidate
+from qiskit_autoqml.eqc.pricing import device_cost
 from qiskit_autoqml.eqc.readout import marginal, observables
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.model.encoding import Encoding
@@ -128,6 +129,7 @@ class EQCFront:
                 "two_qubit_gates": circuit.num_nonlocal_gates(),
                 "depth": circuit.depth(),
                 "features": circuit.num_parameters,
+                **({} if self.fixed else _costs(candidate)),
                 "family": candidate["family"],
                 "origin": candidate["origin"],
             }
@@ -170,3 +172,8 @@ class EQCFront:
         evolved = candidate["circuit"].with_dense_features()
         circuit = replace(evolved, num_qubits=max(self.width, evolved.num_qubits)).to_qiskit()
         return circuit if self.fixed is None else self._feature_map.compose(circuit)
+
+
+def _costs(candidate: Candidate) -> dict[str, int]:
+    cx = candidate["circuit"].two_qubit_cost
+    return {"cx": cx, "cost": device_cost(candidate["measured"].size, len(candidate["circuit"]), cx)}

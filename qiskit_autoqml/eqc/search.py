@@ -36,14 +36,14 @@ def search_front(model: Any, data: TrainingData, run: SearchRun) -> tuple[Any, E
         return *search_states(model, data, run), None
     data = merged_rows(data)
     if model.num_qubits is not None:
-        settings.check_enough_qubits(model.num_qubits, len(data.classes))
+        settings.check_enough_qubits(model.num_qubits, int(data.y.max()) + 1)
     search = _search_paper if model.protocol == "paper" else search_features
     return *search(model, data, run), None
 
 
 def _search_paper(model: Any, data: TrainingData, run: SearchRun) -> tuple[FeatureExtractor, EQCFront]:
     setup, course = run.seeds().spawn(2)
-    classes, given = len(data.classes), "rx" if model.feature_map is None else model.feature_map
+    classes, given = int(data.y.max()) + 1, "rx" if model.feature_map is None else model.feature_map
     encoding, features, values = FixedEncoding.fit(
         data.X,
         data.y,

@@ -17,10 +17,14 @@ from qiskit_autoqml.support.messages import Message, Setting
 def check_protocol_settings(model: Any) -> None:
     """Refuse a setting that the chosen protocol would ignore, or a feature map that cannot be used."""
     is_paper = model.protocol == "paper"
-    for name in ("sharpness",) if is_paper else ("feature_map", "mutation_rates"):
+    for name in ("sharpness", "algorithm") if is_paper else ("feature_map", "mutation_rates"):
         if getattr(model, name) is not None:
             other = "EQC()" if is_paper else f"EQC.paper({name}=...); the default evolves its own encoding"
             raise ValueError(f"{name} does not apply to protocol={model.protocol!r}. It is for {other}.")
+    if model.algorithm not in (None, "random"):
+        raise ValueError(
+            f"EQC's algorithm is None, for elitist evolution, or 'random'; got {model.algorithm!r}."
+        )
     if isinstance(model.feature_map, QuantumCircuit):
         if not model.feature_map.num_parameters:
             raise ValueError("feature_map has no parameters. Give it one for each feature.")

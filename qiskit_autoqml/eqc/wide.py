@@ -43,6 +43,8 @@ class WideBreeder:
             LayerTuner(rows, rows.most_relevant(offered, _MOST_FEATURES) - 1) for rows in folds.training
         ]
         self.features = self.tuners[0].features
+        needed = min(folds.all_rows.classes, 2 * len(self.features))
+        self.first_width = min(widths[-1], max(_FIRST_WIDTH, needed, widths[0]))
         self.unseen = [
             rows.columns[:, np.r_[0, tuner.features + 1]]
             for rows, tuner in zip(folds.validation, self.tuners, strict=True)
@@ -55,7 +57,7 @@ class WideBreeder:
             # Descent cannot reach a boundary that winds, so a restart tries angles of a higher frequency.
             frequency = 1.0 if birth.parent is None else np.exp(rng.uniform(*np.log(_FREQUENCIES)))
             empty = Layer(np.zeros((0, len(self.features) + 1)), np.zeros((self.folds.all_rows.classes, 1)))
-            layers, width = [empty] * FOLDS, min(self.widths[-1], _FIRST_WIDTH)
+            layers, width = [empty] * FOLDS, self.first_width
             prior = Prior(_FIRST_PRIOR.angles / frequency**2, _FIRST_PRIOR.readout / frequency**0.5, 0.0)
             spread, evaluations = spread * frequency, _FIRST_EVALUATIONS
         else:

@@ -8,11 +8,12 @@ from qiskit.circuit.library import zz_feature_map
 from qiskit.primitives import StatevectorEstimator
 from qiskit.quantum_info import Statevector, random_hermitian
 from qiskit_aer import AerSimulator
+from qiskit_aer.primitives import EstimatorV2
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification
 
-from qiskit_autoqml import EQC, circuit_text, export_numpy, load_model, save_model
+from qiskit_autoqml import EQC, ablate, circuit_text, export_numpy, load_model, save_model
 from qiskit_autoqml.eqc import deadline, layer
 
 IRIS = load_iris(return_X_y=True)
@@ -138,3 +139,30 @@ def test_the_network_equals_the_model_and_torch_trains_it(model):
     before.backward()
     torch.optim.SGD(module.parameters(), lr=0.1).step()
     assert loss() < before
+
+
+def test_many_classes_get_the_qubits_that_they_need():
+    X, y = make_blobs(2400, 40, centers=40, cluster_std=9, random_state=0)
+    model = EQC(generations=1, children=1, random_state=0).fit(X[:1600], y[:1600])
+    narrow = clone(model).set_params(num_qubits=16).fit(X[:1600], y[:1600])
+    assert model.score(X[1600:], y[1600:]) > narrow.score(X[1600:], y[1600:]) + 0.1
+    estimator = EstimatorV2(options={"backend_options": {"method": "matrix_product_state"}})
+    pub = (model.circuit_, model.observables_[:3], model.encode(X[:1])[0])
+    np.testing.assert_allclose(
+        estimator.run([pub]).result()[0].data.evs, model.expectation_values(X[:1])[0, :3]
+    )
+
+
+def test_an_ordinary_table_is_not_searched_for_maps_for_long():
+    model = EQC(random_state=0).fit(*make_classification(300, 6, flip_y=0.2, random_state=0))
+    assert model.progress_.state["families"]["mapped"]["explored"] <= 4
+
+
+def test_ablation_takes_away_evolution_and_entanglers(hidden):
+    result = ablate(EQC(generations=2, children=1), *hidden, test=0.6, seeds=1).table
+    assert result.index[:4].tolist() == ["full search", "no evolution", "random search", "no entanglers"]
+    assert result.cx["no entanglers"] == 0 < result.cx["full search"]
+    assert result.score["full search"] > result.score["no entanglers"] + 0.1
+    random = EQC(algorithm="random", generations=2, random_state=0).fit(*IRIS)
+    assert "evolved" not in set(random.pareto_front_.origin)
+    assert random.notes_[0].startswith("Random search")

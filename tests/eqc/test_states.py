@@ -6,8 +6,9 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import Pauli, Statevector
 from qiskit_aer import AerSimulator
 from qiskit_machine_learning.datasets import phase_of_matter_data
+from sklearn.base import clone
 
-from qiskit_autoqml import EQC
+from qiskit_autoqml import EQC, load_model, save_model
 
 FEATURE_MAP = QuantumCircuit(3)
 for qubit, angle in enumerate(ParameterVector("w", 3)):
@@ -44,6 +45,15 @@ def test_phases_of_matter_are_told_apart_whatever_the_global_phase():
     model = EQC(generations=4, random_state=0).fit(X * phases, labels)
     assert model.score(X_test, truth) > 0.9
     np.testing.assert_allclose(model.predict_proba(X * phases), model.predict_proba(X), atol=1e-9)
+
+
+def test_a_saved_model_predicts_the_same_and_its_search_goes_on(model, tmp_path):
+    part = clone(model).set_params(generations=2).fit(CIRCUITS[:100], y[:100])
+    save_model(part, tmp_path / "part.aqml")
+    loaded = load_model(tmp_path / "part.aqml")
+    np.testing.assert_array_equal(loaded.predict_proba(STATES), part.predict_proba(STATES))
+    loaded.set_params(generations=3, warm_start=True).fit(CIRCUITS[:100], y[:100])
+    np.testing.assert_array_equal(loaded.predict_proba(STATES), model.predict_proba(STATES))
 
 
 def test_only_circuits_run_on_a_backend(model):
