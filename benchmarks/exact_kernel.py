@@ -2,8 +2,11 @@
 
 import numpy as np
 import peers
-from qiskit.circuit.library import efficient_su2, zz_feature_map
-from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+from qiskit.circuit.library import efficient_su2, real_amplitudes, zz_feature_map
+from qiskit_machine_learning.kernels import FidelityStatevectorKernel, TrainableFidelityStatevectorKernel
+from qiskit_machine_learning.kernels.algorithms import QuantumKernelTrainer
+from qiskit_machine_learning.optimizers import SPSA
+from qiskit_machine_learning.utils import algorithm_globals
 from sklearn.datasets import load_digits
 from timing import arguments, best_time, duration, header, ratio, row, timed
 
@@ -61,6 +64,36 @@ def against_peers():
         row(kind, duration(seconds), ratio(stock, seconds))
 
 
+def trainer():
+    """The stock trainer with each kernel, from one seed: a trained RY on each qubit, then a ZZ map."""
+    header(
+        "QuantumKernelTrainer, 200 rows, 10 SPSA steps",
+        "ExactKernel",
+        "Stock kernel",
+        "Lead",
+        "Parameters differ by",
+    )
+    for qubits in (2, 6):
+        weights, X = real_amplitudes(qubits, reps=0), rng.uniform(0, 2, (200, qubits))
+        settings = {
+            "feature_map": weights.compose(zz_feature_map(qubits)),
+            "training_parameters": weights.parameters,
+        }
+
+        def train(kind, settings=settings, X=X):
+            algorithm_globals.random_seed = 0
+            optimizer = SPSA(maxiter=10, learning_rate=0.01, perturbation=0.05)
+            fitted = QuantumKernelTrainer(kind(**settings), optimizer=optimizer).fit(X, X[:, 0] > X[:, 1])
+            return fitted.optimal_point
+
+        stock, expected = timed(lambda train=train: train(TrainableFidelityStatevectorKernel))
+        difference, ours = (
+            np.abs(train(ExactKernel) - expected).max(),
+            best_time(lambda train=train: train(ExactKernel)),
+        )
+        row(f"{qubits} qubits", duration(ours), duration(stock), ratio(stock, ours), f"{difference:.0e}")
+
+
 def against_the_limit():
     """Floating-point rates on one thread. The limit is the best that BLAS reaches on a large product."""
     square = rng.normal(size=(1500, 1500))
@@ -86,6 +119,6 @@ def against_the_limit():
 
 
 if __name__ == "__main__":
-    parts = {"peers": against_peers, "limit": against_the_limit}
+    parts = {"peers": against_peers, "trainer": trainer, "limit": against_the_limit}
     for name in arguments(__doc__, parts).only:
         parts[name]()

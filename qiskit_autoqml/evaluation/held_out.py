@@ -129,6 +129,8 @@ def evaluate(
         diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
     split_scores, table, more = score_tables(work, outputs, rng)
     notes += more + _model_notes(models) + [_STATES_NOTE] * isinstance(work.data.X, QuantumRows)
+    warned = [(split, one.pop("warning")) for split, one in enumerate(diagnostics) if "warning" in one]
+    notes += [f"Split {split}: " * (len(models) > 1) + warning for split, warning in warned[:1]]
     rows, name = np.concatenate([split.test for split in work.splits]), table.index[0]
     folds = np.repeat(range(len(work.splits)), [len(split.test) for split in work.splits])
     predicted = np.concatenate([output[name]["predict"] for output in outputs])
@@ -213,7 +215,7 @@ def _model_notes(models: tuple[Any, ...]) -> list[str]:
     return list(notes.values())
 
 
-def _diagnose(model: Any, work: OuterFolds, fold: int) -> dict[str, float]:
+def _diagnose(model: Any, work: OuterFolds, fold: int) -> dict[str, Any]:
     final, test = last_step(model), work.splits[fold].test
     if not isinstance(final, EvolvedEstimator):
         return {}

@@ -146,7 +146,8 @@ def trial_bonds(chain: Chain, X: np.ndarray, error: float) -> np.ndarray | None:
     if not is_worth_a_trial(chain) or least_bytes(chain) > available_memory():
         return None
     preparer = Preparer(chain, X[:0], error, 1)
-    preparer.bond_limit = min(preparer.bond_limit, _TRIAL_BOND)
+    # Between two sweeps a bond is several times what it ends as.
+    preparer.bond_limit = min(preparer.bond_limit, 2 * _TRIAL_BOND)
     try:
         return preparer.panel(X[:LANES]).bonds
     except MemoryError:
