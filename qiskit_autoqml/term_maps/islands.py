@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.support.threads import map_threads
-from qiskit_autoqml.term_maps.genes import COLUMN, REPEATS, WIDTH, blank
+from qiskit_autoqml.term_maps.genes import (
+    COLUMN,
+    COUNT,
+    CZ_TERM,
+    FIRST_PAIR,
+    KIND,
+    REPEATS,
+    WIDTH,
+    Vocabulary,
+    blank,
+)
 from qiskit_autoqml.term_maps.moves import TERM_MOVES, TUNING_MOVES, WIRING_MOVES, new_dice
 from qiskit_autoqml.term_maps.screening import MAX_TARGETS, padded, workspace
 from qiskit_autoqml.term_maps.space import TermSpace
@@ -16,15 +26,16 @@ from qiskit_autoqml.term_maps.walks import Sample, explore, refine
 
 # With fewer rows than this, a search of so many maps finds only accidents.
 MIN_ROWS, MAX_ROWS = 40, 500
-# The islands kept for each width, and the widths that start afresh in every generation, slowest first.
-_ISLANDS = (1, 2, 3, 3)
-_RESTARTS = (4, 4, 4, 4, 3, 3, 3, 3, 2, 1)
-# Maps screened in a restart on several qubits, in one on a lone qubit, and in growing a map by a qubit.
+# The islands kept for each width: of maps whose pairs carry data, and of those with only fixed gates there.
+_ISLANDS = {True: (0, 1, 2, 3), False: (1, 1, 1, 1)}
+# The widths that start afresh in every generation, slowest first, and whether their pairs may carry data.
+_RESTARTS = (*[(4, True)] * 3, (4, False), *[(3, True)] * 3, (3, False), (2, True), (1, True))
+# Maps screened in a restart on several qubits, in one on a lone qubit, and in growing or shaking a map.
 _RESTART_SCREENINGS, _LONE_SCREENINGS, _GROWTH_SCREENINGS = 3000, 15000, 1000
 # Chains as (random maps to start from, steps, temperature). Which kind does best depends on the task.
 _CHAINS = ((200, 200, 0.5), (200, 200, 0.5), (800, 300, 1.0), (50, 1500, 2.5))
-# The effort of refining: a chain's end, a restart's best chain, and an island.
-_BRIEF, _THOROUGH, _LONG = 300.0, 2000.0, 6000.0
+# The effort of refining: a chain's end, a restart's best chain, an island, and a leading island.
+_BRIEF, _THOROUGH, _LONG, _LONGEST = 300.0, 2000.0, 6000.0, 30000.0
 # In nats: what each choice in a map costs, and the least gain that counts against stagnation.
 _PRICE, _GAIN = 2.0, 5.0
 # A generation of random search draws this many times the restarts' screenings, which takes as long.
@@ -44,7 +55,7 @@ def screening_targets(y: np.ndarray, is_classes: bool) -> np.ndarray:
 
 
 class Islands:
-    """The best map of each niche, best first. A niche is a set of columns and a number of repeats.
+    """The best map of each niche, best first. A niche is a set of columns, repeats and a kind of pairs.
 
     ``fitness`` is each map's evidence in nats, less the price of its choices, so noise stays near or below
     zero. ``pool`` and ``targets`` hold from ``MIN_ROWS`` to ``MAX_ROWS`` independent rows.
@@ -59,25 +70,36 @@ class Islands:
 
     def advance(self, rng: np.random.Generator, at_random: bool = False) -> np.ndarray:
         """Run a generation, and return which of the maps are new. ``at_random`` only draws maps afresh."""
-        widths = [width for width in _RESTARTS if width <= self.words.max_width]
-        jobs: list[Job] = [partial(self._draw if at_random else self._restart, width) for width in widths]
+        start = self._draw if at_random else self._restart
+        jobs: list[Job] = [
+            partial(start, width, self._words(with_data))
+            for width, with_data in _RESTARTS
+            if width <= self.words.max_width
+        ]
         if not at_random:
-            growing = [genes for genes in self.maps if 1 < genes[0, WIDTH] < self.words.max_width]
-            jobs += [partial(self._evolve, genes) for genes in [*self.maps, *self.maps[:1], *self.maps[:1]]]
-            jobs += [partial(self._grow, genes) for genes in growing]
+            widths = self.maps[:, 0, WIDTH]
+            growing = self.maps[(widths > 1) & (widths < self.words.max_width)]
+            promising = self.maps[(widths > 2) & (self.fitness > _GAIN)]
+            # The slowest jobs come first, so that no thread is left with one at the end.
+            jobs = [partial(self._anneal, genes) for genes in promising[:2]] + jobs
+            jobs += [partial(self._evolve, genes) for genes in [*self.maps, *self.maps[:1]]]
+            jobs += [partial(self._vary, genes, genes[0, WIDTH] + 1) for genes in growing]
+            jobs += [
+                partial(self._vary, genes, genes[0, WIDTH]) for genes in [*promising[:1], *promising[:4]]
+            ]
         # Each job has its own seed, so the threads' timing changes nothing.
         seeds = rng.integers(2**63, size=len(jobs))
         born = map_threads(lambda k: jobs[k](np.random.default_rng(seeds[k])), range(len(jobs)), self.threads)
         maps = np.concatenate([self.maps, [genes for genes, _ in born]])
         fitness = np.r_[self.fitness, [value for _, value in born]]
 
-        kept, niches, room = [], set(), list(_ISLANDS)
+        kept, niches, rooms = [], set(), {kind: list(room) for kind, room in _ISLANDS.items()}
         for index in np.argsort(-fitness, kind="stable"):
-            header = maps[index, 0]
-            niche = (header[REPEATS], *sorted(header[COLUMN : COLUMN + header[WIDTH]]))
-            if niche not in niches and room[header[WIDTH] - 1] and np.isfinite(fitness[index]):
+            header, with_data = maps[index, 0], _pairs_carry_data(maps[index])
+            niche = (with_data, header[REPEATS], *sorted(header[COLUMN : COLUMN + header[WIDTH]]))
+            if niche not in niches and rooms[with_data][header[WIDTH] - 1] and np.isfinite(fitness[index]):
                 niches.add(niche)
-                room[header[WIDTH] - 1] -= 1
+                rooms[with_data][header[WIDTH] - 1] -= 1
                 kept.append(index)
         has_gained = fitness.max() > self.fitness.max(initial=0.0) + _GAIN
         is_new = np.array(kept, int) >= len(self.maps)
@@ -92,30 +114,55 @@ class Islands:
         self.maps, self.fitness = np.array(state["maps"]), np.array(state["fitness"])
         self.stalled_for = state["stalled_for"]
 
-    def _tools(self, rng: np.random.Generator) -> tuple[Any, ...]:
+    def _words(self, with_data: bool) -> Vocabulary:
+        """The vocabulary, or its part in which only fixed gates join qubits.
+
+        Pairs that carry data explain a little of almost anything, and would crowd such maps out.
+        """
+        return (
+            self.words
+            if with_data or not len(self.words.fixed)
+            else self.words._replace(pairs=self.words.pairs[:0])
+        )
+
+    def _tools(self, words: Vocabulary, rng: np.random.Generator) -> tuple[Any, ...]:
         if not hasattr(self._local, "work"):
             self._local.work = workspace(self.rows)
-        return self.words, new_dice(rng), self._local.work
+        return words, new_dice(rng), self._local.work
 
-    def _restart(self, width: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    def _restart(self, width: int, words: Vocabulary, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         if width == 1:
-            return self._best_chain(blank(), width, _LONE_SCREENINGS, TUNING_MOVES, rng)
-        return self._best_chain(blank(), width, _RESTART_SCREENINGS, TERM_MOVES, rng)
+            return self._best_chain(blank(), width, _LONE_SCREENINGS, TUNING_MOVES, words, rng)
+        return self._best_chain(blank(), width, _RESTART_SCREENINGS, TERM_MOVES, words, rng)
 
-    def _grow(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        moves = (TERM_MOVES, WIRING_MOVES)[rng.integers(2)]
-        return self._best_chain(parent, parent[0, WIDTH] + 1, _GROWTH_SCREENINGS, moves, rng)
+    def _vary(self, parent: np.ndarray, width: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        moves, words = (TERM_MOVES, WIRING_MOVES)[rng.integers(2)], self._words(_pairs_carry_data(parent))
+        return self._best_chain(parent, width, _GROWTH_SCREENINGS, moves, words, rng)
 
     def _evolve(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        genes, tools = parent.copy(), self._tools(rng)
+        genes, tools = (
+            parent.copy(),
+            self._tools(self._words(_pairs_carry_data(parent) or rng.random() < 0.3), rng),
+        )
         mixes = (TUNING_MOVES, TERM_MOVES, WIRING_MOVES, WIRING_MOVES)
         moves = mixes[rng.integers(len(mixes)) * (genes[0, WIDTH] > 1)]
         return genes, refine(genes, _LONG, rng.uniform(1, 12), _PRICE, moves, self.sample, *tools)
 
+    def _anneal(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        """A long walk on the evidence, since alignment prefers maps that stress one part of the target."""
+        genes, tools = parent.copy(), self._tools(self._words(_pairs_carry_data(parent)), rng)
+        return genes, refine(genes, _LONGEST, rng.uniform(4, 20), _PRICE, TERM_MOVES, self.sample, *tools)
+
     def _best_chain(
-        self, start: np.ndarray, width: int, screenings: int, moves: np.ndarray, rng: np.random.Generator
+        self,
+        start: np.ndarray,
+        width: int,
+        screenings: int,
+        moves: np.ndarray,
+        words: Vocabulary,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, float]:
-        tools, ends = self._tools(rng), []
+        tools, ends = self._tools(words, rng), []
         rows = self.sample.targets[rng.integers(len(self.sample.targets))], self.sample.columns
         while screenings > 0:
             draws, steps, temperature = _CHAINS[rng.integers(len(_CHAINS))]
@@ -127,9 +174,14 @@ class Islands:
         moves = moves if width == 1 else WIRING_MOVES
         return genes, refine(genes, _THOROUGH, 1.0, _PRICE, moves, self.sample, *tools)
 
-    def _draw(self, width: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        genes, tools = blank(), self._tools(rng)
+    def _draw(self, width: int, words: Vocabulary, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        genes, tools = blank(), self._tools(words, rng)
         rows = self.sample.targets[rng.integers(len(self.sample.targets))], self.sample.columns
         draws = _RANDOM_FACTOR * (_LONE_SCREENINGS if width == 1 else _RESTART_SCREENINGS)
         explore(genes, width, draws, 0, 0.0, TERM_MOVES, *rows, *tools)
         return genes, refine(genes, 0.0, 0.0, _PRICE, TERM_MOVES, self.sample, *tools)
+
+
+def _pairs_carry_data(genes: np.ndarray) -> bool:
+    kinds = genes[1 : genes[0, COUNT] + 1, KIND]
+    return bool(((kinds >= FIRST_PAIR) & (kinds < CZ_TERM)).any())

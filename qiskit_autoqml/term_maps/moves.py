@@ -36,7 +36,7 @@ from qiskit_autoqml.term_maps.genes import (
 )
 
 # People write round multiples of a feature, and smaller ones of a product. Tuning reaches the rest.
-_SINGLE_WEIGHTS = np.repeat(UNIT // 2 * np.array([1, 2, 4, 6, 8]), [1, 8, 8, 2, 1])
+_SINGLE_WEIGHTS = np.repeat(UNIT // 2 * np.array([1, 2, 4, 6, 8]), [1, 7, 7, 4, 1])
 _PAIR_WEIGHTS = UNIT // 2 * np.array([1, 2, 4])
 _FIRST_LOG_C = 8
 
@@ -159,11 +159,11 @@ def draw_map(genes: np.ndarray, width: int, words: Vocabulary, dice: np.ndarray)
 
     The pairs carry data, in a block that may repeat, or are fixed gates between layers that differ.
     """
-    header, is_fixed = genes[0], 1.0 * (width > 1 and (uniform(dice) < 0.15 or not len(words.pairs)))
+    header, is_fixed = genes[0], 1.0 * (width > 1 and not len(words.pairs))
     header[WIDTH], header[COUNT], header[LOG_C] = width, 0, _FIRST_LOG_C
     header[REPEATS] = 1 + (width > 1 and not is_fixed and uniform(dice) < 0.6)
     header[HADAMARDS] = (
-        words.has_hadamard * (uniform(dice) < 0.9 - 0.6 * is_fixed) * (1 + (uniform(dice) < 0.9))
+        words.has_hadamard * (uniform(dice) < 0.9 - 0.75 * is_fixed) * (1 + (uniform(dice) < 0.9))
     )
     header[RAW] = width > 1 and uniform(dice) < words.raw_share
     for qubit in range(MAX_READS):
@@ -202,6 +202,36 @@ def add_qubit(genes: np.ndarray, words: Vocabulary, dice: np.ndarray) -> None:
         place = count + 1 if uniform(dice) < 0.5 else 1 + int(uniform(dice) * count)
         _insert(genes, place, int(uniform(dice) * width), width, 0.1, words, dice)
         _insert(genes, min(place, width + 1), width, width, 0.1, words, dice)
+
+
+@without_allocation
+def shake(genes: np.ndarray, words: Vocabulary, dice: np.ndarray) -> None:
+    """New axes for all terms on one qubit, and perhaps new angles or another column.
+
+    A nearly right map often has a qubit's axes mixed up, which no change to a single term improves.
+    """
+    qubit, redraws = int(uniform(dice) * genes[0, WIDTH]), uniform(dice) < 0.5
+    step, shift = 1 + int(uniform(dice) * 2), int(uniform(dice) * 3)
+    if uniform(dice) < 0.15:
+        _swap_columns(genes, genes[0, COLUMN + qubit], int(uniform(dice) * words.columns))
+    if uniform(dice) < 0.15:
+        genes[0, REPEATS] = 1 + (genes[0, REPEATS] == 1)
+        genes[0, HADAMARDS] = EACH_BLOCK * (genes[0, HADAMARDS] > 0)
+    for t in range(1, genes[0, COUNT] + 1):
+        kind = genes[t, KIND]
+        if kind >= CZ_TERM or not (genes[t, QUBIT] == qubit or genes[t, PARTNER] == qubit):
+            continue
+        if redraws:
+            step, shift = 1, int(uniform(dice) * 3)
+            if uniform(dice) < 0.5:
+                _draw_angle(genes, t, words, dice)
+        # A pair's kind is 3 times its first axis plus its second, after FIRST_PAIR.
+        place = 3 if kind >= FIRST_PAIR and genes[t, QUBIT] == qubit else 1
+        axis = (kind - FIRST_PAIR * (kind >= FIRST_PAIR)) // place % 3
+        kind += ((step * axis + shift) % 3 - axis) * place
+        for allowed in words.singles if kind < FIRST_PAIR else words.pairs:
+            if allowed == kind:
+                genes[t, KIND] = kind
 
 
 @without_allocation

@@ -46,7 +46,7 @@ _MAX_COLUMNS, _COMPONENTS = 256, 8
 # A column with larger values than this is not an angle in its own units.
 _LARGEST_RAW = 100.0
 # Every kind can be drawn, and those that Qiskit's maps use are drawn most often.
-_DRAWN = (*TERMS, "Y", "Z", "Z", "XX", "YY", "YY", *["ZZ"] * 5, "cz")
+_DRAWN = (*TERMS, *"XYZ", "Z", "XX", "YY", *["ZZ"] * 3, "cz", "cz")
 _RAW_SHARE = 0.9
 
 _HEADER_BITS = (2, 2, 2, 4, 1, 5, *[8] * MAX_READS)

@@ -25,7 +25,7 @@ from qiskit_autoqml.term_maps.genes import (
     WIDTH,
     Vocabulary,
 )
-from qiskit_autoqml.term_maps.moves import add_qubit, draw_map, mutate, uniform
+from qiskit_autoqml.term_maps.moves import add_qubit, draw_map, mutate, shake, uniform
 from qiskit_autoqml.term_maps.screening import Workspace, alignment, evidence, simulate
 
 # A child whose alignment falls below this share of its parent's is not worth the evidence's time.
@@ -87,7 +87,7 @@ def explore(
 ) -> None:
     """Leave in ``best`` the best aligned map of a Metropolis chain from the best of ``draws`` random maps.
 
-    If ``best`` is not blank, the draws are that map with one more qubit.
+    If ``best`` is not blank, the draws are that map with one more qubit or, at its own width, shaken.
     """
     parent, child, start = work.maps[0], work.maps[1], work.maps[2]
     _copy(best, start)
@@ -95,7 +95,10 @@ def explore(
     for step in range(draws + steps):
         if step < draws and start[0, WIDTH]:
             _copy(start, child)
-            add_qubit(child, words, dice)
+            if start[0, WIDTH] < width:
+                add_qubit(child, words, dice)
+            for _ in range(1 + int(uniform(dice) * 3) if start[0, WIDTH] == width else 0):
+                shake(child, words, dice)
         elif step < draws:
             draw_map(child, width, words, dice)
         else:
