@@ -4,44 +4,69 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.engine.losses import judge
+from qiskit_autoqml.engine.losses import SCORE, class_scores, judge
 from qiskit_autoqml.engine.plan import plan_gates
 from qiskit_autoqml.engine.simd import take_ticket
-from qiskit_autoqml.engine.smo import LANES, held_out_decisions
+from qiskit_autoqml.engine.smo import LANES, Splits, solve_folds
 from qiskit_autoqml.engine.states import embed_panels
 from qiskit_autoqml.engine.tiles import fill_gram
-from qiskit_autoqml.support.compiling import compiled
-
-
-class Splits(NamedTuple):
-    """The rows' side of a cross-validation, as :func:`held_out_decisions` describes it."""
-
-    targets: np.ndarray
-    weights: np.ndarray
-    class_starts: np.ndarray
-    folds: np.ndarray
-    epsilon: float
-    tolerance: float
+from qiskit_autoqml.support.compiling import compiled, inner
 
 
 class Outcomes(NamedTuple):
-    """Results with one entry for each circuit. ``decisions`` is empty unless they are wanted."""
+    """Results with one entry for each circuit.
+
+    ``margins`` and ``decisions`` are as in :func:`solve_folds`. The first starts as ``UNOPPOSED``, and the
+    second has no repeats unless it is wanted.
+    """
 
     verdicts: np.ndarray
     row_losses: np.ndarray
+    margins: np.ndarray
     decisions: np.ndarray
 
 
+@inner
+def _one_fold(splits: Splits, repeat: int, fold: int) -> Splits:
+    folds = np.empty((1, len(splits.weights)), np.int32)
+    for row in range(len(splits.weights)):
+        folds[0, row] = 0 if splits.folds[repeat, row] == fold else -1
+    targets, weights, starts, _, epsilon, huber, tolerance = splits
+    return Splits(targets, weights, starts, folds, epsilon, huber, tolerance)
+
+
 @compiled
-def cross_validate_gram(K: np.ndarray, C: float, splits: Splits, outcomes: Outcomes, index: int) -> None:
-    """Fill entry ``index`` of ``outcomes`` from a float32 Gram matrix padded to whole registers."""
-    targets, weights, class_starts, folds, epsilon, tolerance = splits
-    decisions = (
-        np.empty(outcomes.decisions.shape[1:]) if not len(outcomes.decisions) else outcomes.decisions[index]
-    )
-    held_out_decisions(K, targets, weights, class_starts, folds, C, epsilon, tolerance, decisions)
-    classes = len(class_starts) - 1
-    judge(decisions, targets, weights, classes, folds, outcomes.row_losses[index], outcomes.verdicts[index])
+def cross_validate_gram(
+    K: np.ndarray, C: float, splits: Splits, outcomes: Outcomes, index: int, part: int, parts: int
+) -> None:
+    """Fill entry ``index`` of ``outcomes`` from a float32 Gram matrix padded to whole registers.
+
+    Features that were learned inside the folds give each fold of each repeat a matrix of its own. Such
+    ``parts`` come in order, and the last completes the entry. The diagonal is overwritten.
+    """
+    for row in range(len(splits.weights)):
+        K[row, row] = 1 + splits.huber / (C * splits.weights[row])
+    margins, decisions = outcomes.margins[index], outcomes.decisions[index]
+    repeats, rows, classes = margins.shape
+    start, stop, held = 0, repeats, splits
+    if parts > 1:
+        start, fold = divmod(part, parts // repeats)
+        stop, held = start + 1, _one_fold(splits, start, fold)
+    solve_folds(K, C, held, margins[start:stop], decisions[start:stop])
+    if part < parts - 1:
+        return
+    judge(margins, splits, outcomes.row_losses[index], outcomes.verdicts[index])
+    if len(decisions) and classes > 2:
+        # A class can win libsvm's vote without beating every other.
+        right = total = 0.0
+        for repeat in range(repeats):
+            scores = class_scores(decisions[repeat], classes)
+            for row in range(rows):
+                weight, is_top = splits.weights[row] * (splits.folds[repeat, row] >= 0), True
+                for other in range(classes):
+                    is_top &= scores[other, row] <= scores[int(splits.targets[row]), row]
+                right, total = right + weight * is_top, total + weight
+        outcomes.verdicts[index, SCORE] = right / total
 
 
 @compiled
@@ -56,8 +81,12 @@ def cross_validate_queue(
     splits: Splits,
     outcomes: Outcomes,
 ) -> None:
-    """Take circuits off ``queue``, a counter that threads share, until none is left."""
-    stride = len(columns) * LANES
+    """Take circuits off ``queue``, a counter that threads share, until none is left.
+
+    ``columns`` has the features as panels for each part of :func:`cross_validate_gram`.
+    """
+    parts, blocks = columns.shape[:2]
+    stride = blocks * LANES
     # Computed, because numba would compile the callee again for literal arguments.
     first_row, symmetric = stride - stride, stride > 0
     K = np.empty((stride, stride), np.float32)
@@ -66,7 +95,8 @@ def cross_validate_queue(
         if index >= len(gates):
             return
         plan = plan_gates(gates[index], angles[index], num_qubits, code)
-        embedded = np.empty((len(columns), plan.offsets[len(plan.widths)], LANES), np.float32)
-        embed_panels(plan, columns, embedded)
-        fill_gram(plan, 1.0, embedded, embedded, symmetric, first_row, stride, K)
-        cross_validate_gram(K, Cs[index], splits, outcomes, index)
+        embedded = np.empty((blocks, plan.offsets[len(plan.widths)], LANES), np.float32)
+        for part in range(parts):
+            embed_panels(plan, columns[part], embedded)
+            fill_gram(plan, 1.0, embedded, embedded, symmetric, first_row, stride, K)
+            cross_validate_gram(K, Cs[index], splits, outcomes, index, part, parts)

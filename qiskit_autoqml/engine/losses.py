@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
+from qiskit_autoqml.engine.smo import Splits
 from qiskit_autoqml.support.compiling import compiled, inner
 
 # Columns of a verdict.
 LOSS, SCORE, SHARPNESS = range(3)
 # Margins below the solver's tolerance are rounding, which an unbounded slope would read as certainty.
 _FLATTEST, _SHARPEST = 1e-3, 100.0
+# The margin of a row against its own class, and against one that was too far away to be solved for.
+UNOPPOSED = np.inf
 
 
 @compiled
@@ -44,61 +47,78 @@ def class_scores(decisions: np.ndarray, classes: int) -> np.ndarray:
 
 
 @inner
-def _sharpness(margins: np.ndarray, weights: np.ndarray, count: int, rows: int) -> float:
-    """The ``t`` that makes ``sigmoid(t * margin)`` the likeliest chance of being right.
+def _odds(margins: np.ndarray, slope: float) -> tuple[float, float, float, float, float]:
+    """A row's chance of its own class, which is ``1 / (1 + sum(exp(-slope * margins)))``.
+
+    Then come, over its rivals: the sum of squared chances, the expected margin and squared margin, and the
+    plain mean of the margins.
+    """
+    total, squares, first, second, plain, rivals = 1.0, 0.0, 0.0, 0.0, 0.0, 0
+    for margin in margins:
+        if margin != UNOPPOSED:
+            odds = math.exp(min(-slope * margin, 100.0))
+            total, squares = total + odds, squares + odds * odds
+            first, second = first + odds * margin, second + odds * margin * margin
+            plain, rivals = plain + margin, rivals + 1
+    return 1 / total, squares / (total * total), first / total, second / total, plain / max(rivals, 1)
+
+
+@inner
+def _sharpness(margins: np.ndarray, weights: np.ndarray, folds: np.ndarray, held: int) -> float:
+    """The slope under which the ``held`` rows' classes are likeliest, by Newton's method.
 
     As in Platt's method the target is just short of 1, so that separable data has a finite answer.
     """
-    target, slope = (rows + 1) / (rows + 2), 0.0
+    doubt, slope, low, high = 1 / (held + 2), 0.0, 0.0, 2 * _SHARPEST
     for _ in range(30):
         gradient, curvature = 0.0, 1e-300
-        for i in range(count):
-            chance = 1 / (1 + math.exp(-slope * margins[i]))
-            gradient += weights[i] * (target - chance) * margins[i]
-            curvature += weights[i] * chance * (1 - chance) * margins[i] * margins[i]
-        # From zero, Newton's steps on this concave function rise steadily to the answer.
-        slope += gradient / curvature
-        if slope <= 0 or gradient / curvature < 0.01 * slope:
+        for repeat in range(len(folds)):
+            for row in range(len(weights)):
+                if folds[repeat, row] >= 0:
+                    _, _, mean, square, plain = _odds(margins[repeat, row], slope)
+                    gradient += weights[row] * (mean - doubt * plain)
+                    curvature += weights[row] * (square - mean * mean)
+        low, high = (slope, high) if gradient > 0 else (low, slope)
+        last, slope = slope, slope + gradient / curvature
+        # With three classes or more, a step can overshoot.
+        slope = slope if low <= slope <= high else (low + high) / 2
+        if abs(slope - last) <= 0.01 * slope:
             break
     return _FLATTEST if slope < _FLATTEST else slope if slope < _SHARPEST else _SHARPEST
 
 
 @compiled
-def judge(
-    decisions: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    classes: int,
-    folds: np.ndarray,
-    row_losses: np.ndarray,
-    verdict: np.ndarray,
-) -> None:
+def judge(margins: np.ndarray, splits: Splits, row_losses: np.ndarray, verdict: np.ndarray) -> None:
     """Write each row's loss, averaged over the repeats, and the weighted loss, score and sharpness.
 
-    Classes get the Brier loss of the calibrated margin, which unlike accuracy moves with every change
-    and unlike hinge loss does not depend on C's scale. Regression (one class) gets the squared error of
-    standardised targets, and R^2.
+    Classes get half the Brier loss of the calibrated margins, which unlike accuracy moves with every change
+    and unlike hinge loss does not depend on C's scale. The score is the share of rows whose class beats
+    all its rivals. Regression (one class) gets the squared error of standardised targets, and R^2.
     """
-    repeats, rows = folds.shape
-    margins, masses = np.empty(repeats * rows), np.empty(repeats * rows)
-    owners = np.empty(repeats * rows, np.int64)
-    count, right, total = 0, 0.0, 0.0
+    targets, weights, folds = splits.targets, splits.weights, splits.folds
+    repeats, rows, classes = margins.shape
+    held = 0
+    for row in range(rows):
+        row_losses[row], held = 0.0, held + (folds[0, row] >= 0)
+    sharpness = _sharpness(margins, weights, folds, held) if classes > 1 else 1.0
+    loss, right, total = 0.0, 0.0, 0.0
     for repeat in range(repeats):
-        scores = class_scores(decisions[repeat], classes) if classes > 1 else decisions[repeat]
         for row in range(rows):
-            row_losses[row] = 0.0
-            if folds[repeat, row] >= 0:
-                truth = int(targets[row]) if classes > 1 else 0
-                margins[count], masses[count], owners[count] = scores[truth, row], weights[row], row
-                is_top = True
+            if folds[repeat, row] < 0:
+                continue
+            error, wins = (margins[repeat, row, 0] - targets[row]) ** 2, True
+            if classes > 1:
+                chance, squares, _, _, _ = _odds(margins[repeat, row], sharpness)
+                error = ((1 - chance) ** 2 + squares) / 2
                 for other in range(classes):
-                    is_top &= scores[other, row] <= scores[truth, row]
-                right, total, count = right + weights[row] * is_top, total + weights[row], count + 1
-
-    sharpness, loss = _sharpness(margins, masses, count, count // repeats) if classes > 1 else 1.0, 0.0
-    for i in range(count):
-        miss = 1 / (1 + math.exp(sharpness * margins[i])) if classes > 1 else margins[i] - targets[owners[i]]
-        row_losses[owners[i]] += miss * miss / repeats
-        loss += masses[i] * miss * miss / total
-    verdict[LOSS], verdict[SHARPNESS] = loss, sharpness
-    verdict[SCORE] = right / total if classes > 1 else 1 - loss
+                    # In libsvm, a margin of zero elects the later class.
+                    margin = margins[repeat, row, other]
+                    wins &= margin > 0 or (margin == 0 and other < targets[row])
+            row_losses[row] += error / repeats
+            loss, right, total = (
+                loss + weights[row] * error,
+                right + weights[row] * wins,
+                total + weights[row],
+            )
+    verdict[LOSS], verdict[SHARPNESS] = loss / total, sharpness
+    verdict[SCORE] = right / total if classes > 1 else 1 - loss / total

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from qiskit_autoqml.features.colour import colour_components, with_colour
+from qiskit_autoqml.features.learned import LearnedFeatures
 from qiskit_autoqml.features.outliers import Knots, outlier_knots, pulled_in
 from qiskit_autoqml.features.pca import block_rows, lasting_components, principal_components
 from qiskit_autoqml.features.reducers import cross_fitted, dense, make_reducer
@@ -45,6 +46,7 @@ class FeatureExtractor:
     Angles are periodic, so a row outside the training range is moved to its edge: ``bounds`` has the least
     and greatest value of each number, and ``limits`` of each feature. ``knots`` pulls in far outliers.
     If the numbers were screened, the columns are the ``kept`` ones and then the weighted ``sums``.
+    The ``learned`` features are numbered after the pool's, and computed only when asked for by number.
     In a fitted estimator, ``inputs`` has the features that the chosen circuit reads.
     """
 
@@ -66,6 +68,7 @@ class FeatureExtractor:
     sums: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     is_cross_fitted: bool = False
     notes: list[str] = field(default_factory=list)
+    learned: LearnedFeatures | None = None
     inputs: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -141,10 +144,32 @@ class FeatureExtractor:
             self.num_raw = numbers.shape[1] if as_given else self.num_columns - len(self.sums)
         return self, self._fit_limits(numbers, inputs, as_given)
 
+    def learn(self, pool: np.ndarray, y: np.ndarray, recipes: list[str], threads: int = 1) -> None:
+        """Add views of the columns, or else the components. A fair validation must learn them again."""
+        if self.num_columns and (self.image_shape is None or not len(self.axes)):
+            inputs, sizes = np.arange(self.num_columns), None
+        else:
+            inputs = np.arange(self.num_columns, len(self.spreads))
+            sizes = self.spreads[inputs]
+        if len(inputs) <= MAX_POOLED_COLUMNS:
+            self.learned = LearnedFeatures.fit(pool, y, inputs, sizes, recipes, threads)
+
+    def from_pool(self, pool: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """The ``features`` (ascending) of rows whose pool is at hand."""
+        own, learned = np.split(features, [np.searchsorted(features, self.size)])
+        if self.learned is None or not len(learned):
+            return pool[:, own]
+        return np.hstack([pool[:, own], self.learned.transform(pool[:, self.learned.inputs], learned)])
+
     @property
     def size(self) -> int:
         """The number of features in the pool."""
         return len(self.spreads) + self.num_raw
+
+    @property
+    def num_features(self) -> int:
+        """The number of features that a circuit may read: the pool's and the learned ones."""
+        return self.size if self.learned is None else int(self.learned.starts[-1])
 
     @property
     def in_colour(self) -> bool:
@@ -193,14 +218,19 @@ class FeatureExtractor:
         inputs += [f"sum {k + 1} of {np.count_nonzero(row)} columns" for k, row in enumerate(self.sums)]
         components = [f"PC{k + 1}" for k in range(len(self.axes))]
         unscaled = [f"{name} (unscaled)" for name in inputs[: self.num_raw]]
-        return inputs[: self.num_columns] + components + unscaled
+        names = inputs[: self.num_columns] + components + unscaled
+        return names + self.learned.names([names[k] for k in self.learned.inputs]) if self.learned else names
 
     def linear_form(self, features: np.ndarray) -> dict[str, Any]:
         """The way from the reducer's output to ``features`` as plain data, for the NumPy predictor.
 
         It is ``(held - centre) @ projection + offset``, with the ``raw`` pairs (feature, column) copied
-        from the rows before they were held, and clipped to ``limits``.
+        from the rows before they were held, and clipped to ``limits``. Learned features then take such
+        values and their ``ranks`` through the matrix ``mix``, and are clipped to ``mix_limits``.
         """
+        if self.learned is not None and features.max(initial=-1) >= self.size:
+            needed = np.union1d(features[features < self.size], self.learned.inputs)
+            return self.linear_form(needed) | self.learned.linear_form(features, needed)
         columns, components, raw = self._parts(features)
         projection, centre = np.zeros((len(features), len(self.centre))), self.centre
         projection[np.arange(len(columns)), columns] = self.scale[columns]
@@ -353,6 +383,10 @@ class FeatureExtractor:
         return columns, components - starts[0], raw if self.kept is None else self.kept[raw]
 
     def _pool(self, numbers: np.ndarray, features: np.ndarray) -> np.ndarray:
+        if self.learned is not None and features.max(initial=-1) >= self.size:
+            own, learned = np.split(features, [np.searchsorted(features, self.size)])
+            values = self.learned.transform(self._pool(numbers, self.learned.inputs), learned)
+            return np.hstack([self._pool(numbers, own), values]) if len(own) else values
         columns, components, raw = self._parts(features)
         inputs = pulled_in(numbers if self.bounds is None else numbers.clip(*self.bounds), self.knots)
         if self.kept is not None:

@@ -87,7 +87,7 @@ class StateFeatures:
     num_qubits: int
     notes: list[str] = field(default_factory=list)
 
-    size = 0
+    size = num_features = 0
     image_shape = None
     is_cross_fitted = False
 

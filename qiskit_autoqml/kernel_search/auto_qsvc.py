@@ -128,6 +128,7 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
         algorithm: Any = None,
         kernel: str = "auto",
         reducer: Any = "auto",
+        loss: str | None = None,
         scoring: Any = None,
         class_weight: Any = None,
         population: int | None = None,

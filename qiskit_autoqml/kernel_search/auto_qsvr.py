@@ -48,6 +48,7 @@ class AutoQSVR(RegressorMixin, KernelEstimator):
         algorithm: Any = None,
         kernel: str = "auto",
         reducer: Any = "auto",
+        loss: str | None = None,
         scoring: Any = None,
         population: int | None = None,
         children: int | None = None,

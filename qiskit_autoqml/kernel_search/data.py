@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.features.learned import LearnedFeatures
 from qiskit_autoqml.features.splits import stratified_subset
 
 GramSource = Callable[[Circuit, np.ndarray], np.ndarray]
@@ -20,6 +22,8 @@ class SearchData:
     ``y`` holds indices into ``classes``, or regression targets if that is ``None``. ``epsilon`` is the
     regression tube in standard deviations of ``y``. ``gram_source`` replaces the compiled engine.
     ``widest_cluster`` is the most qubits that a layout may entangle, for checking the memory at once.
+    ``huber`` sets the SVM's loss, as in ``Splits``. ``learned`` has the features beyond the pool. Tuning
+    stops at ``deadline``, on the clock of ``time.monotonic``.
     """
 
     pool: np.ndarray
@@ -35,13 +39,18 @@ class SearchData:
     threads: int = 1
     executor: Any = None
     widest_cluster: int = 1
+    huber: float = 0.0
+    learned: LearnedFeatures | None = None
+    deadline: float = inf
 
     @cached_property
     def independent_rows(self) -> int:
         return len(np.unique(self.groups))
 
     def sample(self, size: int, rng: np.random.Generator) -> "SearchData":
-        return self.subset(stratified_subset(self.strata, size, rng))
+        # Ten rows of each of very many classes would outgrow the sample.
+        least = int(np.clip(size // (self.strata.max() + 1), 5, 10))
+        return self.subset(stratified_subset(self.strata, size, rng, least))
 
     def subset(self, rows: np.ndarray) -> "SearchData":
         by_row = ("pool", "y", "weights", "groups", "strata")

@@ -41,6 +41,7 @@ class KernelEstimator(OnDeviceEstimator):
     cost: Any
     families: Any
     algorithm: Any
+    loss: str | None
     scoring: Any
 
     def ablations(self) -> dict[str, dict[str, Any]]:
@@ -92,6 +93,8 @@ class KernelEstimator(OnDeviceEstimator):
         for name in ("crossover", "flip"):
             if getattr(self, name, None) is not None:
                 check_scalar(getattr(self, name), name, Real, min_val=0, max_val=1)
+        if self.loss not in (None, "huber", "hinge"):
+            raise ValueError(Message(Setting("loss"), f" must be 'huber' or 'hinge', got {self.loss!r}."))
         get_scorer(self.scoring)
         self._check_search_space()
 

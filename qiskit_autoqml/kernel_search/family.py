@@ -8,7 +8,6 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.engine.losses import LOSS
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.selection import fragility
 from qiskit_autoqml.kernel_search.validation import Validator
@@ -54,9 +53,12 @@ class Family(ABC):
         return None
 
     def best_of(self, trials: np.ndarray, validator: Validator) -> np.ndarray:
-        """From ``trials`` (genomes, variants, bits), each genome's variant of least loss."""
+        """From ``trials`` (genomes, variants, bits), each genome's variant of least loss.
+
+        Once time is up, it is the first variant.
+        """
         designs = self.decode(trials.reshape(-1, self.num_bits))
-        losses = (validator.verdicts(designs)[:, LOSS] * fragility(designs)).reshape(trials.shape[:2])
+        losses = (validator.losses_in_time(designs) * fragility(designs)).reshape(trials.shape[:2])
         return trials[np.arange(len(trials)), losses.argmin(axis=1)]
 
 

@@ -67,6 +67,7 @@ def _layout_genome(settings: Any, features: FeatureExtractor, gate_set: GateSet)
         features.spreads,
         kernel_code(settings.kernel),
         tuple(gate_set.substitutes),
+        features.learned,
     )
 
 

@@ -1,5 +1,10 @@
 """After the default search: its first and its evolved circuits on fresh folds, and the one to use."""
 
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+
 import numpy as np
 
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
@@ -11,35 +16,61 @@ from qiskit_autoqml.kernel_search.default import COST, GUARDED_LOSS, DefaultSear
 from qiskit_autoqml.kernel_search.family import Family
 from qiskit_autoqml.kernel_search.front import Finalist
 from qiskit_autoqml.kernel_search.selection import EVOLVED, RANDOM, STANDARD, TAILORED
-from qiskit_autoqml.kernel_search.validation import cross_validator
+from qiskit_autoqml.kernel_search.validation import Validator, cross_validator
+from qiskit_autoqml.support.threads import row_blocks
 
 # With more rows than the search used, the promising circuits move up to these counts.
 _ROW_LEVELS = (2000, 6000)
 # How many standard, plain and other circuits are tuned again on more rows.
-_PROMOTED = (1, 2, 3)
+_PROMOTED = (1, 3, 2)
 # A first circuit whose loss is more than this factor above the best cannot win on fresh folds.
 _WITHIN_REACH = 1.3
 _PREDICTIONS = 2000
+# Moving to more rows takes at least as long as scoring this many circuits on them.
+_LEAST_SCORINGS = 80
 
 
-def final_choice(search: DefaultSearch) -> tuple[list[Finalist], int, str]:
-    """The front from cheap to costly, the index of the circuit to use, and what evolution added."""
+def time_needed(rows: int) -> float:
+    """Roughly the seconds that the final choice and the final SVM take, to keep back from ``max_time``."""
+    return (
+        1 + 10 * min(rows / _ROW_LEVELS[0], 1) ** 2 + 40 * (rows > 2 * _ROW_LEVELS[1]) + _training_time(rows)
+    )
+
+
+def _training_time(rows: int) -> float:
+    return min(rows / 10_000, 2) ** 2
+
+
+def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Finalist], int, str]:
+    """The front from cheap to costly, the index of the circuit to use, and what evolution added.
+
+    To leave time for training before ``deadline``, it uses fewer rows and drops the least promising circuits.
+    """
     rng, rows = np.random.default_rng(search.final_seed), search.sample
     genomes, origins = _candidates(search)
+    deadline -= _training_time(len(search.data.y))
+    per_circuit = search.validator.seconds / max(1, len(search.validator.known))
     # A backend has measured the search's rows already, and would charge for more.
     for level in _ROW_LEVELS if search.tuner is search.validator else ():
         # Scoring on 6,000 rows is slow, so do it only when there are over 12,000.
         if len(search.data.y) > (len(rows.y) if level == _ROW_LEVELS[0] else 2 * level):
-            rows = search.data.sample(level, rng)
-            genomes, origins = _promoted(search, genomes, origins, rows, rng)
+            more, left = search.data.sample(level, rng), deadline - time.monotonic()
+            if _LEAST_SCORINGS * per_circuit * (len(more.y) / len(search.sample.y)) ** 2 < left:
+                rows = replace(more, deadline=time.monotonic() + left / 2)
+                genomes, origins = _promoted(search, genomes, origins, rows, rng)
     validator = cross_validator(rows, _PREDICTIONS, rng)
 
-    def evidence(family: Family, which: np.ndarray, bits: np.ndarray) -> np.ndarray:
-        verdicts, terms = validator.evidence(designs := family.decode(bits))
-        guarded = verdicts[:, LOSS] * search.guard(family, bits, designs, origins[which], rows)
-        return np.column_stack([guarded, verdicts, terms])
+    def evidence(block: slice) -> np.ndarray:
+        def of_family(family: Family, which: np.ndarray, bits: np.ndarray) -> np.ndarray:
+            verdicts, terms = validator.evidence(designs := family.decode(bits))
+            guarded = verdicts[:, LOSS] * search.guard(family, bits, designs, origins[block][which], rows)
+            return np.column_stack([guarded, verdicts, terms])
 
-    guarded, verdicts, terms = np.hsplit(search.families.map(evidence, genomes), [1, 4])
+        return search.families.map(of_family, genomes[block])
+
+    table = _in_time(evidence, len(genomes), np.count_nonzero(origins == STANDARD) + 2, validator, deadline)
+    genomes, origins = genomes[: len(table)], origins[: len(table)]
+    guarded, verdicts, terms = np.hsplit(table, [1, 4])
     guarded = guarded[:, 0] + selection.burden_of_proof(guarded[:, 0], terms, origins)
     finalists = list(map(_finalist, [search] * len(genomes), genomes, origins, verdicts, guarded))
     costs = np.array([finalist.figures["cost"] for finalist in finalists])
@@ -53,7 +84,44 @@ def final_choice(search: DefaultSearch) -> tuple[list[Finalist], int, str]:
     given = [index for index, finalist in enumerate(finalists) if finalist.origin == "given"]
     shown = sorted({*front.tolist(), *given}, key=lambda index: (costs[index], -guarded[index], index))
     account = _account(finalists[chosen], without_evolution, search.is_random)
+    if rows.classes is not None and len(rows.classes) > 2:
+        order = np.array(sorted(shown, key=lambda index: index != chosen))
+
+        def calibrations(block: slice) -> np.ndarray:
+            return search.families.map(
+                lambda family, _, bits: validator.calibrations(family.decode(bits)), genomes[order[block]]
+            )
+
+        for index, verdict in zip(
+            order, _in_time(calibrations, len(order), 1, validator, deadline), strict=False
+        ):
+            figures = finalists[index].figures | {"search_score": float(verdict[SCORE])}
+            finalists[index] = replace(
+                finalists[index], calibration_slope=float(verdict[SHARPNESS]), figures=figures
+            )
     return [finalists[index] for index in shown], shown.index(chosen), account
+
+
+def _in_time(
+    work: Callable[[slice], np.ndarray], count: int, least: int, validator: Validator, deadline: float
+) -> np.ndarray:
+    """What ``work`` gives for the first ``least`` of ``count`` circuits, and for more while time lasts."""
+    if deadline == inf:
+        return work(slice(None))
+    parts = [work(slice(least))]
+    for block in row_blocks(count - least, validator.designs_at_once):
+        if time.monotonic() < deadline:
+            parts.append(work(slice(least + block.start, least + block.stop)))
+    return np.concatenate(parts)
+
+
+def _most_promising_first(
+    genomes: np.ndarray, origins: np.ndarray, losses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The standard circuits, the best first one, and then the others by their losses."""
+    is_best_first = np.arange(len(losses)) == np.where(origins == EVOLVED, inf, losses).argmin()
+    order = np.lexsort((losses, ~is_best_first, origins != STANDARD))
+    return genomes[order], origins[order]
 
 
 def _candidates(search: DefaultSearch) -> tuple[np.ndarray, np.ndarray]:
@@ -64,9 +132,12 @@ def _candidates(search: DefaultSearch) -> tuple[np.ndarray, np.ndarray]:
         values[:, GUARDED_LOSS] <= _WITHIN_REACH * values[:, GUARDED_LOSS].min()
     )
     is_kept[non_dominated(values[:, COST], values[:, GUARDED_LOSS])] = True
-    last = search.strategy.genomes[search.strategy.front]
-    evolved = last[search.origins(last) == EVOLVED]
-    return np.concatenate([first[is_kept], evolved]), np.r_[origins[is_kept], np.full(len(evolved), EVOLVED)]
+    front = search.strategy.front
+    front = front[search.origins(search.strategy.genomes[front]) == EVOLVED]
+    evolved = search.strategy.genomes[front]
+    genomes = np.concatenate([first[is_kept], evolved])
+    losses = np.r_[values[is_kept, GUARDED_LOSS], search.strategy.values[front, GUARDED_LOSS]]
+    return _most_promising_first(genomes, np.r_[origins[is_kept], np.full(len(evolved), EVOLVED)], losses)
 
 
 def _promoted(
@@ -100,7 +171,8 @@ def _promoted(
     first = np.where(origins == EVOLVED, np.inf, losses).argmin()
     kept = np.unique([*non_dominated(costs, losses), *np.flatnonzero(is_given), first])
     retuned = families.map(tuned, genomes[leaders]) if len(leaders) else genomes[:0]
-    return np.concatenate([retuned, genomes[kept]]), origins[np.r_[leaders, kept]]
+    both = np.r_[leaders, kept]
+    return _most_promising_first(np.concatenate([retuned, genomes[kept]]), origins[both], losses[both])
 
 
 def _finalist(

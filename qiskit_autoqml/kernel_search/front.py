@@ -51,6 +51,7 @@ class KernelFront:
     """``values`` holds the training rows' ``features``: those of the pool that any finalist reads.
 
     ``epsilon`` is a regressor's tube in standard deviations of ``y``, and ``None`` for a classifier.
+    ``huber`` sets the SVM's loss, as in ``Splits``.
     """
 
     finalists: list[Finalist]
@@ -60,6 +61,7 @@ class KernelFront:
     y: np.ndarray
     weights: np.ndarray
     epsilon: float | None
+    huber: float = 0.0
     chosen: int = 0
     svm: SVM | None = None
     # What a backend said of the kernel that the SVM was solved on.
@@ -93,9 +95,9 @@ class KernelFront:
         with single_threaded_blas():
             if self.is_low_rank:
                 # Its logistic regressions give log odds already, and need no calibration.
-                svm = solve_low_rank(kernel, X, self.y, self.weights, C, epsilon)
+                svm = solve_low_rank(kernel, X, self.y, self.weights, C, epsilon, self.huber)
             else:
-                svm = solve_exactly(kernel, X, self.y, self.weights, C, epsilon)
+                svm = solve_exactly(kernel, X, self.y, self.weights, C, epsilon, self.huber)
                 svm = replace(svm, calibration_slope=finalist.calibration_slope)
         return replace(self, chosen=index, svm=svm, training_provenance=getattr(kernel, "provenance", None))
 

@@ -10,18 +10,19 @@ from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_code
 from qiskit_autoqml.evolution.multi_objective import for_bit_strings
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out
 from qiskit_autoqml.kernel_search.backend_source import BackendSource
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import DefaultSearch
 from qiskit_autoqml.kernel_search.family_settings import DEFAULT_CLUSTER, DEFAULT_MAX_QUBITS, families_for
-from qiskit_autoqml.kernel_search.final_choice import final_choice
+from qiskit_autoqml.kernel_search.final_choice import final_choice, time_needed
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
-from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS
+from qiskit_autoqml.kernel_search.solvers import HUBER, MAX_EXACT_ROWS
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource, TorchSource
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
@@ -67,14 +68,21 @@ def search_front(
     else:
         options |= {"raw": True, "as_given": bool(given.listed(settings.initial_circuits))}
     features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.groups, **options)
+    threads, deadline = thread_count(settings.n_jobs), run.deadline or math.inf
+    if not paper:
+        features.learn(pool, data.y, _recipes(settings), threads)
+        if settings.max_time is not None:
+            run.deadline = deadline - min(settings.max_time / 2, time_needed(len(pool)))
 
     kernel_kind = kernel_code(settings.kernel)
     source, entangler_weight = _gram_source(settings, kernel_kind, seed)
     epsilon = float(getattr(settings, "epsilon", 0.0))
+    huber = svm_loss(settings)
     rows = SearchData(
         *(pool, data.y, data.classes, data.weights, data.groups, data.strata),
-        *(kernel_kind, epsilon, settings.scoring, source, thread_count(settings.n_jobs), settings.executor),
+        *(kernel_kind, epsilon, settings.scoring, source, threads, settings.executor),
         min(settings.max_cluster or DEFAULT_CLUSTER, settings.num_qubits or DEFAULT_MAX_QUBITS),
+        *(huber, features.learned, run.deadline or math.inf),
     )
     common = {
         name: _setting(settings, name) for name in ("population", "children", "crossover", "generations")
@@ -112,18 +120,45 @@ def search_front(
         if isinstance(search, PaperSearch):
             finalists, chosen = search.finalists()
         else:
-            finalists, chosen, account = final_choice(search)
-            run.notes.append(account)
+            finalists, chosen, account = final_choice(search, deadline)
+            run.notes += [*_linear_map_note(features, finalists[chosen].circuit.features), account]
         read = np.unique(np.concatenate([finalist.circuit.features for finalist in finalists]))
-        training = pool[np.ix_(trains, read)], data.y[trains], data.weights[trains]
+        training = features.from_pool(pool, read)[trains], data.y[trains], data.weights[trains]
         front = KernelFront(
-            finalists, settings.kernel, read, *training, epsilon if data.classes is None else None
+            finalists, settings.kernel, read, *training, epsilon if data.classes is None else None, huber
         )
         if front.is_low_rank:
             run.notes.append(_LOW_RANK_NOTE)
         if is_measured and (trained := source.trained(front, chosen, run.notes)):
             return features, *trained
     return features, front.choose(chosen, settings.n_jobs, settings.device), None
+
+
+def _recipes(settings: Any) -> list[str]:
+    """The views of the data that layouts may read."""
+    # A backend would have to measure a learned view's kernel again for every fold.
+    if settings.backend is not None or (settings.families is not None and "layouts" not in settings.families):
+        return []
+    may_mix = not isinstance(settings.reducer, str | None) or settings.reducer not in (None, "pca")
+    return [name for name, recipe in RECIPES.items() if may_mix or not recipe.mixes]
+
+
+def svm_loss(settings: Any) -> float:
+    """The setting ``loss`` as ``Splits.huber``."""
+    # The paper's SVM, and the user's own map as given, are those of a stock QSVC.
+    is_stock = settings.protocol == "paper" or given.listed(settings.initial_circuits)
+    return HUBER if (settings.loss or ("hinge" if is_stock else "huber")) == "huber" else 0.0
+
+
+def _linear_map_note(features: FeatureExtractor, read: np.ndarray) -> list[str]:
+    learned = features.learned
+    if learned is not None and any(learned.views[view].mixes for view in learned.view_of(read) if view >= 0):
+        what = f"{len(read)} weighted sums of the features, which were learned from the targets"
+    elif count := np.count_nonzero((read >= features.num_columns) & (read < len(features.spreads))):
+        what = f"{count} principal components"
+    else:
+        return []
+    return [f"A classical linear map feeds the circuit that the search chose: its angles are {what}."]
 
 
 def _paper_genome(settings: Any, features: FeatureExtractor) -> PaperGenome:

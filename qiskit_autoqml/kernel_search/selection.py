@@ -8,14 +8,13 @@ final prediction error, where the cost counts the choices that went into it.
 import numpy as np
 from scipy.special import gammaln
 
-from qiskit_autoqml.circuits.circuit import FEATURE
 from qiskit_autoqml.kernel_search.designs import Designs
 
-# How a circuit came about: all features as they are; another layout made without the targets; a layout
-# from feature relevance; a random draw; or evolution. The user's maps count as standard.
+# How a circuit came about: all features as they are; another seed, which saw the targets only inside the
+# folds; a map pruned on all rows; a random draw; or evolution. The user's maps count as standard.
 STANDARD, PLAIN, TAILORED, RANDOM, EVOLVED = range(5)
-# The cost of each feature's weight, of each nat spent on picking the features, and of each evolved gate.
-WEIGHT_COST, CHOICE_COST, _GATE_COST = 2.0, 6.0, 2.0
+# The cost of each weight or gate that was set freely, and of each nat spent on picking among features.
+WEIGHT_COST, CHOICE_COST = 2.0, 6.0
 # A smaller circuit is tied with the best within a standard error, and within this share of the
 # best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
 _TIE_SHARE = 0.02
@@ -35,20 +34,6 @@ def row_worth(row_losses: np.ndarray) -> float:
 def optimism(costs: np.ndarray, rows: float) -> np.ndarray:
     """The factor, at least 1, by which the loss of a design whose choices cost so much is too low."""
     return np.exp(np.minimum(costs / rows, 20))
-
-
-def layout_choice_costs(designs: Designs, origins: np.ndarray, num_columns: int) -> np.ndarray:
-    features = designs.gates[..., FEATURE]
-    # The last place collects the gates that read no feature.
-    used = np.zeros((len(designs), max(num_columns, features.max() + 1) + 1), bool)
-    used[np.arange(len(designs))[:, None], features] = True
-    columns, components = used[:, :num_columns].sum(axis=1), used[:, num_columns:-1].sum(axis=1)
-    # Components come in order, so only the gaps in a leading run of them count as picking.
-    reach = np.maximum(features.max(axis=1) + 1 - num_columns, 0)
-    cost = WEIGHT_COST * (columns + components)
-    cost += CHOICE_COST * (log_choose(num_columns, columns) + log_choose(reach, components))
-    cost += _GATE_COST * designs.sizes(2.0) * (origins >= RANDOM)
-    return cost * (origins >= TAILORED)
 
 
 def fragility(designs: Designs) -> np.ndarray:

@@ -7,19 +7,72 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVC, SVR
 
+from qiskit_autoqml.engine.smo import LANES, Splits, solve_folds
+from qiskit_autoqml.kernel_search.data import target_units
+from qiskit_autoqml.kernels.exact import ExactKernel
 from qiskit_autoqml.model.svm import SVM
 from qiskit_autoqml.support.threads import row_blocks
 
-# The most rows whose whole Gram matrix is formed: half a GiB.
-MAX_EXACT_ROWS = 8000
+# The most rows whose whole Gram matrix is formed: under half a GiB, in single precision.
+MAX_EXACT_ROWS = 11_000
+# Beyond this many rows libsvm takes seconds to minutes, and so does a tighter tolerance than the search's.
+_FEW_ROWS = 2000
+# The default loss is the square of a margin's violation, over 4, up to this violation, and linear beyond.
+HUBER = 2.0
 _LANDMARKS_PER_SOLVE, _LANDMARKS_IN_ALL = 1000, 3000
 _MOST_ROWS_PER_SOLVE = 200_000
 
 
 def solve_exactly(
+    kernel: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    C: float,
+    epsilon: float | None,
+    huber: float,
+) -> SVM:
+    """The SVM on all rows. ``epsilon`` is ``None`` for classification, and ``huber`` is as in ``Splits``."""
+    is_small = len(X) <= _FEW_ROWS
+    if is_small and not huber:
+        return _libsvm(kernel, X, y, weights, C, epsilon)
+    order = np.argsort(y, kind="stable") if epsilon is None else np.arange(len(y))
+    K, X, y, weights = _gram(kernel, X, order), X[order], y[order], weights[order]
+    mean, spread = (0.0, 1.0) if epsilon is None else target_units(y, weights)
+    starts = np.searchsorted(y, range(y.max() + 2)) if epsilon is None else np.array([0, len(y)])
+    K[range(len(y)), range(len(y))] += huber * spread / (C * weights)
+    none_held, tube = np.full((1, len(y)), -1, np.int32), (epsilon or 0.0) / spread
+    splits = Splits((y - mean) / spread, weights, starts, none_held, tube, huber, 1e-3 if is_small else 1e-2)
+    coefficients, biases = solve_folds(
+        K, C / spread, splits, np.empty((0, 0, 0), np.float32), np.empty((0, 0, 0))
+    )
+    # For two classes, scikit-learn's signs are the opposite of libsvm's.
+    scale, support = -1.0 if len(starts) == 3 else spread, np.flatnonzero(coefficients.any(axis=0))
+    support = support if len(support) else np.zeros(1, int)
+    counts = np.diff(np.searchsorted(support, starts)) if epsilon is None else np.full(2, len(support))
+    dual_coef = np.ascontiguousarray(scale * coefficients[:, support])
+    return SVM(X[support], counts, dual_coef, scale * biases + mean, C, epsilon)
+
+
+def _gram(kernel: Any, X: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The Gram matrix of ``X[order]``, as the compiled solver takes it."""
+    K = np.zeros((len(X), -(-len(X) // LANES) * LANES), np.float32)
+    if len(X) <= _FEW_ROWS or not isinstance(kernel, ExactKernel):
+        # A device was quoted for this one call.
+        K[:, : len(X)] = kernel.evaluate(X)[np.ix_(order, order)]
+        return K
+    X = X[order]
+    for block in row_blocks(len(X), 512):
+        part = kernel.evaluate(X[: block.stop], X[block])
+        K[: block.stop, block] = part
+        for rows in row_blocks(block.start, 128):
+            K[block, rows] = part[rows].T
+    return K
+
+
+def _libsvm(
     kernel: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, epsilon: float | None
 ) -> SVM:
-    """libsvm's solution. ``epsilon`` is ``None`` for classification."""
     options = {"kernel": "precomputed", "C": C}
     # Regression's tolerance is in the target's units.
     model = SVC(**options) if epsilon is None else SVR(epsilon=epsilon, tol=1e-3 * (y.std() or 1), **options)
@@ -33,7 +86,13 @@ def solve_exactly(
 
 
 def solve_low_rank(
-    kernel: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, epsilon: float | None
+    kernel: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    C: float,
+    epsilon: float | None,
+    huber: float,
 ) -> SVM:
     """A Nyström model in the same form: random landmark rows take the place of support vectors.
 
@@ -42,7 +101,7 @@ def solve_low_rank(
     rng = np.random.default_rng(0)
     if epsilon is not None:
         landmarks = rng.permutation(len(X))[:_LANDMARKS_PER_SOLVE]
-        ridge = Ridge(alpha=(y.std() or 1) / C, copy_X=False)
+        ridge = Ridge(alpha=(huber or 1) * (y.std() or 1) / C, copy_X=False)
         coefficients, bias = _nystroem(kernel, X, y, weights, X[landmarks], ridge, rng)
         return SVM(X[landmarks], np.full(2, len(landmarks)), coefficients[None], np.array([bias]), C, epsilon)
 
@@ -56,7 +115,9 @@ def solve_low_rank(
         own, other = np.arange(starts[a], starts[a + 1]), np.arange(starts[b], starts[b + 1])
         positive = y[rows] == (b if len(members) == 2 else a)
         # Log loss needs margins about twice as wide as hinge loss does.
-        logistic = LogisticRegression(C=4 * C, solver="newton-cholesky", tol=1e-5, warm_start=True)
+        logistic = LogisticRegression(
+            C=4 * C / (huber or 1), solver="newton-cholesky", tol=1e-5, warm_start=True
+        )
         pair = centres[np.r_[own, other]]
         coefficients, bias = _nystroem(kernel, X[rows], positive, weights[rows], pair, logistic, rng)
         dual_coef[b - 1, own], dual_coef[a, other] = np.split(coefficients, [len(own)])

@@ -1,30 +1,32 @@
 """Cross-validating batches of circuits: on threads, on an executor, or on another kernel source."""
 
+import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.engine.batch import Outcomes, Splits, cross_validate_gram, cross_validate_queue
-from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
+from qiskit_autoqml.engine.batch import Outcomes, cross_validate_gram, cross_validate_queue
+from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS, UNOPPOSED
 from qiskit_autoqml.engine.paths import circuit_gram
-from qiskit_autoqml.engine.smo import LANES
-from qiskit_autoqml.engine.states import to_panels
+from qiskit_autoqml.engine.smo import LANES, Splits
 from qiskit_autoqml.evolution.workers import Workers
 from qiskit_autoqml.features.splits import assign_folds
 from qiskit_autoqml.kernel_search.data import SearchData, target_units
 from qiskit_autoqml.kernel_search.designs import Designs
+from qiskit_autoqml.kernel_search.fold_features import FoldFeatures
 from qiskit_autoqml.model.scoring import OutOfFoldScorer, refined_sharpness
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import map_threads, row_blocks
 
 # Given a Gram matrix, C and the splits, it fills one entry of the outcomes, as cross_validate_gram does.
-Fitness = Callable[[np.ndarray, float, Splits, Outcomes, int], None]
+Fitness = Callable[[np.ndarray, float, Splits, Outcomes, int, int, int], None]
 
-_BATCHES = 8
+_BATCHES, _PREDICTIONS_AT_ONCE = 8, 3000
 _TOLERANCE, _MOST_REPEATS = 1e-2, 8
 _JACKKNIFE_BLOCKS = 10
 # Under a user's scorer, the smooth loss only breaks ties.
@@ -49,9 +51,8 @@ class Validator:
         self.fitness, self.data = fitness, replace(data, executor=None)
         classes, size = data.classes, len(data.y)
         order = np.arange(size) if classes is None else np.argsort(data.y, kind="stable")
-        rows = data.subset(order)
+        rows = self.data.subset(order)
         self.kernel_kind, self.source, self.threads = data.kernel_kind, data.gram_source, data.threads
-        self.pool, self.columns = rows.pool, to_panels(rows.pool, np.float32)
         if classes is None:
             units, truth, starts = target_units(rows.y, rows.weights), rows.y, np.array([0, size])
         else:
@@ -61,9 +62,9 @@ class Validator:
                 np.searchsorted(rows.y, range(len(classes) + 1)),
             )
         folds = np.ascontiguousarray(folds[:, order], np.int32)
-        self.splits = Splits(
-            (rows.y - units[0]) / units[1], rows.weights, starts, folds, data.epsilon, tolerance
-        )
+        targets = (rows.y - units[0]) / units[1]
+        self.splits = Splits(targets, rows.weights, starts, folds, data.epsilon, data.huber, tolerance)
+        self.pool, self.features = rows.pool, FoldFeatures(rows, folds)
         self.held = np.flatnonzero(folds[0] >= 0)
         self.decision_shape = (len(folds), max(1, (len(starts) - 1) * (len(starts) - 2) // 2), size)
         self.scorer = None
@@ -77,6 +78,7 @@ class Validator:
             Message("Lower ", Setting("num_qubits"), " or ", Setting("max_cluster"), ", or use fewer rows."),
         )
         self.known: dict[int, np.ndarray] = {}
+        self.seconds = 0.0
         self.workers: Workers | None = None
         if data.executor is not None and not getattr(self.source, "runs_in_main_process", False):
             self.workers = Workers(data.executor, self)
@@ -89,34 +91,65 @@ class Validator:
             indices = np.fromiter(fresh.values(), np.int64)
             # The longest first, so that no thread is left with one at the end.
             indices = indices[np.argsort(-designs.entanglers[indices])]
+            started = time.monotonic()
             verdicts = self._spread("batch_verdicts", designs.take(indices))
+            self.seconds += time.monotonic() - started
             self.known.update(zip((keys[index] for index in indices), verdicts, strict=True))
         return np.array([self.known[key] for key in keys])
+
+    def losses_in_time(self, designs: Designs) -> np.ndarray:
+        """Each design's loss, or infinity for those that are not reached before the data's deadline."""
+        if self.data.deadline == inf:
+            return self.verdicts(designs)[:, LOSS]
+        losses = np.full(len(designs), inf)
+        for block in row_blocks(len(designs), self.designs_at_once):
+            if time.monotonic() < self.data.deadline:
+                losses[block] = self.verdicts(designs.take(block))[:, LOSS]
+        return losses
+
+    @property
+    def designs_at_once(self) -> int:
+        """How many designs keep every thread busy for a moment, between looks at the clock."""
+        predictions = self.splits.folds.size
+        return (_BATCHES if self.workers else self.threads) * max(1, _PREDICTIONS_AT_ONCE // predictions)
 
     def evidence(self, designs: Designs) -> tuple[np.ndarray, np.ndarray]:
         """The verdicts, and for each design independent terms whose mean varies as its loss does."""
         both = self._spread("batch_evidence", designs)
         return both[:, :3], both[:, 3:]
 
+    def calibrations(self, designs: Designs) -> np.ndarray:
+        """For three classes or more: the verdicts from every pair, with the sharpness for a model."""
+        return self._spread("batch_calibrations", designs)
+
     def row_losses(self, designs: Designs) -> np.ndarray:
         """Each design's smooth loss on each row, whatever the scorer."""
-        return self._outcomes(designs, self.threads, keep_decisions=True).row_losses
+        return self._outcomes(designs, self.threads).row_losses
 
     def batch_verdicts(self, designs: Designs, threads: int = 1) -> np.ndarray:
-        return self._outcomes(designs, threads, keep_decisions=self.scorer is not None).verdicts
+        # The paper's single split is scored by libsvm's vote, exactly as the fitted model would predict.
+        by_vote = len(self.held) < len(self.pool) and len(self.splits.class_starts) > 3
+        return self._outcomes(designs, threads, by_vote).verdicts
 
     def batch_evidence(self, designs: Designs, threads: int = 1) -> np.ndarray:
-        evidence = []
+        return np.array(
+            [
+                np.r_[verdict, self._terms(row_losses, decisions, verdict[SHARPNESS])]
+                for verdict, row_losses, _, decisions in self._each(designs, threads, every_pair=False)
+            ]
+        )
+
+    def batch_calibrations(self, designs: Designs, threads: int = 1) -> np.ndarray:
+        verdicts, truth, weights = [], self.splits.targets.astype(int), self.splits.weights
+        for verdict, _, _, decisions in self._each(designs, threads, every_pair=True):
+            verdict[SHARPNESS] = refined_sharpness(decisions, truth, weights, verdict[SHARPNESS])
+            verdicts.append(verdict)
+        return np.array(verdicts)
+
+    def _each(self, designs: Designs, threads: int, every_pair: bool) -> Iterator[tuple[np.ndarray, ...]]:
         # A few at a time, because many classes make the decision values large.
-        for block in row_blocks(len(designs), 4 * threads):
-            outcomes = self._outcomes(designs.take(block), threads, keep_decisions=True)
-            for verdict, row_losses, decisions in zip(*outcomes, strict=True):
-                terms = self._terms(row_losses, decisions, verdict[SHARPNESS])
-                if len(self.splits.class_starts) > 3:
-                    truth, weights = self.splits.targets.astype(int), self.splits.weights
-                    verdict[SHARPNESS] = refined_sharpness(decisions, truth, weights, verdict[SHARPNESS])
-                evidence.append(np.r_[verdict, terms])
-        return np.array(evidence)
+        for block in row_blocks(len(designs), 2 * threads):
+            yield from zip(*self._outcomes(designs.take(block), threads, every_pair), strict=True)
 
     def _terms(self, row_losses: np.ndarray, decisions: np.ndarray, sharpness: float) -> np.ndarray:
         if self.scorer is None:
@@ -136,37 +169,48 @@ class Validator:
     def _exact_gram(self, circuit: Circuit, pool: np.ndarray, gamma: float) -> np.ndarray:
         return circuit_gram(circuit, self.kernel_kind, pool, gamma=gamma)
 
-    def _outcomes(self, designs: Designs, threads: int, keep_decisions: bool) -> Outcomes:
-        count, size = len(designs), len(self.pool)
-        decisions = np.empty((count * keep_decisions, *self.decision_shape))
-        outcomes = Outcomes(np.empty((count, 3)), np.empty((count, size)), decisions)
+    def _score(self, designs: Designs, view: int, outcomes: Outcomes, threads: int) -> None:
+        """Fill the outcomes of designs that all read one view."""
+        designs, size = self.features.renumbered(designs, view), len(self.pool)
         if self.source is None and self.fitness is None and designs.is_elementary:
-            queue, circuits = np.zeros(1, np.int64), (designs.gates, designs.angles, designs.Cs)
-            arguments = (
-                queue,
-                *circuits,
-                designs.num_qubits,
-                self.kernel_kind,
-                self.columns,
-                self.splits,
-                outcomes,
+            queue, columns = np.zeros(1, np.int64), self.features.panels(view, threads)
+            circuits = (designs.gates, designs.angles, designs.Cs, designs.num_qubits, self.kernel_kind)
+            arguments = (queue, *circuits, columns, self.splits, outcomes)
+            map_threads(
+                lambda _: cross_validate_queue(*arguments), range(min(threads, len(designs))), threads
             )
-            map_threads(lambda _: cross_validate_queue(*arguments), range(min(threads, count)), threads)
-        else:
-            # Designs that differ only in C share a Gram matrix.
-            alike = defaultdict(list)
-            for index, key in enumerate(designs.keys(with_C=False)):
-                alike[key].append(index)
+            return
+        pools, fitness = self.features.pools(view, threads), self.fitness or cross_validate_gram
+        # Designs that differ only in C share a Gram matrix.
+        alike = defaultdict(list)
+        for index, key in enumerate(designs.keys(with_C=False)):
+            alike[key].append(index)
 
-            def score(indices: list[int]) -> None:
-                circuit, gamma = designs.circuit(indices[0]), designs.gamma(indices[0])
-                K = np.zeros((len(self.columns) * LANES,) * 2, np.float32)
-                K[:size, :size] = (self.source or self._exact_gram)(circuit, self.pool, gamma)
-                np.fill_diagonal(K, 1.0)
+        def score(indices: list[int]) -> None:
+            circuit, gamma = designs.circuit(indices[0]), designs.gamma(indices[0])
+            K = np.zeros((-(-size // LANES) * LANES,) * 2, np.float32)
+            for part, pool in enumerate(pools):
+                K[:size, :size] = (self.source or self._exact_gram)(circuit, pool, gamma)
                 for index in indices:
-                    (self.fitness or cross_validate_gram)(K, designs.Cs[index], self.splits, outcomes, index)
+                    fitness(K, designs.Cs[index], self.splits, outcomes, index, part, len(pools))
 
-            map_threads(score, list(alike.values()), threads if self.source is None else 1)
+        map_threads(score, list(alike.values()), threads if self.source is None else 1)
+
+    def _outcomes(self, designs: Designs, threads: int, every_pair: bool = False) -> Outcomes:
+        (repeats, pairs, size), count = self.decision_shape, len(designs)
+        margins = np.full((count, repeats, size, len(self.splits.class_starts) - 1), UNOPPOSED, np.float32)
+        decisions = np.empty((count, repeats * (every_pair or self.scorer is not None), pairs, size))
+        outcomes = Outcomes(np.empty((count, 3)), np.empty((count, size)), margins, decisions)
+        if self.data.learned is None:
+            self._score(designs, -1, outcomes, threads)
+        else:
+            views = self.features.views(designs)
+            for view in np.unique(views):
+                which = np.flatnonzero(views == view)
+                own = Outcomes(*(array[which] for array in outcomes))
+                self._score(designs.take(which), view, own, threads)
+                for array, part in zip(outcomes, own, strict=True):
+                    array[which] = part
         if self.scorer is not None:
             for verdict, values in zip(outcomes.verdicts, decisions, strict=True):
                 verdict[SCORE] = self.scorer(values, verdict[SHARPNESS], self.held)

@@ -22,7 +22,7 @@ class Encoding:
     scaling: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        if self.inputs.max(initial=-1) >= self.features.size:
+        if self.inputs.max(initial=-1) >= self.features.num_features:
             raise ValueError("the circuit reads a feature that does not exist")
 
     def __call__(self, X: Any) -> np.ndarray:

@@ -128,7 +128,8 @@ def inputs_heading(model: FittedModel) -> str:
     scaled = encoding.inputs[encoding.inputs < len(features.spreads)]
     if (scaled >= features.num_columns).any():
         return "Inputs, after scaling (PC: principal component)"
-    is_scaled = encoding.scaling is not None or (features.scale[scaled] != 1).any()
+    is_learned = (encoding.inputs >= features.size).any()
+    is_scaled = is_learned or encoding.scaling is not None or (features.scale[scaled] != 1).any()
     return "Inputs, after scaling" if is_scaled or features.centre[scaled].any() else "Inputs"
 
 

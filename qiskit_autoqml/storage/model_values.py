@@ -19,6 +19,7 @@ from qiskit_autoqml.eqc.readout_model import EQCFront
 from qiskit_autoqml.evolution.checkpoint import Progress
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.extractor import FeatureExtractor
+from qiskit_autoqml.features.learned import LearnedFeatures, View
 from qiskit_autoqml.features.pretrained import PretrainedEncoder
 from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
 from qiskit_autoqml.features.tables import TableEncoder
@@ -38,6 +39,7 @@ _RECORDS = {
         Finalist,
         FixedEncoding,
         KernelFront,
+        LearnedFeatures,
         Progress,
         QuantumRows,
         SVM,
@@ -45,6 +47,7 @@ _RECORDS = {
         StateFinalist,
         StateFront,
         TableEncoder,
+        View,
     )
 }
 _ENCODERS = {kind.__name__: kind for kind in (ConvAutoencoder, PretrainedEncoder)}

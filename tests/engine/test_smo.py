@@ -1,20 +1,45 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
+from sklearn.datasets import make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR
 
-from qiskit_autoqml.engine.losses import LOSS, class_scores, judge
-from qiskit_autoqml.engine.smo import held_out_decisions
+from qiskit_autoqml.engine.losses import LOSS, SCORE, UNOPPOSED, class_scores, judge
+from qiskit_autoqml.engine.smo import Splits, solve_folds
 
 
-def ours(K, y, weights, starts, folds, C, epsilon=0.0):
+def solved(K, y, weights, starts, folds, C, epsilon=0.0, every_pair=True):
     size = -(-len(K) // 8) * 8
     padded = np.zeros((size, size), np.float32)
     padded[: len(K), : len(K)] = K
     classes = len(starts) - 1
-    out = np.empty((1, max(1, classes * (classes - 1) // 2), len(K)))
-    held_out_decisions(padded, y.astype(float), weights, starts, folds[None], C, epsilon, 1e-4, out)
-    return out[0]
+    margins = np.full((1, len(K), classes), UNOPPOSED, np.float32)
+    decisions = np.empty((int(every_pair), max(1, classes * (classes - 1) // 2), len(K)))
+    splits = Splits(y.astype(float), weights, starts, folds[None], epsilon, 0.0, 1e-4)
+    solve_folds(padded, C, splits, margins, decisions)
+    return margins[0], decisions
+
+
+def ours(K, y, weights, starts, *settings):
+    """The decision values, once the margins are seen to repeat them."""
+    margins, (decisions,) = solved(K, y, weights, starts, *settings)
+    if len(starts) == 2:
+        np.testing.assert_allclose(margins[:, 0], decisions[0], atol=1e-3)
+    for values, a, b in zip(decisions, *np.triu_indices(len(starts) - 1, 1), strict=False):
+        np.testing.assert_allclose(margins[y == a, b], values[y == a], atol=1e-3)
+        np.testing.assert_allclose(margins[y == b, a], -values[y == b], atol=1e-3)
+    return decisions
+
+
+def judged(margins, y):
+    count, verdict = len(y), np.empty(3)
+    margins = np.where(np.arange(margins.shape[1]) == y[:, None], UNOPPOSED, margins).astype(np.float32)
+    starts, folds = np.searchsorted(y, range(y.max() + 2)), np.zeros((1, count), np.int32)
+    judge(
+        margins[None], Splits(y * 1.0, np.ones(count), starts, folds, 0.0, 0.0, 0.0), np.empty(count), verdict
+    )
+    return verdict
 
 
 def libsvm(model, K, y, weights, folds):
@@ -34,10 +59,12 @@ def kernel(name, X):
         return unit @ unit.T
     if name == "repeated rows":
         return rbf_kernel(X.round(0)[:, :2])
+    if name == "ridge":
+        return rbf_kernel(X) + np.diag(np.linspace(0.1, 2, len(X)))
     return {"rbf": rbf_kernel(X), "constant": np.ones((len(X),) * 2), "identity": np.eye(len(X))}[name]
 
 
-NAMES = ["rbf", "singular", "repeated rows", "constant", "identity"]
+NAMES = ["rbf", "ridge", "singular", "repeated rows", "constant", "identity"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -77,6 +104,32 @@ def test_best_class_score_is_libsvms_vote_even_in_cycles():
 
 @pytest.mark.parametrize("size", [0.0, 1e-9])
 def test_undecided_margins_are_judged_as_guesses(size):
-    y, folds, verdict = np.repeat([0.0, 1.0], 8), np.zeros((1, 16), np.int32), np.empty(3)
-    judge(size * (1 - 2 * y)[None, None], y, np.ones(16), 2, folds, np.empty(16), verdict)
-    assert verdict[LOSS] == pytest.approx(0.25, abs=1e-6)
+    assert judged(np.full((16, 2), size), np.repeat([0, 1], 8))[LOSS] == pytest.approx(0.25, abs=1e-6)
+
+
+@pytest.mark.parametrize("signal", [0.3, 1.0, 2.0])
+def test_the_loss_is_briers_even_when_most_rows_are_misclassified(signal):
+    y = np.repeat(range(13), 200)
+    truth = np.eye(13)[y]
+    logits = signal * (np.random.default_rng(0).normal(size=truth.shape) + signal * truth)
+    verdict = judged((logits[truth == 1][:, None] - logits) / 3, y)
+    assert verdict[LOSS] == pytest.approx(
+        np.square(softmax(logits, axis=1) - truth).sum(1).mean() / 2, abs=5e-4
+    )
+    assert verdict[SCORE] == pytest.approx(np.mean(logits.argmax(axis=1) == y))
+
+
+def test_many_classes_meet_only_their_rivals_and_lose_little_by_it():
+    X, y = make_blobs(400, 3, centers=40, shuffle=False, random_state=0)
+    problem = (
+        rbf_kernel(X, gamma=0.05),
+        y,
+        np.ones(400),
+        np.arange(0, 401, 10),
+        np.arange(400, dtype=np.int32) % 5,
+        4.0,
+    )
+    few, every = (solved(*problem, every_pair=every_pair)[0] for every_pair in (False, True))
+    assert 7 <= np.isfinite(few).sum(axis=1).min() <= np.isfinite(few).sum(axis=1).mean() < 10
+    assert np.array_equal(few[np.isfinite(few)], every[np.isfinite(few)])
+    assert judged(few, y)[LOSS] == pytest.approx(judged(every, y)[LOSS], rel=0.05)

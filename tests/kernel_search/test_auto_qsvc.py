@@ -18,6 +18,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, ExactKernel
@@ -59,12 +60,16 @@ def test_finds_the_useful_columns():
     assert sum(map(len, clusters(circuit))) == model.feature_map_.num_qubits <= 20
 
 
-@pytest.mark.parametrize("kernel", ["fidelity", "overlap", "projected"])
-def test_predictions_are_libsvms_on_the_exported_circuit(kernel):
-    model = AutoQSVC(kernel=kernel, **QUICK).fit(X, y)
-    K = ExactKernel(feature_map=model.feature_map_, kind=kernel).evaluate(model.encode(X))
-    stock = SVC(kernel="precomputed", C=model.qsvc_.C).fit(K, y)
-    np.testing.assert_allclose(model.to_qsvc().decision_function(X), stock.decision_function(K), atol=1e-9)
+@pytest.mark.parametrize(
+    ("kernel", "loss"), [("fidelity", None), ("overlap", None), ("projected", None), ("fidelity", "hinge")]
+)
+def test_predictions_are_libsvms_on_the_exported_circuit(kernel, loss):
+    model = AutoQSVC(kernel=kernel, loss=loss, **QUICK).fit(X, y)
+    K, C = ExactKernel(feature_map=model.feature_map_, kind=kernel).evaluate(model.encode(X)), model.qsvc_.C
+    stock = SVC(kernel="precomputed", C=C).fit(K if loss else K + 2 / C * np.eye(len(K)), y)
+    np.testing.assert_allclose(
+        model.to_qsvc().decision_function(X), stock.decision_function(K), atol=1e-9 if loss else 2e-3
+    )
     assert model.score(X, y) > 0.93
 
 
@@ -106,7 +111,10 @@ def test_weights_and_scoring_steer_the_model():
 
     balanced = fitted(class_weight="balanced")
     K = balanced.kernel_.evaluate(balanced.encode(data), balanced.encode(data[:300]))
-    stock = SVC(kernel="precomputed", C=balanced.qsvc_.C, class_weight="balanced").fit(K[:300], labels[:300])
+    stock = SVC(kernel="precomputed", C=balanced.qsvc_.C, class_weight="balanced")
+    stock.fit(
+        K[:300] + np.diag(2 / (stock.C * compute_sample_weight("balanced", labels[:300]))), labels[:300]
+    )
     np.testing.assert_allclose(balanced.decision_function(data), stock.decision_function(K), atol=1e-2)
     assert recall_score(labels[300:], balanced.predict(data[300:])) > recall_score(
         labels[300:], fitted().predict(data[300:])
@@ -138,7 +146,8 @@ def test_regression_is_libsvms_in_any_units():
     model = AutoQSVR(**QUICK).fit(data[:150], target[:150])
     assert model.score(data[150:], target[150:]) > 0.9
     K = model.kernel_.evaluate(model.encode(data), model.encode(data[:150]))
-    stock = SVR(kernel="precomputed", C=model.qsvr_.C, epsilon=model.qsvr_.epsilon).fit(K[:150], target[:150])
+    stock = SVR(kernel="precomputed", C=model.qsvr_.C, epsilon=model.qsvr_.epsilon)
+    stock.fit(K[:150] + 2 * target[:150].std() / stock.C * np.eye(150), target[:150])
     np.testing.assert_allclose(model.to_qsvr().predict(data), stock.predict(K), atol=0.1)
     tiny = AutoQSVR(**QUICK).fit(data[:150], target[:150] * 2.0**-20)
     np.testing.assert_allclose(tiny.predict(data) * 2.0**20, model.predict(data), atol=0.1)
@@ -156,7 +165,7 @@ def test_many_rows_are_promoted_and_solved_in_low_rank(task, monkeypatch):
         task, data.sum(axis=1)
     )
     model = (AutoQSVR if task == "regression" else AutoQSVC)(**QUICK).fit(data[:400], target[:400])
-    assert "low-rank" in model.notes_[0]
+    assert "low-rank" in str(model.notes_)
     assert model.score(data[400:], target[400:]) > 0.96
     np.testing.assert_allclose(model.predict(data)[-3:], model.predict(data[-3:]))
 

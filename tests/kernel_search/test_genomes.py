@@ -84,9 +84,9 @@ def test_mutants_round_trip_and_keep_clusters_bounded(qubits, limit):
 @pytest.mark.parametrize("features", [3, 8, 9, 12])
 def test_laid_out_circuits_give_each_feature_its_own_direction(features):
     genome = LayoutGenome(4, 6, 4, features, np.ones(features), FIDELITY)
-    assert capacity(genome) == 12
+    assert capacity(genome, 4) == 12
     bits = with_headers(
-        genome, lay_out(genome, np.arange(features))[None], np.array([[0, 8]]), relative=False
+        genome, lay_out(genome, np.arange(features), 4)[None], np.array([[0, 8]]), relative=False
     )
     X = np.random.default_rng(0).normal(size=(6, features)) / 10
     K = ExactKernel(feature_map=genome.decode(bits).circuit(0).to_qiskit()).evaluate(X)

@@ -19,6 +19,7 @@ from qiskit_autoqml.kernel_search.layouts.genome import (
     STEPS_PER_OCTAVE,
     TYPE,
     UNIT_WEIGHT,
+    VIEW,
     WHITENING,
     LayoutGenome,
 )
@@ -28,6 +29,7 @@ _MOVES = {
     "C": 14,
     "components": 4,
     "whitening": 3,
+    "view": 2,
     "drop feature": 15,
     "weigh feature": 18,
     "swap feature": 5,
@@ -37,62 +39,55 @@ _MOVES = {
     "random gate": 6,
 }
 _MOVE_NAMES, _MOVE_SHARES = list(_MOVES), np.cumsum(list(_MOVES.values())) / sum(_MOVES.values())
-# A feature that held all the variance would be spread over this share of the qubits.
-_SPREAD = 0.8
+MOST_COPIES = 6
 _TOP_ANGLE = 2**ANGLE_BITS - 1
 
 
-def _pairs(genome: LayoutGenome) -> list[int]:
+def _pairs(genome: LayoutGenome, width: int) -> list[int]:
     """The first qubits of disjoint pairs that a CX can join, if there are layers enough to use them."""
     if genome.num_layers < 5 or genome.substitutes[CX] == NONE:
         return []
     size = genome.max_cluster
-    return [q for q in range(genome.num_qubits - 1) if q % size % 2 == 0 and q % size + 1 < size]
+    return [q for q in range(width - 1) if q % size % 2 == 0 and q % size + 1 < size]
 
 
-def capacity(genome: LayoutGenome) -> int:
-    """How many features :func:`lay_out` can give a direction of their own."""
-    return genome.num_qubits * min(2, genome.num_layers) + 2 * len(_pairs(genome))
+def per_qubit(genome: LayoutGenome) -> int:
+    """How many features a qubit carries without an entangler."""
+    return min(2, genome.num_layers)
+
+
+def capacity(genome: LayoutGenome, width: int) -> int:
+    """How many features :func:`lay_out` can give a direction of their own on ``width`` qubits."""
+    return width * per_qubit(genome) + 2 * len(_pairs(genome, width))
 
 
 def lay_out(
-    genome: LayoutGenome,
-    features: np.ndarray,
-    *,
-    copies: int = 1,
-    weights: np.ndarray | None = None,
-    whitening: int = 3,
+    genome: LayoutGenome, features: np.ndarray, width: int, *, view: int = 0, whitening: int = 3
 ) -> np.ndarray:
-    """The genome of a simple circuit whose kernel is, at small angles, a Gaussian over ``features``.
+    """The genome of a circuit on ``width`` qubits whose kernel is, at small angles, Gaussian in ``features``.
 
     Each gate moves the state in a direction of its own: a qubit has two (RY and RX), and a CX between
-    two qubits opens two more. ``copies`` of each feature let the kernel narrow without wrapping round.
-    Features that do not fit are dropped from the end.
+    two qubits opens two more. A feature is copied onto qubits in proportion to its variance, which lets
+    the kernel narrow without wrapping round. Features that do not fit are dropped from the end.
     """
-    width, features = genome.num_qubits, features[: capacity(genome)]
-    room = max(len(features), min(2, genome.num_layers) * width)
-    octaves = (
-        np.zeros(len(features)) if weights is None else np.log2(weights[: len(features)] / weights.max())
-    )
-    counts = np.full(len(features), copies)
-    if copies == 1 and len(features) >= width:
-        # With no qubits to spare, only the features that dominate are spread over several gates.
-        energy = (2**octaves * genome.spreads[features] ** (1 - whitening / 3)) ** 2
-        counts = np.maximum(1, np.ceil(_SPREAD * width * energy / (energy.sum() or 1))).astype(int)
+    features = features[: capacity(genome, width)]
+    variances = np.square(genome.deviations(view, whitening)[features])
+    counts = (width * variances / (variances.sum() or 1) + 0.25).astype(int).clip(1, MOST_COPIES)
+    # Copies displace no feature: the strongest get what room there is.
+    spare = max(0, per_qubit(genome) * width - len(features))
+    counts = 1 + np.diff(np.cumsum(counts - 1).clip(0, spare), prepend=0)
     owners = np.repeat(np.arange(len(features)), counts)
     ranks = np.concatenate([np.arange(count) for count in counts])
     # Copies get different weights, so that their periods do not coincide.
     stagger = np.where(counts[owners] > 1, 0.5 - ranks / np.maximum(1, counts[owners] - 1), 0)
-    order = np.argsort(ranks, kind="stable") if copies > 1 else np.arange(min(len(owners), room))
-    shares = np.log2(counts[owners] / copies) / 2
-    angles = (UNIT_WEIGHT + STEPS_PER_OCTAVE * (octaves[owners] + stagger - shares))[order]
-    reads = features[owners[order]]
+    angles = UNIT_WEIGHT + STEPS_PER_OCTAVE * (stagger - np.log2(counts[owners]) / 2)
+    reads = features[owners]
 
     # The strongest features, which come first, share a qubit last and with the weakest.
     slots = [(0, q, DATA_RY) for q in range(width)] + [(1, q, DATA_RX) for q in reversed(range(width))]
-    genes = np.zeros((genome.num_layers, width, 4), np.int16)
+    genes = np.zeros((genome.num_layers, genome.num_qubits, 4), np.int16)
     genes[..., ANGLE] = UNIT_WEIGHT
-    for qubit in _pairs(genome)[::-1][: max(0, len(reads) - 2 * width + 1) // 2]:
+    for qubit in _pairs(genome, width)[::-1][: max(0, len(reads) - 2 * width + 1) // 2]:
         slots = [(layer + 3 * (q == qubit + 1), q, kind) for layer, q, kind in slots]
         slots += [(3, qubit, DATA_RY), (4, qubit, DATA_RX)]
         genes[2, qubit, TYPE] = ENTANGLE
@@ -100,7 +95,8 @@ def lay_out(
         genes[layer, qubit, :3] = kind, feature, np.clip(round(angle), 0, _TOP_ANGLE)
 
     components = features.max() - genome.num_columns
-    header = np.array([[32, 8, components if components >= 0 else HEADER_TOP[COMPONENTS], whitening]])
+    components = components if components >= 0 and not view else HEADER_TOP[COMPONENTS]
+    header = np.array([[28, 14, components, whitening, view]])
     return genome.pack(header, genes.reshape(1, -1, 4))[0]
 
 
@@ -148,6 +144,9 @@ def _move(
     if move == "whitening":
         header[WHITENING] += np.sign(step)
         return
+    if move == "view":
+        header[VIEW] = int(what * len(genome.view_spreads))
+        return
     if move == "components":
         header[COMPONENTS] += step * (1 + header[COMPONENTS] // 8)
         return
@@ -165,6 +164,8 @@ def _move(
     low, high = (
         (0, genome.num_columns) if feature < genome.num_columns else (genome.num_columns, len(genome.spreads))
     )
+    if header[VIEW]:
+        low, high = 0, len(genome.view_spreads[header[VIEW]])
     other = low + int(what * (high - low))
     if move == "drop feature":
         types[is_data & (genes[:, READS] == feature)] = EMPTY

@@ -1,4 +1,4 @@
-"""The default search's bit string: four header genes, then a gate gene for each qubit and layer."""
+"""A layout's bit string: five header genes, then a gate gene for each qubit and layer."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +9,12 @@ from qiskit_autoqml.circuits.circuit import KIND
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 from qiskit_autoqml.circuits.simplify import live_gates
 from qiskit_autoqml.evolution.fields import to_bits, to_integers
+from qiskit_autoqml.features.learned import LearnedFeatures
 from qiskit_autoqml.kernel_search.designs import Designs
 
 # Header genes, and how many bits each has.
-BANDWIDTH, LOG_C, COMPONENTS, WHITENING = range(4)
-HEADER_BITS = (6, 5, 6, 2)
+BANDWIDTH, LOG_C, COMPONENTS, WHITENING, VIEW = range(5)
+HEADER_BITS = (6, 5, 6, 2, 3)
 HEADER_TOP = np.array([2**bits - 1 for bits in HEADER_BITS])
 # Fields of a gate gene.
 TYPE, READS, ANGLE, SIGN = range(4)
@@ -33,6 +34,9 @@ class LayoutGenome:
     the feature. All are then scaled so that their squares sum to the square of the bandwidth: adding or
     dropping a gate then leaves the kernel's width alone. CX gates join neighbours within runs of
     ``max_cluster`` qubits. Dead gates, and those that read a component past the count, decode to nothing.
+
+    A ``VIEW`` above 0 makes the gates read one of the ``learned`` views instead. Its features carry their
+    own weights, which differ from fold to fold, and are never whitened.
     """
 
     num_qubits: int
@@ -43,10 +47,20 @@ class LayoutGenome:
     kernel_kind: int
     # What stands for RX, RY, RZ, CX and NONE in the user's set of gates.
     substitutes: tuple[int, ...] = (RX, RY, RZ, CX, NONE)
+    learned: LearnedFeatures | None = None
 
     @property
     def num_genes(self) -> int:
         return self.num_qubits * self.num_layers
+
+    @cached_property
+    def view_spreads(self) -> list[np.ndarray]:
+        """The spread of each feature of each view, beginning with the pool's own."""
+        return [self.spreads, *(view.spreads for view in (self.learned.views if self.learned else ()))]
+
+    def deviations(self, view: int, whitening: int) -> np.ndarray:
+        """The standard deviation that each feature of a view gives an angle, at equal weights."""
+        return self.view_spreads[view] if view else (self.spreads > 0) * self.spreads ** (1 - whitening / 3)
 
     @cached_property
     def gene_bits(self) -> tuple[int, ...]:
@@ -58,11 +72,13 @@ class LayoutGenome:
         return np.cumsum([*HEADER_BITS, *[sum(self.gene_bits)] * self.num_genes], dtype=np.int32)
 
     def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Headers (genomes, 4) and gate genes (genomes, genes, 4) as integers."""
+        """Headers (genomes, 5) and gate genes (genomes, genes, 4) as integers."""
         head, rest = bits[:, : sum(HEADER_BITS)], bits[:, sum(HEADER_BITS) :]
         genes = to_integers(rest.reshape(-1, sum(self.gene_bits)), self.gene_bits).reshape(len(bits), -1, 4)
         genes[..., READS] %= len(self.spreads)
-        return to_integers(head, HEADER_BITS), genes
+        headers = to_integers(head, HEADER_BITS)
+        headers[:, VIEW] %= len(self.view_spreads)
+        return headers, genes
 
     def pack(self, headers: np.ndarray, genes: np.ndarray) -> np.ndarray:
         return np.hstack(
@@ -81,7 +97,9 @@ class LayoutGenome:
         types, features = genes[..., TYPE], genes[..., READS]
         components = np.minimum(headers[:, COMPONENTS] + 1, len(self.spreads) - self.num_columns)
         reads = (types >= DATA_RX) & (types <= DATA_RZ)
-        unusable = (features >= self.num_columns + components[:, None]) | (self.spreads[features] == 0)
+        view = headers[:, VIEW, None]
+        deviations = self._deviations[view, headers[:, WHITENING, None], features]
+        unusable = (deviations == 0) | ((view == 0) & (features >= self.num_columns + components[:, None]))
         qubits = np.arange(self.num_genes) % self.num_qubits
         partners = self._neighbours[genes[..., SIGN], qubits]
         cannot_join = (partners == qubits) | (self.substitutes[CX] == NONE)
@@ -96,9 +114,11 @@ class LayoutGenome:
         )
         live = np.array([live_gates(gates, self.num_qubits, self.kernel_kind) for gates in wiring], bool)
         reads &= live
-        sizes = self.spreads ** (1 - np.arange(4)[:, None] / 3)
-        weights = reads * self._weights[genes[..., ANGLE]] * sizes[headers[:, WHITENING, None], features]
-        norms = np.sqrt(np.square(weights).sum(axis=1, keepdims=True))
+        weights = reads * self._weights[genes[..., ANGLE]]
+        norms = np.sqrt(np.square(weights * deviations).sum(axis=1, keepdims=True))
+        # The pool's own features have unit variance.
+        weights *= np.where(view == 0, deviations, 1)
+        first = np.r_[0, self.learned.starts if self.learned else 0][view]
         bandwidths = 2.0 ** (headers[:, BANDWIDTH, None] / STEPS_PER_OCTAVE - 3.5)
         fixed = (live & (types > ENTANGLE)) * (genes[..., ANGLE] + 1) * (np.pi / 2**ANGLE_BITS)
         angles = (weights * bandwidths / np.where(norms > 0, norms, 1) + fixed) * (1 - 2 * genes[..., SIGN])
@@ -107,12 +127,20 @@ class LayoutGenome:
             kinds=np.take(self.substitutes, np.where(live, wiring[..., KIND], NONE)),
             qubits=qubits,
             partners=np.where(live & (kinds == CX), partners, NONE),
-            features=np.where(reads, features, NONE),
+            features=np.where(reads, first + features, NONE),
             # Adding zero turns -0.0 into 0.0, so that equal circuits are equal byte for byte.
             angles=angles + 0.0,
             Cs=2.0 ** (headers[:, LOG_C] / 2 - 4),
             components=components,
         )
+
+    @cached_property
+    def _deviations(self) -> np.ndarray:
+        """:meth:`deviations` as (views, whitenings, features), with zeros past a view's last feature."""
+        table = np.zeros((len(self.view_spreads), 4, len(self.spreads)))
+        for view, whitening in np.ndindex(table.shape[:2]):
+            table[view, whitening, : len(self.view_spreads[view])] = self.deviations(view, whitening)
+        return table
 
     @cached_property
     def _weights(self) -> np.ndarray:

@@ -44,14 +44,19 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None
         )
     if not has_plane(model):
         raise ValueError("A decision boundary needs two inputs, and this model's data has one.")
-    pool = features.transform(X)
+    pool = features.transform(X, np.arange(features.num_features))
     pair = _plane(probe, pool)
     low, high = pool[:, pair].min(axis=0), pool[:, pair].max(axis=0)
     margin = np.where(high > low, 0.07 * (high - low), 1)
     ticks = np.linspace(low - margin, high + margin, _GRID)
     grid = np.stack(np.meshgrid(*ticks.T), axis=-1).reshape(-1, 2)
-    trend = np.linalg.lstsq(np.c_[pool[:, pair], np.ones(len(pool))], pool[:, read], rcond=None)[0]
-    values = probe.encoding.scaled(np.c_[grid, np.ones(len(grid))] @ trend)
+    trend = np.linalg.lstsq(np.c_[pool[:, pair], np.ones(len(pool))], pool, rcond=None)[0]
+    plane = np.c_[grid, np.ones(len(grid))]
+    if features.num_columns == 2:
+        # Ranks are not linear in the columns, but follow from them exactly.
+        values = probe.encoding.scaled(features.from_pool(plane @ trend[:, : features.size], read))
+    else:
+        values = probe.encoding.scaled(plane @ trend[:, read])
     outputs = probe.outputs(values).reshape(_GRID, _GRID, -1)
 
     ax, ticks, points = (

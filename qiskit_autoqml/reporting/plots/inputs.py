@@ -68,7 +68,7 @@ def _draw_pixels(probe: Probe, X: np.ndarray, values: np.ndarray, ax: Axes) -> A
         height, width = min(height, _LONGEST_SIDE), min(width, _LONGEST_SIDE)
     images = resize_images(with_colour(X, features.in_colour), (height, width))
     pixels = images.reshape(len(X), -1)
-    if features.reducer is not None:
+    if features.reducer is not None or read.max(initial=-1) >= features.size:
         parts = (values - values.mean(axis=0)).T @ pixels
     elif features.num_columns:
         parts = (read[:, None] == np.arange(pixels.shape[1])).astype(float)

@@ -154,6 +154,9 @@ def _features(rows: np.ndarray) -> np.ndarray:
     for feature, column in MODEL["raw"]:
         features[:, feature] = rows[:, column]
     features = features.clip(*MODEL["limits"])
+    if "mix" in MODEL:
+        ranks = [np.interp(features[:, k], *knots) for k, *knots in MODEL["ranks"]]
+        features = (np.column_stack([features, *ranks]) @ MODEL["mix"]).clip(*MODEL["mix_limits"])
     if "scaling" not in MODEL:
         return features
     low, high, per_unit = MODEL["scaling"]

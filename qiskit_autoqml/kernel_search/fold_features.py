@@ -1,0 +1,68 @@
+"""The features that circuits read during a cross-validation."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from qiskit_autoqml.circuits.circuit import FEATURE
+from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.engine.states import to_panels
+from qiskit_autoqml.features.learned import View
+from qiskit_autoqml.kernel_search.data import SearchData
+from qiskit_autoqml.kernel_search.designs import Designs
+from qiskit_autoqml.support.threads import map_threads
+
+
+@dataclass
+class FoldFeatures:
+    """A circuit reads the pool, which is view -1, or one view of the learned features.
+
+    A view that depends on the targets is learned again for each fold, without the rows that the fold holds
+    out. That happens when a circuit first reads it.
+    """
+
+    rows: SearchData
+    folds: np.ndarray
+    _pools: dict[int, list[np.ndarray]] = field(default_factory=dict)
+    _panels: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def views(self, designs: Designs) -> np.ndarray:
+        """The view that each design reads. Only layouts read learned features, and they have no formulas."""
+        if self.rows.learned is None or designs.formulas is not None:
+            return np.full(len(designs), -1)
+        return self.rows.learned.view_of(designs.gates[..., FEATURE].max(axis=1))
+
+    def renumbered(self, designs: Designs, view: int) -> Designs:
+        """The designs with their features counted from the start of ``view``."""
+        if self.rows.learned is None or view < 0:
+            return designs
+        gates = designs.gates.copy()
+        gates[..., FEATURE] -= (gates[..., FEATURE] != NONE) * np.int32(self.rows.learned.starts[view])
+        return replace(designs, gates=gates)
+
+    def pools(self, view: int, threads: int) -> list[np.ndarray]:
+        """The view's features of all rows: once, or for each fold of each repeat."""
+        if view not in self._pools:
+            self._pools[view] = self._computed(view, threads)
+        return self._pools[view]
+
+    def panels(self, view: int, threads: int) -> np.ndarray:
+        """The same, as the engine takes them."""
+        if view not in self._panels:
+            self._panels[view] = np.array([to_panels(pool, np.float32) for pool in self.pools(view, threads)])
+        return self._panels[view]
+
+    def _computed(self, view: int, threads: int) -> list[np.ndarray]:
+        rows, learned = self.rows, self.rows.learned
+        if learned is None or view < 0:
+            return [rows.pool]
+        chosen = learned.views[view]
+        values = learned.prepared(chosen.recipe, rows.pool[:, learned.inputs])
+        if not chosen.is_learned:
+            return [chosen.transform(values)]
+        trains = [repeat != fold for repeat in self.folds for fold in range(self.folds.max() + 1)]
+        return map_threads(
+            lambda train: View.fit(chosen.recipe, values[train], rows.y[train]).transform(values),
+            trains,
+            threads,
+        )
