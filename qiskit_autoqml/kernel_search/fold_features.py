@@ -27,8 +27,8 @@ class FoldFeatures:
     _panels: dict[int, np.ndarray] = field(default_factory=dict)
 
     def views(self, designs: Designs) -> np.ndarray:
-        """The view that each design reads. Only layouts read learned features, and they have no formulas."""
-        if self.rows.learned is None or designs.formulas is not None:
+        """The view that each design reads. Circuits with formulas read only the pool."""
+        if self.rows.learned is None or any(designs.formulas or ()):
             return np.full(len(designs), -1)
         return self.rows.learned.view_of(designs.gates[..., FEATURE].max(axis=1))
 

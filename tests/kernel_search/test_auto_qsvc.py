@@ -1,8 +1,10 @@
 import pickle
+import time
 
 import numpy as np
 import pandas as pd
 import pytest
+from qiskit.circuit.library import z_feature_map
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import (
     load_digits,
@@ -13,7 +15,9 @@ from sklearn.datasets import (
     make_moons,
 )
 from sklearn.decomposition import PCA
-from sklearn.metrics import log_loss, make_scorer, recall_score
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, make_scorer, recall_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -23,7 +27,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, ExactKernel
 from qiskit_autoqml.circuits.simplify import FIDELITY, clusters, without_dead_gates
-from qiskit_autoqml.kernel_search import default, final_choice, front
+from qiskit_autoqml.kernel_search import default, final_choice, front, solvers
+from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.model import kernel_model
 
 X, y = load_iris(return_X_y=True)
@@ -134,6 +139,64 @@ def test_callback_and_max_time_stop_the_search():
     assert AutoQSVC(generations=10**6, max_time=0.1).fit(X, y).stop_reason_ == "max_time"
 
 
+def test_max_time_covers_seeding_and_the_final_choice(monkeypatch):
+    """On a clock that only scoring advances, by 10 ms a circuit on 500 rows."""
+    clock, outcomes = [time.monotonic()], Validator._outcomes
+
+    def slow(self, designs, *arguments):
+        clock[0] += 0.01 * len(designs) * len(self.splits.folds) * (len(self.pool) / 500) ** 2
+        return outcomes(self, designs, *arguments)
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(Validator, "_outcomes", slow)
+    (data, labels), started = make_blobs(2200, 6, centers=20, random_state=0), clock[0]
+    model = AutoQSVC(max_time=1, n_jobs=1, random_state=0).fit(data[:2000], labels[:2000])
+    assert clock[0] - started < 2
+    assert model.stop_reason_ == "max_time"
+    assert model.score(data[2000:], labels[2000:]) > 0.95
+
+
+def test_rare_positives_are_ranked_as_well_as_by_logistic_regression():
+    gaps = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        labels = rng.random(3500) < 0.06
+        data = rng.normal(size=(3500, 6)) + 0.45 * labels[:, None]
+        models = AutoQSVC(families=["layouts"], generations=1, random_state=0), LogisticRegression()
+        ours, linear = (m.fit(data[:500], labels[:500]).decision_function(data[500:]) for m in models)
+        gaps.append(roc_auc_score(labels[500:], linear) - roc_auc_score(labels[500:], ours))
+    assert np.mean(gaps) < 0.03
+
+
+def test_many_overlapping_classes_are_tuned_though_most_rows_are_missed():
+    data, labels = make_blobs(2400, 2, centers=13, cluster_std=4, random_state=0)
+    model = AutoQSVC(families=["layouts"], generations=1, random_state=0).fit(data[:400], labels[:400])
+    best = LinearDiscriminantAnalysis().fit(data[:400], labels[:400]).score(data[400:], labels[400:])
+    assert 0.5 > model.score(data[400:], labels[400:]) > best - 0.03
+    assert model.pareto_front_.search_score[model.chosen_] == pytest.approx(best, abs=0.06)
+
+
+@pytest.mark.parametrize("huber", [0.0, 2.0])
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_the_solver_for_many_rows_is_libsvms(classes, huber, monkeypatch):
+    monkeypatch.setattr(solvers, "_FEW_ROWS", 10)
+    rng, kernel = np.random.default_rng(0), ExactKernel(feature_map=z_feature_map(2, reps=1))
+    data, weights = rng.random((700, 2)), rng.uniform(0.5, 2, 700)
+    target = data.sum(axis=1) + rng.normal(0, 0.2, 700)
+    target = (target * classes / 2).clip(0, classes - 1).astype(int) if classes else 10 * target + 5
+    K, spread = kernel.evaluate(data), 1 if classes else np.sqrt(np.cov(target, aweights=weights, ddof=0))
+    stock = (
+        SVC(kernel="precomputed", C=3, decision_function_shape="ovo")
+        if classes
+        else SVR(kernel="precomputed", C=3)
+    )
+    stock.fit(K + np.diag(huber * spread / (3 * weights)), target, weights)
+    svm = solvers.solve_exactly(kernel, data, target, weights, 3.0, None if classes else 0.1, huber)
+    ours = svm.as_stock_model(kernel, np.arange(classes) if classes else None, "ovo")
+    method = "decision_function" if classes else "predict"
+    np.testing.assert_allclose(getattr(ours, method)(data), getattr(stock, method)(K), atol=0.05 * spread)
+
+
 def test_copies_with_random_labels_do_not_inflate_the_search_score():
     rng = np.random.default_rng(0)
     data, labels = rng.normal(size=(100, 5)), rng.integers(0, 2, 100)
@@ -199,6 +262,7 @@ def test_search_through_torch_agrees():
         ({"reducer": "cae"}, X, y, ValueError, "needs images"),
         ({"reducer": "umap"}, X, y, ValueError, "reducer must be"),
         ({"num_qubits": 157}, X, y, ValueError, "num_qubits.*156"),
+        ({"loss": "log"}, X, y, ValueError, "loss must be"),
         ({"generations": 0}, X, y, ValueError, "generations"),
         ({"device": "cuda:99"}, X, y, ValueError, "CUDA GPUs"),
         ({"protocol": "paper", "num_qubits": 40}, X, y, MemoryError, "entangle 40 qubits.*GiB"),
