@@ -21,6 +21,7 @@ from sklearn.datasets import (
     make_blobs,
     make_classification,
 )
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -163,7 +164,8 @@ def fitted(X, y, seed=0, **settings):
 
 
 def svc_score(X, y, test, truth):
-    scaler, codes = StandardScaler().fit(X), np.unique(y, return_inverse=True)[1]
+    scaler = make_pipeline(SimpleImputer(strategy="median"), StandardScaler()).fit(X)
+    codes = np.unique(y, return_inverse=True)[1]
     svc = tuned_svm(scaler.transform(X), y, codes, np.arange(len(y)), np.random.default_rng(0))
     return svc.score(scaler.transform(test), truth)
 
@@ -191,12 +193,9 @@ def suite(data):
 
     def folds(path):
         table = pd.read_csv(path)
-        X, y = (
-            pd.get_dummies(table.iloc[:, :-1]).to_numpy(float),
-            pd.factorize(table.iloc[:, -1], sort=True)[0],
-        )
+        X, y = pd.get_dummies(table.iloc[:, :-1]), pd.factorize(table.iloc[:, -1], sort=True)[0]
         splits = StratifiedKFold(3, shuffle=True, random_state=5).split(X, y)
-        return [compared(X[known], y[known], X[unseen], y[unseen]) for known, unseen in splits]
+        return [compared(X.iloc[known], y[known], X.iloc[unseen], y[unseen]) for known, unseen in splits]
 
     paths = sorted((data / "suite" / "classification").glob("*.csv"))
     comparison("Table", ((path.stem, folds(path)) for path in paths))
