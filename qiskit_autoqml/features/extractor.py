@@ -17,14 +17,12 @@ from qiskit_autoqml.features.outliers import Knots, outlier_knots, pulled_in
 from qiskit_autoqml.features.pca import block_rows, lasting_components, principal_components
 from qiskit_autoqml.features.reducers import cross_fitted, dense, make_reducer
 from qiskit_autoqml.features.resize import resize_images
-from qiskit_autoqml.features.screening import screen
+from qiskit_autoqml.features.screening import MAX_POOLED_COLUMNS, needs_screening, screen
 from qiskit_autoqml.features.splits import cross_fitting_folds
 from qiskit_autoqml.features.tables import TableEncoder
 from qiskit_autoqml.support.threads import row_blocks
 
 MAX_COMPONENTS = 64
-# Past this many columns, a table is screened, and circuits read what is kept or only principal components.
-MAX_POOLED_COLUMNS = 256
 # The longest side of the images that go into PCA.
 _PAPER_SIDE, _DEFAULT_SIDE = 250, 64
 # Angles are periodic, so a value this many standard deviations out could land among ordinary rows.
@@ -122,7 +120,7 @@ class FeatureExtractor:
         if X.ndim == 4 and paper:
             self.notes.append("The images were turned grey, as the paper's protocol takes them.")
 
-        is_pixels, is_wide = shape is not None and transformer is None, False
+        is_pixels, is_screened = shape is not None and transformer is None, False
         if reducer is None:
             columns, components = True, False
         elif isinstance(reducer, str) and reducer == "pca":
@@ -130,14 +128,14 @@ class FeatureExtractor:
         elif paper:
             columns, components = not is_pixels, is_pixels
         else:
-            is_wide = numbers.shape[1] > MAX_POOLED_COLUMNS
-            columns, components = not is_pixels and not is_wide, True
+            is_screened = shape is None and not as_given and needs_screening(*numbers.shape)
+            columns, components = not is_pixels and numbers.shape[1] <= MAX_POOLED_COLUMNS, True
         if columns or shape is None:
             self.bounds = _range(numbers, _SLACK_GAPS * paper)
         if shape is None and not paper:
             self.knots = outlier_knots(numbers)
         inputs = pulled_in(numbers, self.knots)
-        if is_wide and shape is None and not as_given:
+        if is_screened:
             inputs = self._fit_screen(inputs, y, folds(), groups, rng)
         self._fit_scales(inputs, columns or self.kept is not None, components)
         if as_given or (raw and shape is None):
@@ -206,16 +204,18 @@ class FeatureExtractor:
 
     def pool_names(self) -> list[str]:
         """What each feature of the pool is."""
-        places = range(len(self.centre)) if self.kept is None else self.kept.tolist()
+        width = len(self.centre) if self.kept is None else self.sums.shape[1]
         if self.reducer is None and self.table is not None:
-            labels = self.table.names
-            inputs = [labels[k] for k in places]
+            numbers = self.table.names
         elif self.reducer is None and self.image_shape is not None:
             pixels = np.ndindex(self.image_shape if self.num_columns or self.num_raw else (0,))
-            inputs = [f"pixel {place[:2]}" + "".join(_CHANNELS[k] for k in place[2:]) for place in pixels]
+            numbers = [f"pixel {place[:2]}" + "".join(_CHANNELS[k] for k in place[2:]) for place in pixels]
         else:
-            inputs = [f"{'column ' if self.reducer is None else 'reduced'}{k}" for k in places]
-        inputs += [f"sum {k + 1} of {np.count_nonzero(row)} columns" for k, row in enumerate(self.sums)]
+            numbers = [f"{'column ' if self.reducer is None else 'reduced'}{k}" for k in range(width)]
+        inputs = numbers if self.kept is None else [numbers[k] for k in self.kept]
+        for count, terms in enumerate(map(np.flatnonzero, self.sums), 1):
+            listed = ", ".join(numbers[k] for k in terms) if len(terms) <= 5 else f"{len(terms):,} columns"
+            inputs.append(f"sum {count} of {listed}")
         components = [f"PC{k + 1}" for k in range(len(self.axes))]
         unscaled = [f"{name} (unscaled)" for name in inputs[: self.num_raw]]
         names = inputs[: self.num_columns] + components + unscaled
@@ -282,7 +282,8 @@ class FeatureExtractor:
         has_groups = groups is not None and len(np.unique(groups)) < len(groups)
         start = f"The {numbers.shape[1]:,} columns were screened"
         if (found := screen(numbers, y, folds, has_groups, rng)) is None:
-            self.notes.append(f"{start}, and none stood out. Circuits read their principal components.")
+            if numbers.shape[1] > MAX_POOLED_COLUMNS:
+                self.notes.append(f"{start}, and none stood out. Circuits read their principal components.")
             return numbers
         self.kept, self.sums = found.kept, found.sums
         self.is_cross_fitted |= bool(len(self.sums))
@@ -315,7 +316,7 @@ class FeatureExtractor:
             else:
                 axes, deviations = principal_components(numbers, mean, scale, MAX_COMPONENTS)
             if self.image_shape is None and not self.paper and 2 * len(spread) > len(numbers):
-                count = max(1, lasting_components(deviations, np.count_nonzero(spread), len(numbers)))
+                count = max(1, lasting_components(deviations, (spread > 0).sum(), len(numbers)))
                 axes, deviations = axes[:count], deviations[:count]
             if not len(axes):
                 axes, deviations = np.zeros((1, numbers.shape[1])), np.ones(1)

@@ -107,6 +107,17 @@ def test_three_useful_columns_among_many(model, rng):
     assert held_out_score(model, X, total if model is QSVR else total > 0, 250) > 0.94
 
 
+def test_screened_columns_keep_their_names_and_export(rng, tmp_path):
+    frame = pd.DataFrame(rng.normal(size=(400, 300))).add_prefix("gene")
+    y = frame.gene7 + frame.gene70 + frame.gene170 > 0
+    model = fitted(QSVC, frame, y, 300, max_cluster=1)
+    assert all(name in str(model.features_.pool_names()) for name in ("gene7", "gene70", "gene170"))
+    with pytest.warns(UserWarning, match="training rows"):
+        export_numpy(model, tmp_path / "model.py")
+    exported = runpy.run_path(tmp_path / "model.py")["predict_proba"]
+    np.testing.assert_allclose(exported(frame[300:]), model.predict_proba(frame[300:]), atol=1e-6)
+
+
 def test_screening_finds_columns_that_no_line_does(rng):
     X = rng.normal(size=(700, 300))
     assert held_out_score(QSVC, X, X[:, 7] * X[:, 70] > 0, 400) > 0.9
@@ -114,9 +125,11 @@ def test_screening_finds_columns_that_no_line_does(rng):
 
 
 @each(QSVC, VARIATIONAL)
-@pytest.mark.parametrize(("useful", "shift"), [(3, 1.5), (300, 0.4)])
-def test_far_more_columns_than_rows_match_a_sparse_linear_model(model, useful, shift, rng):
-    X, y = rng.standard_normal((380, 10_000), np.float32), np.arange(380) % 2
+@pytest.mark.parametrize(
+    ("columns", "useful", "shift"), [(10_000, 3, 1.5), (10_000, 300, 0.4), (250, 5, 1.2)]
+)
+def test_more_columns_than_rows_match_a_sparse_linear_model(model, columns, useful, shift, rng):
+    X, y = rng.standard_normal((380, columns), np.float32), np.arange(380) % 2
     X[:, :useful] += shift * (y[:, None] - 0.5)
     sparse = LinearSVC(penalty="l1", C=0.05, random_state=0).fit(X[:80], y[:80])
     assert held_out_score(model, X, y, 80) > sparse.score(X[80:], y[80:]) - 0.03
