@@ -114,5 +114,5 @@ class KernelEstimator(OnDeviceEstimator):
         stock = self.model_.as_stock_model("ovr")
         # Without the front, a pickled pipeline holds no training rows but the support vectors.
         encoder = copy.copy(self)
-        vars(encoder)["front_"] = None
+        encoder.__dict__["front_"] = None
         return Pipeline([("encode", FunctionTransformer(encoder.encode)), (name, stock)])

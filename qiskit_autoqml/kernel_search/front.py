@@ -17,6 +17,11 @@ from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.svm import SVM
 from qiskit_autoqml.support.threads import single_threaded_blas
 
+_LOW_RANK_NOTE = (
+    f"With more than {MAX_EXACT_ROWS:,} rows, the final model is a low-rank (Nyström) one: landmark rows "
+    "stand in for support vectors, and logistic or ridge regression for the SVM's loss."
+)
+
 
 @dataclass(frozen=True)
 class Finalist:
@@ -70,6 +75,10 @@ class KernelFront:
     @property
     def is_low_rank(self) -> bool:
         return len(self.y) > MAX_EXACT_ROWS
+
+    @property
+    def notes(self) -> list[str]:
+        return [_LOW_RANK_NOTE] * self.is_low_rank
 
     def table(self) -> list[dict[str, Any]]:
         return [finalist.row() for finalist in self.finalists]

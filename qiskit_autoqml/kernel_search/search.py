@@ -8,7 +8,6 @@ import numpy as np
 
 from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_code
-from qiskit_autoqml.evolution.multi_objective import for_bit_strings
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out
@@ -22,32 +21,13 @@ from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
-from qiskit_autoqml.kernel_search.solvers import HUBER, MAX_EXACT_ROWS
-from qiskit_autoqml.kernel_search.sources import ShotNoiseSource, TorchSource
+from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source, setting, svm_loss
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
-from qiskit_autoqml.support.devices import uses_torch
 from qiskit_autoqml.support.threads import thread_count
 
-_LOW_RANK_NOTE = (
-    f"With more than {MAX_EXACT_ROWS:,} rows, the final model is a low-rank (Nyström) one: landmark rows "
-    "stand in for support vectors, and logistic or ridge regression for the SVM's loss."
-)
 # The generations for which islands look for a hidden map without a gain, unless max_time buys more.
 _PERSISTENCE, _TIMED_GENERATIONS = 36, 10_000
-# What a setting left at None means, by default and in the paper.
-_DEFAULTS = {
-    "population": (40, 50),
-    "children": (32, 20),
-    "crossover": (0.15, 0.7),
-    "generations": (100, 2000),
-    "patience": (12, None),
-}
-
-
-def _setting(settings: Any, name: str) -> Any:
-    value = getattr(settings, name)
-    return _DEFAULTS[name][settings.protocol == "paper"] if value is None else value
 
 
 def search_front(
@@ -75,7 +55,7 @@ def search_front(
             run.deadline = deadline - min(settings.max_time / 2, time_needed(len(pool)))
 
     kernel_kind = kernel_code(settings.kernel)
-    source, entangler_weight = _gram_source(settings, kernel_kind, seed)
+    source, entangler_weight = gram_source(settings, kernel_kind, seed)
     epsilon = float(getattr(settings, "epsilon", 0.0))
     huber = svm_loss(settings)
     rows = SearchData(
@@ -84,11 +64,7 @@ def search_front(
         min(settings.max_cluster or DEFAULT_CLUSTER, settings.num_qubits or DEFAULT_MAX_QUBITS),
         *(huber, features.learned, run.deadline or math.inf),
     )
-    common = {
-        name: _setting(settings, name) for name in ("population", "children", "crossover", "generations")
-    }
-    is_named = isinstance(settings.algorithm, str | None)
-    common["algorithm"] = settings.algorithm if is_named else for_bit_strings(settings.algorithm)
+    common = evolution_options(settings)
     search: PaperSearch | DefaultSearch
     if paper:
         common |= {"flip": settings.flip, "entangler_weight": entangler_weight}
@@ -115,7 +91,7 @@ def search_front(
         run.evolve(
             search.strategy,
             _TIMED_GENERATIONS if is_timed else common["generations"],
-            _setting(settings, "patience"),
+            setting(settings, "patience"),
         )
         if isinstance(search, PaperSearch):
             finalists, chosen = search.finalists()
@@ -127,8 +103,7 @@ def search_front(
         front = KernelFront(
             finalists, settings.kernel, read, *training, epsilon if data.classes is None else None, huber
         )
-        if front.is_low_rank:
-            run.notes.append(_LOW_RANK_NOTE)
+        run.notes += front.notes
         if is_measured and (trained := source.trained(front, chosen, run.notes)):
             return features, *trained
     return features, front.choose(chosen, settings.n_jobs, settings.device), None
@@ -141,13 +116,6 @@ def _recipes(settings: Any) -> list[str]:
         return []
     may_mix = not isinstance(settings.reducer, str | None) or settings.reducer not in (None, "pca")
     return [name for name, recipe in RECIPES.items() if may_mix or not recipe.mixes]
-
-
-def svm_loss(settings: Any) -> float:
-    """The setting ``loss`` as ``Splits.huber``."""
-    # The paper's SVM, and the user's own map as given, are those of a stock QSVC.
-    is_stock = settings.protocol == "paper" or given.listed(settings.initial_circuits)
-    return HUBER if (settings.loss or ("hinge" if is_stock else "huber")) == "huber" else 0.0
 
 
 def _linear_map_note(features: FeatureExtractor, read: np.ndarray) -> list[str]:
@@ -172,19 +140,3 @@ def _persistence(settings: Any) -> float:
     if settings.patience is not None or settings.backend is not None:
         return 0
     return _PERSISTENCE if settings.max_time is None else math.inf
-
-
-def _gram_source(settings: Any, kernel_kind: int, seed: int) -> tuple[Any, float]:
-    """What replaces the compiled engine, if anything, and how many local gates a CX counts as."""
-    if settings.backend is not None:
-        options = {"shots": settings.shots, "kind": settings.kernel, "abandon_jobs": settings.abandon_jobs}
-        options |= {"backend": settings.backend, **(settings.backend_options or {})}
-        remembers = settings.protocol != "paper"
-        return BackendSource(settings.shared_budget(), seed, remembers=remembers, **options), 2.0
-    if settings.design_for is not None:
-        from qiskit_autoqml.hardware.target import two_qubit_error
-
-        error = two_qubit_error(settings.design_for)
-        # One-qubit gates on today's devices err about once in 3,000.
-        return ShotNoiseSource(kernel_kind, settings.shots, error, seed), float(np.clip(3000 * error, 2, 30))
-    return TorchSource(kernel_kind, settings.device) if uses_torch(settings.device) else None, 2.0

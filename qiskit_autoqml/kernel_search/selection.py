@@ -8,6 +8,7 @@ final prediction error, where the cost counts the choices that went into it.
 import numpy as np
 from scipy.special import gammaln
 
+from qiskit_autoqml.evolution.pareto import non_dominated
 from qiskit_autoqml.kernel_search.designs import Designs
 
 # How a circuit came about: all features as they are; another seed, which saw the targets only inside the
@@ -57,3 +58,11 @@ def smallest_tied(losses: np.ndarray, terms: np.ndarray) -> int:
     errors = _paired_errors(terms, len(terms) - 1)
     negligible = _TIE_SHARE * min(losses[-1], losses[0] - losses[-1])
     return int(np.argmax(losses <= losses[-1] + np.minimum(errors, negligible)))
+
+
+def front_and_choice(
+    among: np.ndarray, costs: np.ndarray, losses: np.ndarray, terms: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Of the designs ``among``, the front from cheap to costly, and the one to use."""
+    front = among[non_dominated(costs[among], losses[among])]
+    return front, int(front[smallest_tied(losses[front], terms[front])])

@@ -151,7 +151,7 @@ def rebuilt(value: Any) -> Any:
 def _built(record: Record) -> Any:
     if record.name in _ENCODERS:
         encoder = _ENCODERS[record.name](**record.fields["settings"])
-        vars(encoder).update(record.fields["state"])
+        encoder.__dict__.update(record.fields["state"])
         return encoder
     built = _RECORDS[record.name](**record.fields)
     return _checked_circuit(built) if isinstance(built, Circuit) else built

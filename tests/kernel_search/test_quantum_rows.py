@@ -72,7 +72,8 @@ def test_the_basis_uncovers_what_neither_plain_kernel_sees(model):
     assert regressor.score(CIRCUITS[60:], ANGLES[60:]) > 0.9
 
 
-def test_each_row_of_the_front_is_libsvm_on_qiskits_kernel(model):
+def test_each_row_of_the_front_is_libsvm_on_qiskits_kernel():
+    model = aq.AutoQSVC(loss="hinge", **QUICK).fit(STATES[:60], LABELS[:60])
     for row, figures in model.pareto_front_.iterrows():
         one = model.select(row)
         states, kernel = [Statevector(state).evolve(one.feature_map_) for state in STATES[:70]], one.kernel_
@@ -108,6 +109,7 @@ def test_phases_of_matter_whatever_the_global_phase(name):
     phases = np.exp(2j * np.pi * np.random.default_rng(0).random((40, 1)))
     plain, turned = (aq.AutoQSVC(**QUICK).fit(rows, y) for rows in (X, X * phases))
     assert turned.score(X_test * phases[:24], y_test) >= 0.95
+    assert turned.predict_proba(X_test).max(axis=1).mean() > 0.9
     np.testing.assert_allclose(turned.predict_proba(X_test), plain.predict_proba(X_test * 1j), atol=1e-6)
 
 

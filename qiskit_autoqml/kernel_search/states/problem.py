@@ -10,12 +10,12 @@ from qiskit_autoqml.circuits.circuit import KIND
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
 from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
 from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
-from qiskit_autoqml.evolution.pareto import non_dominated
 from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.kernel_search import selection
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import SEARCH_ROWS, DefaultSearch
+from qiskit_autoqml.kernel_search.final_choice import _account as evolution_account
 from qiskit_autoqml.kernel_search.selection import EVOLVED, STANDARD, TAILORED
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
 from qiskit_autoqml.kernel_search.states import moves
@@ -108,21 +108,28 @@ class StateSearch(BitStringProblem):
     # The values have the default search's columns.
     summary: Any = DefaultSearch.summary
 
-    def finalists(self) -> tuple[list[StateFinalist], int]:
-        """The front on fresh folds, with the best kernel of each kind, and the index of the one to use."""
+    def finalists(self) -> tuple[list[StateFinalist], int, str]:
+        """The front on fresh folds, with each kind's best kernel; the one to use; what evolution added."""
         bases, rows = Bases(self._candidates()), self.final_rows
         validator: Any = cross_validator(rows, _FINAL_ROWS, np.random.default_rng(self.final_seed))
         verdicts, terms = validator.evidence(bases)
         origins = np.array([self.first.get(basis, EVOLVED) for basis in bases.members])
         guarded, costs = verdicts[:, LOSS] * self._guard(bases, rows), self._costs(bases)
         guarded += selection.burden_of_proof(guarded, terms, origins)
-        front = non_dominated(costs, guarded)
-        chosen = int(front[selection.smallest_tied(guarded[front], terms[front])])
+        front, chosen = selection.front_and_choice(np.arange(len(bases)), costs, guarded, terms)
+        unevolved = selection.front_and_choice(np.flatnonzero(origins != EVOLVED), costs, guarded, terms)[1]
         best_of_kind = {bool(bases.members[index].measured): int(index) for index in np.argsort(-guarded)}
-        shown = sorted({*front, *best_of_kind.values()}, key=lambda k: (costs[k], -guarded[k], k))
+        shown = sorted({*front.tolist(), *best_of_kind.values()}, key=lambda k: (costs[k], -guarded[k], k))
+        if rows.classes is not None and len(rows.classes) > 2:
+            calibrated = validator.calibrations(bases.take(shown))
+            verdicts[np.ix_(shown, [SCORE, SHARPNESS])] = calibrated[:, [SCORE, SHARPNESS]]
         figures = np.column_stack([verdicts[:, SCORE], verdicts[:, LOSS], guarded, costs]).tolist()
-        finalists = [self._finalist(bases.members[k], origins[k], figures[k], verdicts[k]) for k in shown]
-        return finalists, shown.index(chosen)
+        made = {
+            k: self._finalist(bases.members[k], origins[k], figures[k], verdicts[k])
+            for k in {*shown, unevolved}
+        }
+        account = evolution_account(made[chosen], made[unevolved], self.is_random)
+        return [made[k] for k in shown], shown.index(chosen), account
 
     def _candidates(self) -> list[Basis]:
         """The last front, its best with other values of C, and the best first kernels of each sort."""

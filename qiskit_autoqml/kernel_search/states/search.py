@@ -7,11 +7,10 @@ import numpy as np
 from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.gates import GATES, KINDS, NONE
 from qiskit_autoqml.circuits.simplify import FIDELITY
-from qiskit_autoqml.evolution.multi_objective import for_bit_strings
 from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
-from qiskit_autoqml.kernel_search.search import _LOW_RANK_NOTE, _gram_source, _setting
+from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source, setting, svm_loss
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
 from qiskit_autoqml.kernel_search.states.front import StateFront
 from qiskit_autoqml.kernel_search.states.genome import BasisGenome
@@ -36,16 +35,13 @@ def search_states(settings: Any, data: TrainingData, run: SearchRun) -> tuple[St
     _check_settings(settings, data.X)
     width, gate_set = data.X.num_qubits, GateSet.of(settings.gates)
     layers, cluster = settings.num_layers or _DEFAULT_LAYERS, settings.max_cluster or width
-    source, entangler_weight = _gram_source(settings, FIDELITY, int(run.seeds().generate_state(1)[0]))
-    options = {
-        name: _setting(settings, name) for name in ("population", "children", "crossover", "generations")
-    }
-    is_named = isinstance(settings.algorithm, str | None)
-    options["algorithm"] = settings.algorithm if is_named else for_bit_strings(settings.algorithm)
+    source, entangler_weight = gram_source(settings, FIDELITY, int(run.seeds().generate_state(1)[0]))
+    options, huber = evolution_options(settings), svm_loss(settings)
     epsilon = float(getattr(settings, "epsilon", 0.0))
     rows = SearchData(
         *(np.arange(len(data.y))[:, None], data.y, data.classes, data.weights, data.groups, data.strata),
         *(FIDELITY, epsilon, settings.scoring, None, thread_count(settings.n_jobs), settings.executor),
+        huber=huber,
     )
     search = StateSearch(
         rows,
@@ -56,11 +52,11 @@ def search_states(settings: Any, data: TrainingData, run: SearchRun) -> tuple[St
         run.seeds(),
         **options,
     )
-    run.evolve(search.strategy, options["generations"], _setting(settings, "patience"))
-    finalists, chosen = search.finalists()
+    run.evolve(search.strategy, options["generations"], setting(settings, "patience"))
+    finalists, chosen, account = search.finalists()
     training = data.X, data.y, data.weights, epsilon if data.classes is None else None
-    front = StateFront(finalists, settings.kernel, np.arange(0), *training)
-    run.notes += [_LOW_RANK_NOTE] * front.is_low_rank
+    front = StateFront(finalists, settings.kernel, np.arange(0), *training, huber)
+    run.notes += [*front.notes, account]
     if settings.backend is not None:
         run.notes.append(_INTERRUPTED_NOTE if run.interrupt.received else _BACKEND_NOTE)
     if settings.backend is None or run.interrupt.received:

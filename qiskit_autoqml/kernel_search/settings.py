@@ -1,0 +1,59 @@
+"""What the settings that all kernel searches share stand for."""
+
+from typing import Any
+
+import numpy as np
+
+from qiskit_autoqml.evolution.multi_objective import for_bit_strings
+from qiskit_autoqml.kernel_search.backend_source import BackendSource
+from qiskit_autoqml.kernel_search.maps import given
+from qiskit_autoqml.kernel_search.solvers import HUBER
+from qiskit_autoqml.kernel_search.sources import ShotNoiseSource, TorchSource
+from qiskit_autoqml.support.devices import uses_torch
+
+# What a setting left at None means, by default and in the paper.
+_DEFAULTS = {
+    "population": (40, 50),
+    "children": (32, 20),
+    "crossover": (0.15, 0.7),
+    "generations": (100, 2000),
+    "patience": (12, None),
+}
+
+
+def setting(settings: Any, name: str) -> Any:
+    value = getattr(settings, name)
+    return _DEFAULTS[name][settings.protocol == "paper"] if value is None else value
+
+
+def evolution_options(settings: Any) -> dict[str, Any]:
+    """The arguments that every kernel search takes."""
+    options = {
+        name: setting(settings, name) for name in ("population", "children", "crossover", "generations")
+    }
+    is_named = isinstance(settings.algorithm, str | None)
+    options["algorithm"] = settings.algorithm if is_named else for_bit_strings(settings.algorithm)
+    return options
+
+
+def svm_loss(settings: Any) -> float:
+    """The setting ``loss`` as ``Splits.huber``."""
+    # The paper's SVM, and the user's own map as given, are those of a stock QSVC.
+    is_stock = settings.protocol == "paper" or given.listed(settings.initial_circuits)
+    return HUBER if (settings.loss or ("hinge" if is_stock else "huber")) == "huber" else 0.0
+
+
+def gram_source(settings: Any, kernel_kind: int, seed: int) -> tuple[Any, float]:
+    """What replaces the compiled engine, if anything, and how many local gates a CX counts as."""
+    if settings.backend is not None:
+        options = {"shots": settings.shots, "kind": settings.kernel, "abandon_jobs": settings.abandon_jobs}
+        options |= {"backend": settings.backend, **(settings.backend_options or {})}
+        remembers = settings.protocol != "paper"
+        return BackendSource(settings.shared_budget(), seed, remembers=remembers, **options), 2.0
+    if settings.design_for is not None:
+        from qiskit_autoqml.hardware.target import two_qubit_error
+
+        error = two_qubit_error(settings.design_for)
+        # One-qubit gates on today's devices err about once in 3,000.
+        return ShotNoiseSource(kernel_kind, settings.shots, error, seed), float(np.clip(3000 * error, 2, 30))
+    return TorchSource(kernel_kind, settings.device) if uses_torch(settings.device) else None, 2.0
