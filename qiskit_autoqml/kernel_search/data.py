@@ -12,7 +12,8 @@ from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.features.learned import LearnedFeatures
 from qiskit_autoqml.features.splits import stratified_subset
 
-GramSource = Callable[[Circuit, np.ndarray], np.ndarray]
+# From a circuit, the pool and the projected kernel's gamma.
+GramSource = Callable[[Circuit, np.ndarray, float], np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ from qiskit_autoqml.kernel_search.validation import cross_validator
 
 # Circuits evolve on at most this many rows, with folds that make about this many held-out predictions.
 SEARCH_ROWS = _PREDICTIONS = 500
+# With wide maps, they evolve on the most of these rows whose Gram matrix takes no longer than this.
+_FEWER_ROWS, _GRAM_SECONDS = (SEARCH_ROWS, 350, 250, 180, 120), 0.2
 # Columns of the values. The first two are the objectives.
 GUARDED_LOSS, COST, SEARCH_LOSS, SEARCH_SCORE, ENTANGLERS = range(5)
 
@@ -54,7 +56,8 @@ class DefaultSearch(BitStringProblem):
         self.population, self.crossover, self.persistence = population, crossover, persistence
         split_seed, self.final_seed, evolution_seed, self.first_seed = seeds.spawn(4)
         rng = np.random.default_rng(split_seed)
-        self.sample = data.sample(SEARCH_ROWS, rng)
+        quick = (rows for rows in _FEWER_ROWS if families.seconds(rows) <= _GRAM_SECONDS)
+        self.sample = data.sample(next(quick, _FEWER_ROWS[-1]), rng)
         self.validator = self.tuner = cross_validator(self.sample, _PREDICTIONS, rng)
         if getattr(data.gram_source, "runs_in_main_process", False):
             # Starting points are worked out on the engine, where they cost no device time.

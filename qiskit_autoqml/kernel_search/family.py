@@ -12,7 +12,7 @@ from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.selection import fragility
 from qiskit_autoqml.kernel_search.validation import Validator
 
-_TAG_BITS = 2
+_TAG_BITS = 3
 
 
 class Family(ABC):
@@ -48,6 +48,10 @@ class Family(ABC):
         """Up to ``count`` random genomes."""
         return np.empty((0, self.num_bits), bool)
 
+    def seconds(self, rows: int) -> float:
+        """Roughly the time of the slowest Gram matrix, if it may be too wide for a state vector."""
+        return 0.0
+
     def as_given(self, bits: np.ndarray, origin: int) -> tuple[Circuit, QuantumCircuit] | None:
         """The user's own circuit in both forms, if this genome is one."""
         return None
@@ -71,6 +75,9 @@ class Families:
     @property
     def num_bits(self) -> int:
         return max(family.num_bits for family in self.members) + _TAG_BITS
+
+    def seconds(self, rows: int) -> float:
+        return max(family.seconds(rows) for family in self.members)
 
     def tags(self, genomes: np.ndarray) -> np.ndarray:
         return genomes[:, -_TAG_BITS:] @ (1 << np.arange(_TAG_BITS)) % len(self.members)

@@ -8,19 +8,20 @@ from qiskit.transpiler import TranspilerError
 from qiskit_autoqml.circuits.circuit import KIND, PARTNER, QUBIT, Circuit
 from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.gates import NONE
-from qiskit_autoqml.circuits.simplify import kernel_code
+from qiskit_autoqml.circuits.simplify import PROJECTED, kernel_code
+from qiskit_autoqml.engine.wide.choice import NARROW
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.kernel_search.family import Families, Family
 from qiskit_autoqml.kernel_search.layouts.family import LayoutFamily
 from qiskit_autoqml.kernel_search.layouts.genome import LayoutGenome
 from qiskit_autoqml.kernel_search.maps import given, library
-from qiskit_autoqml.kernel_search.maps.family import GivenFamily, LibraryFamily
-from qiskit_autoqml.kernel_search.maps.genome import Base, MapGenome
+from qiskit_autoqml.kernel_search.maps.family import CouplerFamily, GivenFamily, LibraryFamily
+from qiskit_autoqml.kernel_search.maps.genome import Base, MapGenome, quickest
 from qiskit_autoqml.kernel_search.terms import TermFamily
 from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.term_maps.space import TermSpace
 
-FAMILIES = ("layouts", "terms", "library")
+FAMILIES = ("layouts", "terms", "library", "couplers")
 # Aer's statevector method runs this width comfortably.
 DEFAULT_MAX_QUBITS = 20
 DEFAULT_CLUSTER, _DEFAULT_LAYERS = 4, 6
@@ -37,6 +38,13 @@ def check_families(families: Any, has_given: bool) -> None:
         )
 
 
+def narrow_cluster(settings: Any) -> int:
+    """The most qubits that layouts and term maps entangle. A limit for wide maps is not meant for them."""
+    has_wide_maps = settings.design_for is not None or bool(given.listed(settings.initial_circuits))
+    most = settings.max_cluster or DEFAULT_CLUSTER
+    return DEFAULT_CLUSTER if has_wide_maps and most > NARROW else most
+
+
 def families_for(settings: Any, features: FeatureExtractor, pool: np.ndarray, gate_set: GateSet) -> Families:
     wanted = FAMILIES if settings.families is None else settings.families
     qubits = settings.num_qubits or DEFAULT_MAX_QUBITS
@@ -44,15 +52,19 @@ def families_for(settings: Any, features: FeatureExtractor, pool: np.ndarray, ga
     if "layouts" in wanted:
         members.append(LayoutFamily(_layout_genome(settings, features, gate_set)))
     if "terms" in wanted:
-        width = min(qubits, settings.max_cluster or DEFAULT_CLUSTER)
+        width = min(qubits, narrow_cluster(settings))
         members.append(TermFamily(TermSpace.over(features, pool, gate_set.kinds, width, settings.num_layers)))
     if "library" in wanted:
         members += _library(settings, features, gate_set, qubits)
+    if "couplers" in wanted and (settings.design_for is not None or settings.families is not None):
+        members += _couplers(settings, features, gate_set, qubits)
     if originals := given.listed(settings.initial_circuits):
         members.append(_given(settings, features, gate_set, originals))
     if not members:
         raise ValueError(
-            Message("No library map fits these limits. Add another of the ", Setting("families"), ".")
+            Message(
+                "No map of these families fits these limits. Add another of the ", Setting("families"), "."
+            )
         )
     return Families(members)
 
@@ -62,7 +74,7 @@ def _layout_genome(settings: Any, features: FeatureExtractor, gate_set: GateSet)
     return LayoutGenome(
         settings.num_qubits or min(DEFAULT_MAX_QUBITS, 6 * dimensions),
         settings.num_layers or _DEFAULT_LAYERS,
-        settings.max_cluster or DEFAULT_CLUSTER,
+        narrow_cluster(settings),
         features.num_columns,
         features.spreads,
         kernel_code(settings.kernel),
@@ -91,6 +103,27 @@ def _library(settings: Any, features: FeatureExtractor, gate_set: GateSet, qubit
     return [LibraryFamily(genome, len(stock))] if genome.bases else []
 
 
+def _couplers(settings: Any, features: FeatureExtractor, gate_set: GateSet, qubits: int) -> list[Family]:
+    from qiskit_autoqml.kernel_search.maps.couplers import coupler_maps
+
+    if settings.design_for is None:
+        raise ValueError(Message("The family 'couplers' needs a device. Pass ", Setting("design_for"), "."))
+    kernel_kind, qubits = kernel_code(settings.kernel), min(qubits, settings.design_for.target.num_qubits)
+    columns, components = np.split(np.arange(len(features.spreads)), [features.num_columns])
+    inputs = columns if 0 < len(columns) <= qubits or not len(components) else components
+    # A device measures the projected kernel row by row at any width, and others only on small clusters.
+    most_entangled = settings.max_cluster or (qubits if kernel_kind == PROJECTED else DEFAULT_CLUSTER)
+    maps = coupler_maps(settings.design_for, inputs[:qubits].tolist(), most_entangled)
+    bases = [Base(circuit) for circuit in maps if _fits(circuit, gate_set, settings.num_layers)]
+    genome = MapGenome(quickest(bases, kernel_kind), gate_set.kinds, kernel_kind, _tunes_gamma(settings))
+    return [CouplerFamily(genome)] if genome.bases else []
+
+
+def _tunes_gamma(settings: Any) -> bool:
+    """On a backend, each gamma would be measured as another circuit."""
+    return settings.kernel == "projected" and settings.backend is None
+
+
 def _fits(circuit: Circuit, gate_set: GateSet, layers: int | None) -> bool:
     wires = circuit.gates[:, QUBIT : PARTNER + 1]
     is_shallow = layers is None or np.bincount(wires[wires != NONE]).max() <= layers
@@ -111,4 +144,5 @@ def _given(settings: Any, features: FeatureExtractor, gate_set: GateSet, origina
             gates = Setting("gates", settings.gates)
             raise ValueError(Message(which, " cannot be written with ", gates, ".")) from error
         bases.append(Base(circuit))
-    return GivenFamily(MapGenome(bases, gate_set.kinds, kernel_kind), [c.copy() for c in originals])
+    genome = MapGenome(bases, gate_set.kinds, kernel_kind, _tunes_gamma(settings))
+    return GivenFamily(genome, [c.copy() for c in originals])

@@ -21,6 +21,8 @@ from qiskit_autoqml.support.threads import row_blocks
 
 # With more rows than the search used, the promising circuits move up to these counts.
 _ROW_LEVELS = (2000, 6000)
+# They stay behind if one Gram matrix of a wide map would take longer than this.
+_MOST_SECONDS = 2.0
 # How many standard, plain and other circuits are tuned again on more rows.
 _PROMOTED = (1, 3, 2)
 # A first circuit whose loss is more than this factor above the best cannot win on fresh folds.
@@ -52,6 +54,8 @@ def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Fin
     per_circuit = search.validator.seconds / max(1, len(search.validator.known))
     # A backend has measured the search's rows already, and would charge for more.
     for level in _ROW_LEVELS if search.tuner is search.validator else ():
+        if search.families.seconds(min(level, len(search.data.y))) > _MOST_SECONDS:
+            break
         # Scoring on 6,000 rows is slow, so do it only when there are over 12,000.
         if len(search.data.y) > (len(rows.y) if level == _ROW_LEVELS[0] else 2 * level):
             more, left = search.data.sample(level, rng), deadline - time.monotonic()
@@ -190,7 +194,9 @@ def _finalist(
     figures = {key: float(value) for key, value in figures.items()} | {
         "cost": search.cost.of(circuit, written)
     }
-    return Finalist(circuit, float(design.Cs[0]), float(verdict[SHARPNESS]), figures, name, written)
+    return Finalist(
+        circuit, float(design.Cs[0]), float(verdict[SHARPNESS]), figures, name, written, design.gamma(0)
+    )
 
 
 def _account(chosen: Finalist, without_evolution: Finalist, is_random: bool) -> str:

@@ -11,6 +11,7 @@ from qiskit_autoqml.circuits.gate_sets import flattened
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.kernel_search.data import target_units
 from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS, solve_exactly, solve_low_rank
+from qiskit_autoqml.kernels.concentration import concentration_warning
 from qiskit_autoqml.kernels.exact import ExactKernel
 from qiskit_autoqml.model.encoding import Encoding
 from qiskit_autoqml.model.kernel_model import KernelModel
@@ -21,6 +22,7 @@ _LOW_RANK_NOTE = (
     f"With more than {MAX_EXACT_ROWS:,} rows, the final model is a low-rank (Nyström) one: landmark rows "
     "stand in for support vectors, and logistic or ridge regression for the SVM's loss."
 )
+_DIAGNOSED_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Finalist:
     figures: dict[str, float]
     origin: str
     written: QuantumCircuit | None = None
+    gamma: float = 1.0
 
     @property
     def feature_map(self) -> QuantumCircuit:
@@ -81,12 +84,24 @@ class KernelFront:
         return [_LOW_RANK_NOTE] * self.is_low_rank
 
     def table(self) -> list[dict[str, Any]]:
-        return [finalist.row() for finalist in self.finalists]
+        has_gamma = self.kernel_kind == "projected"
+        return [one.row() | ({"gamma": one.gamma} if has_gamma else {}) for one in self.finalists]
 
     def choose(self, index: int, n_jobs: int | None, device: Any) -> Self:
-        feature_map = self.finalists[index].feature_map
-        kernel = ExactKernel(feature_map=feature_map, kind=self.kernel_kind, n_jobs=n_jobs, device=device)
-        return self.trained(index, kernel)
+        return self.trained(index, self._exact_kernel(index, n_jobs, device))
+
+    def warning(self, index: int, shots: int | None, n_jobs: int | None) -> str | None:
+        """What to say if circuit ``index`` has a kernel that is near the identity, or too flat."""
+        kernel, X = self._exact_kernel(index, n_jobs, "cpu"), self.training_rows(index)
+        X = X[np.random.default_rng(0).permutation(len(X))[:_DIAGNOSED_ROWS]]
+        reach = self.finalists[index].C * self.weights.sum()
+        return concentration_warning(kernel, X, kernel.evaluate(X), reach, shots)
+
+    def _exact_kernel(self, index: int, n_jobs: int | None, device: Any) -> ExactKernel:
+        finalist, options = self.finalists[index], {"n_jobs": n_jobs, "device": device}
+        return ExactKernel(
+            feature_map=finalist.feature_map, kind=self.kernel_kind, gamma=finalist.gamma, **options
+        )
 
     def training_rows(self, index: int) -> np.ndarray:
         """The parameter values of circuit ``index`` for each training row."""
@@ -121,4 +136,5 @@ class KernelFront:
             svm=self.svm,
             training_provenance=self.training_provenance,
             kernel_kind=self.kernel_kind,
+            gamma=self.finalists[self.chosen].gamma,
         )

@@ -15,7 +15,7 @@ from qiskit_autoqml.kernel_search.backend_source import BackendSource
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import DefaultSearch
-from qiskit_autoqml.kernel_search.family_settings import DEFAULT_CLUSTER, DEFAULT_MAX_QUBITS, families_for
+from qiskit_autoqml.kernel_search.family_settings import DEFAULT_MAX_QUBITS, families_for, narrow_cluster
 from qiskit_autoqml.kernel_search.final_choice import final_choice, time_needed
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
@@ -61,7 +61,7 @@ def search_front(
     rows = SearchData(
         *(pool, data.y, data.classes, data.weights, data.groups, data.strata),
         *(kernel_kind, epsilon, settings.scoring, source, threads, settings.executor),
-        min(settings.max_cluster or DEFAULT_CLUSTER, settings.num_qubits or DEFAULT_MAX_QUBITS),
+        min(narrow_cluster(settings), settings.num_qubits or DEFAULT_MAX_QUBITS),
         *(huber, features.learned, run.deadline or math.inf),
     )
     common = evolution_options(settings)
@@ -104,6 +104,9 @@ def search_front(
             finalists, settings.kernel, read, *training, epsilon if data.classes is None else None, huber
         )
         run.notes += front.notes
+        shots = settings.shots if is_measured or settings.design_for is not None else None
+        if warning := front.warning(chosen, shots, settings.n_jobs):
+            run.notes.append(warning)
         if is_measured and (trained := source.trained(front, chosen, run.notes)):
             return features, *trained
     return features, front.choose(chosen, settings.n_jobs, settings.device), None

@@ -89,7 +89,9 @@ class KernelModel(FittedModel):
         )
 
     def metadata(self) -> dict[str, Any]:
-        return {"kernel": self.kernel_kind}
+        return {"kernel": self.kernel_kind} | (
+            {"gamma": self.gamma} if self.kernel_kind == "projected" else {}
+        )
 
     @property
     def _kernel_settings(self) -> dict[str, Any]:

@@ -27,5 +27,4 @@ class StateKernelModel(KernelModel):
         return replace(self, on_device=kernel, refit=None)
 
     def metadata(self) -> dict[str, Any]:
-        projection = {"qubits": self.qubits, "gamma": self.gamma} if self.kernel_kind == "projected" else {}
-        return {"kernel": self.kernel_kind, **projection}
+        return super().metadata() | ({"qubits": self.qubits} if self.kernel_kind == "projected" else {})

@@ -150,7 +150,7 @@ def _svm(model: KernelModel) -> dict[str, Any]:
         weights = np.column_stack(
             [(owner == a) * weights[:, b - 1] + (owner == b) * weights[:, a] for a, b in pairs]
         )
-    values = {"support": support.rows, "weights": weights, "bias": bias}
+    values = {"support": support.rows, "weights": weights, "bias": bias, "gamma": float(model.gamma)}
     return values | {"kernel": model.kernel_kind, "calibration_slope": float(support.calibration_slope)}
 
 

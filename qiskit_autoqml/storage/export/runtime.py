@@ -206,7 +206,7 @@ def _formula(tree: Any, features: np.ndarray) -> np.ndarray:
 def _kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     overlaps = (a.conj() @ b.T for a, b in zip(left, right, strict=True))
     if MODEL["kernel"] == "projected":
-        return np.exp(-2 * sum(1 - np.abs(overlap) ** 2 for overlap in overlaps))
+        return np.exp(-2 * MODEL["gamma"] * sum(1 - np.abs(overlap) ** 2 for overlap in overlaps))
     product = next(overlaps)
     for overlap in overlaps:
         product *= overlap
