@@ -24,10 +24,10 @@ def pictures_by_cell(notebook):
     return [sum("image/png" in out.get("data", {}) for out in cell.outputs) for cell in code_cells(notebook)]
 
 
-def test_the_readme_lists_all_seven():
+def test_the_readme_lists_them_all():
     listed = re.findall(r"\]\((\w+\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8"))
     assert listed == [path.name for path in NOTEBOOKS]
-    assert len(listed) == 7
+    assert len(listed) >= 8
 
 
 @each_notebook

@@ -166,7 +166,10 @@ def _search(parser: argparse.ArgumentParser) -> None:
     add("--gates", type=_names, metavar="NAMES", help="the only gates to use, such as ry,rz,cz")
     add("--cost", choices=("gates", "depth", "two_qubit_gates"), help="the second objective (default: gates)")
     add(
-        "--families", type=_names, metavar="NAMES", help="some of layouts,terms,library, or '' for only yours"
+        "--families",
+        type=_names,
+        metavar="NAMES",
+        help="some of layouts,terms,library,couplers, or '' for only yours",
     )
     add("--kernel", choices=("fidelity", "overlap", "projected"), help="default: fidelity; --paper: overlap")
     add(

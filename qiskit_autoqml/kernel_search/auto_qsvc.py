@@ -31,7 +31,8 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
         The most gates on one qubit. By default layouts have 6, and other circuits what they need.
     max_cluster : int, optional
         The most qubits that may be entangled with each other. By default 4, and 8 in Qiskit's library
-        maps. Not used by the paper's protocol.
+        maps. Projected maps along a device's couplers have no default limit.
+        Not used by the paper's protocol.
     initial_circuits : list of QuantumCircuit, optional
         Your own feature maps. They stand on the front as given, and are tuned, pruned and evolved. Their
         parameters bind in order to the columns as given, or to the outputs of a transformer in ``reducer``.
@@ -39,9 +40,10 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
         Qiskit's names of the only gates that the front's circuits may have.
     cost : {"gates", "depth", "two_qubit_gates"} or a function of a QuantumCircuit
         The second objective. "gates" counts 1 for a qubit, 1 for a one-qubit gate and 2 for a CX.
-    families : list of {"layouts", "terms", "library"}, optional
+    families : list of {"layouts", "terms", "library", "couplers"}, optional
         The kinds of circuit to search, by default all: wide circuits with near-Gaussian kernels, small
-        entangled maps of Pauli terms, and Qiskit's Z, ZZ and Pauli maps. With ``[]``, only your own maps.
+        entangled maps of Pauli terms, Qiskit's Z, ZZ and Pauli maps and, with ``design_for``, shallow maps
+        along the device's couplers. With ``[]``, only your own maps.
     algorithm : a multi-objective algorithm of pymoo, or "random", optional
         NSGA-II by default. pymoo's algorithms bring their own population size. "random" draws every
         circuit afresh, as a yardstick.
