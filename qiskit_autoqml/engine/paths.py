@@ -61,8 +61,8 @@ def circuit_gram(
         entry_bytes * shape[0] * shape[1], f"A {shape[0]} x {shape[1]} kernel matrix", "Pass fewer rows."
     )
     if kernel_kind == PROJECTED:
-        left, right = (None if Z is None else _bloch_vectors(circuit, paths, Z, threads) for Z in (X, Y))
-        return projected_gram(left, right, gamma, threads)
+        right = None if Y is None else _bloch_vectors(circuit, paths, Y, threads)
+        return projected_gram(_bloch_vectors(circuit, paths, X, threads), right, gamma, threads)
     if kernel_kind == FIDELITY:
         rotations = [rotation for part in dense for rotation in part.cluster.rotations]
         out = by_state_vectors(plan_circuit(circuit_of(range(circuit.num_qubits), rotations), FIDELITY))

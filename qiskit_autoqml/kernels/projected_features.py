@@ -1,5 +1,6 @@
 """A circuit's one-qubit expectation values, as a scikit-learn transformer."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -67,8 +68,8 @@ class ProjectedFeatures(TransformerMixin, BaseEstimator):
 
         circuit = self._kernel().bound_feature_map
         kernel = BackendKernel(feature_map=circuit, kind="projected", backend=backend, shots=shots, **options)
-        twin = type(self)(kernel)
-        vars(twin).update(vars(self), feature_map=kernel)
+        twin = copy.copy(self)
+        twin.feature_map = kernel
         if hasattr(self, "kernel_"):
             twin.kernel_ = kernel
         return twin

@@ -150,7 +150,7 @@ def multiply_by_overlaps(
             map_threads(lambda pair: fill(*pair), pairs, preparer.threads)
         others = waiting if Y is None else row_blocks(len(Y), preparer.batch_rows)
         map_threads(partial(fill_columns, held), others, preparer.threads)
-        held = pairs = []
+        held, pairs = [], []
 
 
 def _hold(preparer: Preparer, X: np.ndarray, blocks: list[slice]) -> list[tuple[slice, Batch]]:

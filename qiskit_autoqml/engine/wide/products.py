@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 
 from qiskit_autoqml.engine.simd import Vector, broadcast, intrinsic
 
-_HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+_HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())  # type: ignore[attr-defined]
 LANES = 8 if _HAS_AVX512 else 4
 # Floats in an element.
 ELEMENT = 2 * LANES

@@ -173,7 +173,8 @@ def sweep(
 
     zero = full_like(read(state, 0)[0], 0.0)
     write(carry, 0, zero + 1.0, zero)
-    budget, rank, start = zero + error * error, np.int64(1), 0
+    budget, start = zero + error * error, 0
+    rank = np.int64(1)  # type: ignore[assignment]
     for site in range(sites):
         # The carry has shape (rank, bits, before), and the tensor (bits, after, 2, rank).
         before, after, blocks = bonds[site], bonds[site + 1], 1 << stage.bits[site]

@@ -61,7 +61,7 @@ class Base:
         dropped, wires = self.reads[:, ~kept].any(axis=1), self.circuit.gates[:, QUBIT : PARTNER + 1]
         reads_data = self.reads.any(axis=1)
         emptied = np.setdiff1d(wires[reads_data], np.append(wires[reads_data & ~dropped], NONE))
-        return dropped | np.isin(wires, emptied).any(axis=1)
+        return np.logical_or(dropped, np.isin(wires, emptied).any(axis=1))
 
 
 def quickest(bases: list[Base], kernel_kind: int) -> list[Base]:
@@ -141,7 +141,7 @@ class MapGenome:
         return circuit
 
     def _is_slow(self, circuit: Circuit) -> bool:
-        if (key := sha1(circuit.gates).digest()) not in self._are_slow:
+        if (key := sha1(circuit.gates.tobytes()).digest()) not in self._are_slow:
             self._are_slow[key] = _timed(circuit, self.kernel_kind) > self._most_seconds
         return self._are_slow[key]
 
