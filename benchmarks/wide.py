@@ -161,6 +161,7 @@ def metcalf():
 
 def run_metcalf(distance, rows):
     kernel, X = ExactKernel(feature_map=metcalf_map(165, 0.1, distance)), rng.uniform(0, 2, (2 * rows, 165))
+    kernel.evaluate(X[:2])
     seconds = timed(lambda: kernel.evaluate(X[:rows]))[0]
     if rows < 6400:
         # States take a time in proportion to the rows, and overlaps to their square.
