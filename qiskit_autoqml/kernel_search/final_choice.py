@@ -79,15 +79,12 @@ def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Fin
     finalists = list(map(_finalist, [search] * len(genomes), genomes, origins, verdicts, guarded))
     costs = np.array([finalist.figures["cost"] for finalist in finalists])
 
-    def choose(among: np.ndarray) -> tuple[np.ndarray, int]:
-        front = among[non_dominated(costs[among], guarded[among])]
-        return front, int(front[selection.smallest_tied(guarded[front], terms[front])])
-
-    front, chosen = choose(np.arange(len(genomes)))
-    without_evolution = finalists[choose(np.flatnonzero(origins != EVOLVED))[1]]
+    front, chosen = selection.front_and_choice(np.arange(len(genomes)), costs, guarded, terms)
+    unevolved = np.flatnonzero(origins != EVOLVED)
+    without_evolution = finalists[selection.front_and_choice(unevolved, costs, guarded, terms)[1]]
     given = [index for index, finalist in enumerate(finalists) if finalist.origin == "given"]
     shown = sorted({*front.tolist(), *given}, key=lambda index: (costs[index], -guarded[index], index))
-    account = _account(finalists[chosen], without_evolution, search.is_random)
+    account = evolution_account(finalists[chosen], without_evolution, search.is_random)
     if rows.classes is not None and len(rows.classes) > 2:
         order = np.array(sorted(shown, key=lambda index: index != chosen))
 
@@ -199,7 +196,7 @@ def _finalist(
     )
 
 
-def _account(chosen: Finalist, without_evolution: Finalist, is_random: bool) -> str:
+def evolution_account(chosen: Finalist, without_evolution: Finalist, is_random: bool) -> str:
     search = "Random search" if is_random else "Evolution"
     if chosen is without_evolution or chosen.origin not in ("evolved", "random"):
         return f"{search} did not improve on the first population: the choice's origin is {chosen.origin!r}."

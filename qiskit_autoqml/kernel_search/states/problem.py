@@ -15,7 +15,7 @@ from qiskit_autoqml.kernel_search import selection
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import SEARCH_ROWS, DefaultSearch
-from qiskit_autoqml.kernel_search.final_choice import _account as evolution_account
+from qiskit_autoqml.kernel_search.final_choice import evolution_account
 from qiskit_autoqml.kernel_search.selection import EVOLVED, STANDARD, TAILORED
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
 from qiskit_autoqml.kernel_search.states import moves
