@@ -73,10 +73,9 @@ def padded(values: np.ndarray) -> np.ndarray:
 
 def workspace(rows: int) -> Workspace:
     features, is_row = 4**MAX_WIDTH + MAX_TARGETS, padded(np.ones(rows))
-    arrays = [aligned(count, len(is_row)) for count in (2 * MAX_TERMS + 2, 2 << MAX_WIDTH, features)]
-    return Workspace(
-        rows, np.array([blank()] * 3), is_row, *arrays, aligned(features, 4**MAX_WIDTH + 2 * _CHUNK)
-    )
+    halves, state, density = (aligned(n, len(is_row)) for n in (2 * MAX_TERMS + 2, 2 << MAX_WIDTH, features))
+    products = aligned(features, 4**MAX_WIDTH + 2 * _CHUNK)
+    return Workspace(rows, np.array([blank()] * 3), is_row, halves, state, density, products)
 
 
 @inner
