@@ -65,7 +65,7 @@ def screen(
 
     trial = slice(_TRIAL_ROWS)
     axes, deviations = principal_components(Z[trial], np.zeros(X.shape[1]), np.ones(X.shape[1]), _MOST_KEPT)
-    axes = axes[: lasting_components(deviations, np.count_nonzero(Z.any(axis=0)), len(Z[trial]))]
+    axes = axes[: lasting_components(deviations, int(Z.any(axis=0).sum()), len(Z[trial]))]
     components, columns = Z[trial] @ axes.T, Z[trial, kept]
     rivals = (components, components[:, :8])
     best, choice = min(_trial_loss(rival, targets[trial], folds[trial]) for rival in rivals), None
