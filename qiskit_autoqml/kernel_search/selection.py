@@ -19,6 +19,8 @@ WEIGHT_COST, CHOICE_COST = 2.0, 6.0
 # A smaller circuit is tied with the best within a standard error, and within this share of the
 # best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
 _TIE_SHARE = 0.02
+# The share grows in proportion for a circuit that is over this many times cheaper.
+_FAR_CHEAPER = 4
 _ORDINARY_C, _C_POWER = 16.0, 0.02
 
 
@@ -53,10 +55,11 @@ def burden_of_proof(losses: np.ndarray, terms: np.ndarray, origins: np.ndarray) 
     return ~is_standard * _paired_errors(terms, int(np.where(is_standard, losses, np.inf).argmin()))
 
 
-def smallest_tied(losses: np.ndarray, terms: np.ndarray) -> int:
+def smallest_tied(losses: np.ndarray, terms: np.ndarray, costs: np.ndarray) -> int:
     """On a front from small to large, the first design that is statistically tied with the last."""
     errors = _paired_errors(terms, len(terms) - 1)
-    negligible = _TIE_SHARE * min(losses[-1], losses[0] - losses[-1])
+    shares = _TIE_SHARE * np.maximum(1, costs[-1] / (_FAR_CHEAPER * np.maximum(costs, 1)))
+    negligible = shares * min(losses[-1], losses[0] - losses[-1])
     return int(np.argmax(losses <= losses[-1] + np.minimum(errors, negligible)))
 
 
@@ -65,4 +68,4 @@ def front_and_choice(
 ) -> tuple[np.ndarray, int]:
     """Of the designs ``among``, the front from cheap to costly, and the one to use."""
     front = among[non_dominated(costs[among], losses[among])]
-    return front, int(front[smallest_tied(losses[front], terms[front])])
+    return front, int(front[smallest_tied(losses[front], terms[front], costs[front])])

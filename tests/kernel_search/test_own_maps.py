@@ -11,6 +11,7 @@ from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
+from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_autoqml import AutoQSVC, load_model, save_model
 from qiskit_autoqml.kernel_search.maps.library import pauli_map
@@ -130,3 +131,10 @@ def only_a_phase():
 def test_bad_settings_name_their_cause(settings, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         AutoQSVC(generations=1, **settings).fit(*IRIS)
+
+
+def test_entanglers_that_do_not_help_are_cut():
+    X = MinMaxScaler((0, np.pi)).fit_transform(IRIS[0])
+    model = AutoQSVC(initial_circuits=[zz_feature_map(4)], families=[], generations=5, random_state=0)
+    assert model.fit(X[::2], IRIS[1][::2]).score(X[1::2], IRIS[1][1::2]) > 0.9
+    assert model.pareto_front_["cx"][model.chosen_] <= zz_feature_map(4).num_nonlocal_gates() / 3

@@ -116,14 +116,21 @@ class GivenFamily(MapFamily):
         tuned = self.tune(given, tuner)
         leader = tuner.verdicts(self.decode(tuned))[:, LOSS].argmin()
         pruned = [self._pruned(bits, tuner) for bits in np.unique([*given, tuned[leader]], axis=0)]
-        bits = np.concatenate([given, tuned, *pruned])
-        return bits, np.repeat(
-            [STANDARD, PLAIN, TAILORED], [len(given), len(given), len(bits) - 2 * len(given)]
-        )
+        plain = np.concatenate([tuned, self._thinned(tuned[leader], tuner)])
+        parts = {STANDARD: given, PLAIN: plain, TAILORED: np.concatenate(pruned)}
+        return np.concatenate(list(parts.values())), np.repeat(list(parts), list(map(len, parts.values())))
 
     def as_given(self, bits: np.ndarray, origin: int) -> tuple[Circuit, QuantumCircuit] | None:
         index = self.genome.unpack(bits[None])[0][0, BASE]
         return (self.genome.bases[index].circuit, self.originals[index]) if origin == STANDARD else None
+
+    def _thinned(self, bits: np.ndarray, tuner: Validator) -> np.ndarray:
+        """The map with fewer layers and entanglers, which are cut without looking at the targets."""
+        header, genes = self.genome.unpack(bits[None])
+        cuts = self.genome.bases[header[0, BASE]].thinnings()
+        headers, genes = (np.repeat(part, len(cuts), axis=0) for part in (header, genes))
+        genes[:, : cuts.shape[1], DROPPED] = cuts
+        return self.tune(self.genome.pack(headers, genes), tuner, skip=1) if len(cuts) else bits[None][:0]
 
     def _pruned(self, bits: np.ndarray, tuner: Validator) -> np.ndarray:
         """The map on fewer features: the best few of the best subset of each size, tuned."""

@@ -56,6 +56,21 @@ class Base:
     def is_wide(self) -> bool:
         return max(map(len, clusters(self.circuit)), default=0) > NARROW
 
+    def thinnings(self) -> np.ndarray:
+        """Masks of gates to drop: the repeats of the first block, distant pairs or all pairs, and both."""
+        gates, reads_data = self.circuit.gates, self.circuit.gates[:, FEATURE] != NONE
+        is_repeat = reads_data.copy()
+        is_repeat[np.unique(self.terms, return_index=True)[1]] = False
+        # The first block ends with the last new data gate before the first repeated one.
+        is_early = np.cumsum(is_repeat) == 0
+        later = np.arange(len(gates)) > np.flatnonzero(reads_data & is_early).max()
+        pairs = gates[:, PARTNER] != NONE
+        distant = pairs & (np.abs(gates[:, QUBIT] - gates[:, PARTNER]) > 1)
+        masks = np.array(
+            [a | b for a in (False, later & is_repeat.any()) for b in (pairs & False, distant, pairs)]
+        )
+        return np.unique(masks[masks.any(axis=1)], axis=0)
+
     def without_features(self, kept: np.ndarray) -> np.ndarray:
         """The gates that go with the features not ``kept``: their readers, and those on emptied qubits."""
         dropped, wires = self.reads[:, ~kept].any(axis=1), self.circuit.gates[:, QUBIT : PARTNER + 1]
