@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 from qiskit import transpile
-from qiskit.circuit import CONTROL_FLOW_OP_NAMES, QuantumCircuit
+from qiskit.circuit import CONTROL_FLOW_OP_NAMES, CircuitInstruction, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import TranspilerError
 
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.gates import CX, CZ, GATES, NONE, RX, RY, RZ
+from qiskit_autoqml.circuits.lowering import AMPLITUDES
 from qiskit_autoqml.support.messages import Message, Setting
 
 # A device lists these among its operations, and no feature map needs them.
@@ -20,9 +21,15 @@ _NOT_GATES = {"measure", "reset", "delay", "barrier", *CONTROL_FLOW_OP_NAMES}
 
 def flattened(circuit: QuantumCircuit) -> QuantumCircuit:
     """``circuit`` with its composite gates opened, so that its size and depth mean what they say."""
-    while names := {g.name for g in circuit.data if not g.is_standard_gate() and g.operation.definition}:
+    while names := {gate.name for gate in circuit.data if _is_composite(gate)}:
         circuit = circuit.decompose(list(names))
     return circuit
+
+
+def _is_composite(gate: CircuitInstruction) -> bool:
+    # Asking for the definition of unbound amplitudes raises, and operations such as a Clifford have none.
+    is_whole = gate.is_standard_gate() or gate.name == AMPLITUDES
+    return not is_whole and bool(getattr(gate.operation, "definition", None))
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 from pymoo.algorithms.base.genetic import GeneticAlgorithm
+from pymoo.core.duplicate import DefaultDuplicateElimination
+from pymoo.core.mating import Mating
 from pymoo.core.population import Population
 from pymoo.operators.crossover.sbx import SBX
 from pymoo.operators.mutation.nom import NoMutation
 from pymoo.operators.mutation.pm import PM
+from pymoo.operators.sampling.lhs import LHS
 from pymoo.operators.sampling.rnd import FloatRandomSampling
 from pymoo.termination.max_gen import MaximumGenerationTermination
+from pymoo.util.archive import MultiObjectiveArchive
 from pymoo.util.nds.non_dominated_sorting import find_non_dominated
 
 from qiskit_autoqml.evolution.problem import BitStringProblem, FirstGenomes, Variation, genomes_of, values_of
@@ -28,22 +32,30 @@ def check_algorithm(algorithm: Any) -> None:
                 f"NSGA3(ref_dirs) or SMSEMOA(); got {algorithm!r}.",
             )
         )
+    if not isinstance(algorithm.mating, Mating):
+        reason = (
+            f" cannot be {type(algorithm).__name__}, which varies real numbers. Circuits are bit strings."
+        )
+        raise ValueError(Message(Setting("algorithm"), reason))
 
 
 def for_bit_strings(algorithm: GeneticAlgorithm) -> GeneticAlgorithm:
     """A copy in which pymoo's default operators, which are for real numbers, give way to the problem's."""
     algorithm = copy.deepcopy(algorithm)
-    if isinstance(algorithm.initialization.sampling, FloatRandomSampling):
+    if isinstance(algorithm.initialization.sampling, FloatRandomSampling | LHS):
         algorithm.initialization.sampling = FirstGenomes(exact_size=True)
     if isinstance(algorithm.mating.crossover, SBX):
         algorithm.mating.crossover = Variation()
     if isinstance(algorithm.mating.mutation, PM):
         algorithm.mating.mutation = NoMutation()
+    # Some algorithms, such as MOEA/D and RVEA, let their best genomes go.
+    same_point = DefaultDuplicateElimination(func=lambda population: population.get("F"))
+    algorithm.archive = MultiObjectiveArchive(None, None, duplicate_elimination=same_point)
     return algorithm
 
 
 class MultiObjectiveSearch:
-    """Runs ``algorithm`` on ``problem``. The population is the algorithm's own.
+    """Runs ``algorithm`` on ``problem``. The genomes are its population, and its archive if it has one.
 
     A gain in the first objective counts against stagnation when it exceeds the fraction ``tolerance``.
     The caller decides when to stop; ``generations`` is for algorithms that follow a schedule, as RVEA does.
@@ -86,11 +98,11 @@ class MultiObjectiveSearch:
 
     @property
     def genomes(self) -> np.ndarray:
-        return genomes_of(self.algorithm.pop)
+        return genomes_of(self._kept)
 
     @property
     def values(self) -> np.ndarray:
-        return values_of(self.algorithm.pop)
+        return values_of(self._kept)
 
     @property
     def front(self) -> np.ndarray:
@@ -98,29 +110,26 @@ class MultiObjectiveSearch:
         return self._front(self.values)
 
     def state(self) -> dict[str, Any]:
-        population = self.algorithm.pop
+        # C-TAEA calls its second population "da".
+        archives = {name: getattr(self.algorithm, name, None) for name in ("archive", "da")}
         return {
             "rng": self.algorithm.random_state.bit_generator.state,
-            "genomes": self.genomes,
-            "values": self.values,
+            **_saved(self.algorithm.pop),
+            "archives": {name: _saved(kept) for name, kept in archives.items() if kept is not None},
             "record": self.record,
             "stalled_for": self._stalled_for,
             "problem": self.problem.state(),
-            "individuals": {
-                name: column
-                for name in population[0].data
-                if name != "values" and (column := population.get(name)).dtype.kind in "if"
-            },
             "algorithm": {path: vars(owner)[name] for path, owner, name in _memory(self.algorithm)},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        values = state["values"]
-        population = Population.new(X=state["genomes"], F=values[:, : self.problem.n_obj], values=values)
         self.algorithm.start_time = 0.0
-        self.algorithm.tell(infills=population)
+        self.algorithm.tell(infills=(population := self._population(state)))
         # Starting up ranked the population afresh. Put back the order and ranks that it had.
         self.algorithm.pop = population.set(**state.get("individuals", {}))
+        for name, saved in state.get("archives", {}).items():
+            kept = self._population(saved).set(**saved["individuals"])
+            setattr(self.algorithm, name, self.algorithm.archive[:0].add(kept) if name == "archive" else kept)
         for path, value in state.get("algorithm", {}).items():
             *owners, name = path.split(".")
             owner = self.algorithm
@@ -131,6 +140,15 @@ class MultiObjectiveSearch:
         self.problem.restore(state.get("problem", {}))
         self.record, self._stalled_for = state["record"], state["stalled_for"]
 
+    @property
+    def _kept(self) -> Population:
+        population, archive = self.algorithm.pop, self.algorithm.archive
+        return population if archive is None else Population.merge(population, archive)
+
+    def _population(self, saved: dict[str, Any]) -> Population:
+        values = saved["values"]
+        return Population.new(X=saved["genomes"], F=values[:, : self.problem.n_obj], values=values)
+
     def _front(self, values: np.ndarray) -> np.ndarray:
         objectives = np.ascontiguousarray(values[:, : self.problem.n_obj])
         front = find_non_dominated(objectives)
@@ -139,6 +157,15 @@ class MultiObjectiveSearch:
             for index, point in zip(front[::-1], map(bytes, objectives[front[::-1]]), strict=True)
         }
         return np.sort(np.fromiter(first.values(), np.int64))
+
+
+def _saved(population: Population) -> dict[str, Any]:
+    individuals = {
+        name: column
+        for name in population[0].data
+        if name != "values" and (column := population.get(name)).dtype.kind in "if"
+    }
+    return {"genomes": genomes_of(population), "values": values_of(population), "individuals": individuals}
 
 
 def _memory(owner: Any, prefix: str = "") -> Iterator[tuple[str, Any, str]]:

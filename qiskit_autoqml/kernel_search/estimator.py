@@ -4,6 +4,7 @@ import copy
 from numbers import Real
 from typing import Any
 
+from joblib import wrap_non_picklable_objects
 from qiskit.circuit import QuantumCircuit
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
@@ -73,6 +74,15 @@ class KernelEstimator(OnDeviceEstimator):
         settings, state = super().portable_state()
         # A pymoo algorithm is code, as a scoring function is.
         return settings | {"algorithm": self.algorithm if isinstance(self.algorithm, str) else None}, state
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Several of pymoo's algorithms hold local functions, and a cost is often a lambda.
+        state = super().__getstate__()
+        return state | {
+            name: wrap_non_picklable_objects(state[name], keep_wrapper=False)
+            for name in ("algorithm", "cost")
+            if not isinstance(state[name], str | None)
+        }
 
     def _search(self, data: TrainingData, run: SearchRun) -> tuple[Any, KernelFront, Any]:
         if isinstance(data.X, QuantumRows):

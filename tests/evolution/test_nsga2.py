@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 from pymoo.algorithms.moo.age import AGEMOEA
+from pymoo.algorithms.moo.ctaea import CTAEA
+from pymoo.algorithms.moo.gde3 import GDE3
 from pymoo.algorithms.moo.moead import MOEAD
 from pymoo.algorithms.moo.nsga2 import NSGA2, binary_tournament
 from pymoo.algorithms.moo.nsga3 import NSGA3
+from pymoo.algorithms.moo.omni import OmniOptimizer
 from pymoo.algorithms.moo.rvea import RVEA
 from pymoo.algorithms.moo.sms import SMSEMOA
 from pymoo.algorithms.soo.nonconvex.ga import GA
@@ -31,6 +34,8 @@ ALGORITHMS = {
     "SMSEMOA": lambda: for_bit_strings(SMSEMOA(pop_size=24)),
     "MOEAD": lambda: for_bit_strings(MOEAD(DIRECTIONS, n_neighbors=5)),
     "RVEA": lambda: for_bit_strings(RVEA(DIRECTIONS)),
+    "CTAEA": lambda: for_bit_strings(CTAEA(DIRECTIONS)),
+    "Omni": lambda: for_bit_strings(OmniOptimizer(pop_size=24)),
     "own operators": lambda: for_bit_strings(
         NSGA2(16, crossover=TwoPointCrossover(), mutation=BitflipMutation())
     ),
@@ -64,6 +69,17 @@ def test_finds_a_known_front(name):
     assert sorted(map(tuple, -search.values[search.front])) == [(k, BITS - k) for k in range(BITS + 1)]
 
 
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_the_best_genome_is_never_lost(name):
+    # A loss and a cost are on very different scales, as here.
+    search, seen = search_with(name, 30), []
+    plain = search.problem.values
+    search.problem.values = lambda genomes: seen.append(plain(genomes) * (0.001, 1)) or seen[-1]
+    for _ in range(10):
+        search.step()
+        assert search.values[search.front, 0].min() == np.concatenate(seen)[:, 0].min()
+
+
 def test_the_search_is_what_pymoos_minimize_runs():
     search = search_with("ours", 30)
     for _ in range(15):
@@ -80,7 +96,7 @@ def test_a_restored_search_goes_on_as_an_unbroken_one(name, tmp_path):
     for _ in range(4):
         whole.step()
     write_archive(tmp_path / "state", "checkpoint", 1, whole.state())
-    resumed.restore(read_archive(tmp_path / "state", "checkpoint", 1))
+    resumed.restore(read_archive(tmp_path / "state", "checkpoint", 1)[0])
     assert [resumed.step() for _ in range(5)] == [whole.step() for _ in range(5)]
     assert np.array_equal(resumed.genomes, whole.genomes)
 
@@ -90,6 +106,11 @@ def test_only_multi_objective_algorithms_are_taken(wrong):
     check_algorithm(AGEMOEA())
     with pytest.raises(ValueError, match="multi-objective"):
         check_algorithm(wrong)
+
+
+def test_differential_evolution_is_refused():
+    with pytest.raises(ValueError, match="GDE3, which varies real numbers"):
+        check_algorithm(GDE3())
 
 
 def random_population(objectives, seed):

@@ -1,19 +1,25 @@
 """``initial_circuits``, ``gates``, ``cost`` and Qiskit's library maps."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from pymoo.algorithms.moo.sms import SMSEMOA
 from qiskit import transpile
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import pauli_feature_map, z_feature_map, zz_feature_map
+from qiskit.quantum_info import random_clifford
 from qiskit.transpiler import CouplingMap
 from qiskit_machine_learning.algorithms import QSVC
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler
 
-from qiskit_autoqml import AutoQSVC, load_model, save_model
+from qiskit_autoqml import AutoQSVC, load_model, plot_pareto_front, save_model
 from qiskit_autoqml.kernel_search.maps.library import pauli_map
 
 IRIS = load_iris(return_X_y=True)
@@ -103,6 +109,26 @@ def test_the_cost_is_that_of_the_circuit(cost, measure):
     assert model.pareto_front_["cost"].tolist() == list(map(measure, whole_front(model)))
 
 
+def test_settings_that_are_code_survive_pickling_and_saving(tmp_path):
+    code = {"algorithm": SMSEMOA(pop_size=6), "cost": lambda circuit: 3 * circuit.depth()}
+    model = AutoQSVC(families=["library"], generations=2, random_state=0, **code).fit(*IRIS)
+    twin = pickle.loads(pickle.dumps(model))
+    pd.testing.assert_frame_equal(twin.fit(*IRIS).pareto_front_, model.pareto_front_)
+    save_model(model, tmp_path / "model.aqml")
+    assert (
+        plot_pareto_front(load_model(tmp_path / "model.aqml"), ax=Figure().subplots()).get_xlabel() == "Cost"
+    )
+
+
+def test_a_given_map_may_hold_a_clifford(qiskit_kernel):
+    own = z_feature_map(4, reps=1)
+    own.append(random_clifford(4, seed=0), range(4))
+    own.compose(z_feature_map(4, reps=1).assign_parameters(list(own.parameters)), inplace=True)
+    model = AutoQSVC(initial_circuits=own, families=[], generations=1, random_state=0).fit(*IRIS)
+    given, rows = model.select(model.pareto_front_.query("origin == 'given'").index[0]), IRIS[0][:3]
+    np.testing.assert_allclose(given.kernel_.evaluate(rows), qiskit_kernel(own, rows, rows), atol=1e-8)
+
+
 def only_a_phase():
     circuit = z_feature_map(3)
     circuit.global_phase = Parameter("phase")
@@ -113,6 +139,7 @@ def only_a_phase():
     ("settings", "cause"),
     [
         ({"initial_circuits": [zz_feature_map(3)]}, "3 parameters, and the rows give 4"),
+        ({"initial_circuits": [raw_feature_vector(4)]}, "no gates until its amplitudes are known"),
         ({"initial_circuits": ["zz"]}, "must hold QuantumCircuits"),
         ({"initial_circuits": [only_a_phase()]}, "global phase"),
         ({"initial_circuits": [zz_feature_map(4)], "num_qubits": 3}, "4 qubits, more than num_qubits=3"),

@@ -57,8 +57,9 @@ def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None 
     if not (front[size] % 1).any():
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend(loc="upper right" if column.endswith("loss") else "lower right", fontsize=9, frameon=False)
-    measure = "complexity" if "complexity" in front else getattr(model, "cost", "gates")
-    x = "Gates" if size == "gates" else _COSTS.get(measure, "Cost")
+    # The search's record of the setting, since a model file leaves out a cost that is a function.
+    measure = "complexity" if "complexity" in front else model.progress_.settings.get("cost", "gates")
+    x = "Gates" if size == "gates" else _COSTS.get(measure.strip("'"), "Cost")
     return label_axes(ax, "Pareto front", x, _LABELS.get(column, column), grid="y")
 
 
