@@ -1,6 +1,7 @@
 """What each part of a search adds, measured by taking it away."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -15,6 +16,7 @@ from qiskit_autoqml.evaluation.outer_folds import OuterFolds, input_of_last_step
 from qiskit_autoqml.evaluation.outputs import outputs_of
 from qiskit_autoqml.evaluation.score_tables import score_tables
 from qiskit_autoqml.evaluation.uncertainty import LEVEL
+from qiskit_autoqml.kernel_search.family_settings import NoCircuitError
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.support.threads import single_threaded_blas
 
@@ -127,7 +129,9 @@ class _AblationFolds(OuterFolds):
 
         final = last_step(full := fit(FULL, {}))
         for name, changes in final.ablations().items():
-            fit(name, changes)
+            # A row does not apply if the model's limits leave it no circuit.
+            with suppress(NoCircuitError):
+                fit(name, changes)
         front = final.pareto_front_
         if len(given := front[front["origin"] == "given"]):
             record(AS_GIVEN, final.select(given["search_loss"].idxmin()), full, np.nan)

@@ -27,8 +27,6 @@ from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.messages import Message, Setting
 
 MAX_QUBITS = 156
-# The Z map, which is the shallowest of the library, has this many gates on a qubit.
-_LIBRARY_LAYERS = 4
 
 
 class KernelEstimator(OnDeviceEstimator):
@@ -51,13 +49,12 @@ class KernelEstimator(OnDeviceEstimator):
         if self.protocol == "paper":
             # Flipping each bit with probability one half forgets the parent.
             return first | {"random search": {"crossover": 0.0, "flip": 0.5, **as_long}}
-        own = {"initial_circuits": None, "families": self.families or None}
-        parts = {
-            "random search": {"algorithm": "random", **as_long},
-            "no entanglers": {**own, "max_cluster": 1},
-        }
-        if self.gates is None and (self.num_layers or _LIBRARY_LAYERS) >= _LIBRARY_LAYERS:
-            shared["best library map"] = {**own, "families": ["library"], "generations": 1}
+        parts: dict[str, dict[str, Any]] = {"random search": {"algorithm": "random", **as_long}}
+        # No limit applies to the user's own maps, so they have to go.
+        if self.families is None or len(self.families):
+            parts["no entanglers"] = {"initial_circuits": None, "max_cluster": 1}
+        if not self.model_.takes_states:
+            shared["best library map"] = {"initial_circuits": None, "families": ["library"], "generations": 1}
         return first | parts | shared
 
     @property

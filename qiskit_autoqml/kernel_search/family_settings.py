@@ -29,6 +29,10 @@ DEFAULT_CLUSTER, _DEFAULT_LAYERS = 4, 6
 _LIBRARY_COMPONENTS = 4
 
 
+class NoCircuitError(ValueError):
+    """The limits leave no circuit in any of the families asked for."""
+
+
 def check_families(families: Any, has_given: bool) -> None:
     if families is not None and (isinstance(families, str) or not set(families) <= set(FAMILIES)):
         raise ValueError(Message(Setting("families"), f" must list some of {FAMILIES}; got {families!r}."))
@@ -61,7 +65,7 @@ def families_for(settings: Any, features: FeatureExtractor, pool: np.ndarray, ga
     if originals := given.listed(settings.initial_circuits):
         members.append(_given(settings, features, gate_set, originals))
     if not members:
-        raise ValueError(
+        raise NoCircuitError(
             Message(
                 "No map of these families fits these limits. Add another of the ", Setting("families"), "."
             )
@@ -134,10 +138,15 @@ def _given(settings: Any, features: FeatureExtractor, gate_set: GateSet, origina
     kernel_kind, bases = kernel_code(settings.kernel), []
     for index, original in enumerate(originals):
         which = Message(f"Circuit {index} of ", Setting("initial_circuits"))
-        if original.num_qubits > (settings.num_qubits or original.num_qubits):
-            limit = Setting("num_qubits", settings.num_qubits)
-            raise ValueError(Message(which, f" has {original.num_qubits} qubits, more than ", limit, "."))
         circuit = given.over_features(original, features.raw_features, kernel_kind)
+        if circuit.num_qubits > (settings.num_qubits or circuit.num_qubits):
+            phase = " and one for the phase that the overlap sees" * (
+                circuit.num_qubits > original.num_qubits
+            )
+            limit = Setting("num_qubits", settings.num_qubits)
+            raise ValueError(
+                Message(which, f" has {original.num_qubits} qubits{phase}, more than ", limit, ".")
+            )
         try:
             gate_set.written(circuit.to_qiskit())
         except TranspilerError as error:

@@ -143,6 +143,10 @@ def only_a_phase():
         ({"initial_circuits": ["zz"]}, "must hold QuantumCircuits"),
         ({"initial_circuits": [only_a_phase()]}, "global phase"),
         ({"initial_circuits": [zz_feature_map(4)], "num_qubits": 3}, "4 qubits, more than num_qubits=3"),
+        (
+            {"initial_circuits": [zz_feature_map(4)], "num_qubits": 4, "kernel": "overlap"},
+            "one for the phase",
+        ),
         ({"initial_circuits": [zz_feature_map(4)], "gates": ["ry"]}, "cannot be written"),
         ({"gates": ["rz", "cx"]}, "away from"),
         ({"gates": ["ry", "cnot"]}, "'cnot'"),
