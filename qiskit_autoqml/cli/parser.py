@@ -158,7 +158,7 @@ def _search(parser: argparse.ArgumentParser) -> None:
     _seed(group)
     add("--generations", type=_count, metavar="N", help="default: until the search stagnates")
     add("--patience", type=_count, metavar="N", help="stop after N generations without a gain")
-    add("--max-time", type=_number(float, 1e-9), metavar="SECONDS", help="start no generation after that")
+    add("--max-time", type=_number(float, 1e-9), metavar="SECONDS", help="end the fit by about then")
     add("--qubits", type=_count, metavar="N", help="the most qubits")
     add("--layers", type=_count, metavar="N", help="the most gates on one qubit")
     add("--max-cluster", type=_count, metavar="N", help="the most qubits entangled together; 1 for none")

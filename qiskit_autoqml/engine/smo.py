@@ -117,6 +117,12 @@ def _solve(K: np.ndarray, size: int, work: np.ndarray, epsilon: float, tolerance
 
 
 @inner
+def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
+    for k in range(count):
+        target[k] = source[k]
+
+
+@inner
 def _near_pairs(K: np.ndarray, starts: np.ndarray, every_pair: bool) -> np.ndarray:
     """Which pairs of classes to solve: those in which one class is among the other's nearest."""
     classes = len(starts) - 1
@@ -178,7 +184,8 @@ def solve_folds(
         for repeat in range(len(folds) if k < rows else 0):
             last_fold = max(last_fold, folds[repeat, k])
     is_near = _near_pairs(K, starts, len(decisions) > 0 or last_fold < 0)
-    pair = -1
+    # One buffer serves every pair, since fresh memory costs more to touch than a pair takes to solve.
+    pair, room = -1, np.empty(0, np.float32)
     for first in range(classes - 1 if classes > 1 else 1):
         for second in range(first + 1 if classes > 1 else 0, classes):
             pair += 1
@@ -192,10 +199,14 @@ def solve_folds(
                 members[k] = members[k] if k < size else 0
             part = K
             if size < rows:
-                part = np.empty((size, padded(size)), np.float32)
+                if len(room) < size * padded(size):
+                    room = np.empty(min(2 * size * padded(size), K.size), np.float32)
+                part = room[: size * padded(size)].reshape(size, padded(size))
                 for a in range(size):
-                    for b in range(padded(size)):
-                        part[a, b] = K[np.uint64(members[a]), np.uint64(members[b])]
+                    _copy(K[members[a], starts[first] :], part[a], positives)
+                    _copy(K[members[a], starts[second] :], part[a, positives:], size - positives)
+                    for b in range(size, padded(size)):
+                        part[a, b] = 0.0
 
             for repeat in range(len(folds)):
                 for fold in range(max(last_fold, 0) + 1):

@@ -12,7 +12,7 @@ from qiskit_autoqml.features.association import target_columns
 from qiskit_autoqml.support.threads import map_threads
 
 _MOST_FEATURES, _MOST_OUTPUTS, _MOST_KNOTS = 64, 12, 33
-_MOST_RANKED_ROWS = 20_000
+_MOST_RANKED_ROWS = 3000
 
 
 class Recipe(NamedTuple):

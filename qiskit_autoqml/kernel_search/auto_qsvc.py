@@ -24,7 +24,7 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
     patience : int, optional
         Stop after this many generations without a gain (12 unless ``generations`` is set).
     max_time : float, optional
-        Start no new generation after this many seconds.
+        Seconds for the whole fit. The least that a fit must do takes a second or two.
     num_qubits : int, optional
         The most qubits a circuit may use, up to 156. By default 6 for each feature, and at most 20.
     num_layers : int, optional
@@ -50,8 +50,11 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
     kernel : {"auto", "fidelity", "overlap", "projected"}
         "auto" is the fidelity kernel or, for quantum rows, the better of that and the projected one.
     reducer : {"auto", "pca", "cae"}, None or a transformer
-        "auto" offers circuits the principal components of images, and both the columns and the
-        components of tables. ``None`` offers only the columns or pixels. A transformer is cloned.
+        "auto" offers circuits a table's columns and ranks, principal components, and directions that are
+        learned from the targets. ``None`` offers nothing that mixes columns. A transformer is cloned.
+    loss : {"huber", "hinge"}, optional
+        The SVM's loss. The modified Huber loss, the default, ranks rare classes far better. The hinge loss
+        is a stock ``QSVC``'s, and the default with ``initial_circuits`` and in the paper's protocol.
     scoring : str or scorer, optional
         What the search maximises. By default it minimises a smooth loss and reports accuracy.
     class_weight : dict or "balanced", optional

@@ -94,7 +94,7 @@ class DefaultSearch(BitStringProblem):
         self, family: Family, bits: np.ndarray, designs: Designs, origins: np.ndarray, rows: SearchData
     ) -> np.ndarray:
         """The factor on each design's loss, on ``rows``, that takes back what choosing it has gained."""
-        costs = family.choice_costs(bits, designs, origins)
+        costs = family.choice_costs(bits, designs, origins) + selection.TUNING_COST * (origins != STANDARD)
         return selection.optimism(costs, self._row_worth * rows.independent_rows) * selection.fragility(
             designs
         )

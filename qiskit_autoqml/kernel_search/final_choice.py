@@ -26,7 +26,7 @@ _MOST_SECONDS = 2.0
 # How many standard, plain and other circuits are tuned again on more rows.
 _PROMOTED = (1, 3, 2)
 # A first circuit whose loss is more than this factor above the best cannot win on fresh folds.
-_WITHIN_REACH = 1.3
+_WITHIN_REACH = 1.2
 _PREDICTIONS = 2000
 # Moving to more rows takes at least as long as scoring this many circuits on them.
 _LEAST_SCORINGS = 80
@@ -170,7 +170,7 @@ def _promoted(
     leaders = np.concatenate([order[kinds == kind][:most] for kind, most in enumerate(_PROMOTED)])
     # The best first circuit stays, so that the account can say what evolution added.
     first = np.where(origins == EVOLVED, np.inf, losses).argmin()
-    kept = np.unique([*non_dominated(costs, losses), *np.flatnonzero(is_given), first])
+    kept = np.unique([*non_dominated(costs, losses), *np.flatnonzero(origins == STANDARD), first])
     retuned = families.map(tuned, genomes[leaders]) if len(leaders) else genomes[:0]
     both = np.r_[leaders, kept]
     return _most_promising_first(np.concatenate([retuned, genomes[kept]]), origins[both], losses[both])

@@ -16,6 +16,8 @@ from qiskit_autoqml.kernel_search.designs import Designs
 STANDARD, PLAIN, TAILORED, RANDOM, EVOLVED = range(5)
 # The cost of each weight or gate that was set freely, and of each nat spent on picking among features.
 WEIGHT_COST, CHOICE_COST = 2.0, 6.0
+# Picking a circuit, with its scale and C, from the first population gains about a nat on noise.
+TUNING_COST = CHOICE_COST
 # A smaller circuit is tied with the best within a standard error, and within this share of the
 # best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
 _TIE_SHARE = 0.02

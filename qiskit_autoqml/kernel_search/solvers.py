@@ -1,6 +1,6 @@
 """Solving for the final SVM: exactly, or in low rank when there are many rows."""
 
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -62,11 +62,9 @@ def _gram(kernel: Any, X: np.ndarray, order: np.ndarray) -> np.ndarray:
         K[:, : len(X)] = kernel.evaluate(X)[np.ix_(order, order)]
         return K
     X = X[order]
-    for block in row_blocks(len(X), 512):
-        part = kernel.evaluate(X[: block.stop], X[block])
-        K[: block.stop, block] = part
-        for rows in row_blocks(block.start, 128):
-            K[block, rows] = part[rows].T
+    for rows, columns in combinations_with_replacement(row_blocks(len(X), 1000), 2):
+        K[rows, columns] = kernel.evaluate(X[rows], None if rows == columns else X[columns])
+        K[columns, rows] = K[rows, columns].T
     return K
 
 

@@ -13,6 +13,7 @@ from qiskit_autoqml.kernel_search.selection import (
     PLAIN,
     RANDOM,
     STANDARD,
+    TUNING_COST,
     WEIGHT_COST,
     log_choose,
 )
@@ -23,6 +24,8 @@ _C_GENES = {28: (12, 7, 18), 12: (16, 23, 30), 20: (10, 17, 24), 36: (10, 16, 22
 _GRID = np.array([(bandwidth, C) for bandwidth, row in _C_GENES.items() for C in row])
 _NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)])
 _STEPS = ((4, 4), (4, 3), (2, 2))
+# So flat a kernel makes the SVM a lightly regularised linear model.
+_NEARLY_LINEAR = np.array([(16, 15)])
 
 
 class LayoutFamily(Family):
@@ -31,6 +34,9 @@ class LayoutFamily(Family):
     def __init__(self, genome: LayoutGenome) -> None:
         self.genome, self.boundaries = genome, genome.boundaries
         self.num_bits = int(genome.boundaries[-1])
+        self.bases = seeding.bases(genome)
+        narrowest = seeding.whole_layout(genome, self.bases[0], least_width=1)
+        self.untuned = edits.with_headers(genome, narrowest[None], _NEARLY_LINEAR, relative=False)
 
     def decode(self, bits: np.ndarray) -> Designs:
         return self.genome.decode(bits)
@@ -46,7 +52,7 @@ class LayoutFamily(Family):
         return bits
 
     def choice_costs(self, bits: np.ndarray, designs: Designs, origins: np.ndarray) -> np.ndarray:
-        """Seeds cost nothing, since whatever they learn is learned inside the folds."""
+        """Seeds pay only for being tuned, since whatever else they learn is learned inside the folds."""
         columns, features = self.genome.num_columns, designs.gates[..., FEATURE]
         # Where each kind of feature starts: columns, components, then each view.
         starts = np.r_[0, columns, self.genome.learned.starts[:-1] if self.genome.learned else []].astype(int)
@@ -60,21 +66,27 @@ class LayoutFamily(Family):
             reach = (part * np.arange(1, part.shape[1] + 1)).max(axis=1, initial=0) if ordered else columns
             picking += log_choose(reach, part.sum(axis=1))
         weights = used[:, :-1].sum(axis=1) + designs.sizes(2.0)
-        return (WEIGHT_COST * weights + CHOICE_COST * picking) * (origins >= RANDOM)
+        is_tuned_standard = (origins == STANDARD) & (bits != self.untuned).any(axis=1)
+        freely = (WEIGHT_COST * weights + CHOICE_COST * picking) * (origins >= RANDOM)
+        return freely + TUNING_COST * is_tuned_standard
 
     def seeds(self, tuner: Validator) -> tuple[np.ndarray, np.ndarray]:
-        """A layout of each basis, and then other sizes of the best and of the best ordered one."""
-        bases = seeding.bases(self.genome)
-        whole = self.tune(np.array([seeding.whole_layout(self.genome, basis) for basis in bases]), tuner)
+        """An untuned layout, one of each basis, and other sizes of the best and of the best ordered one."""
+        whole = np.array([seeding.whole_layout(self.genome, basis) for basis in self.bases])
+        # Learning a view for every fold takes a moment, so each waits its turn on the clock.
+        reached = 1 + sum(np.isfinite(tuner.losses_in_time(self.decode(bits[None])))[0] for bits in whole[1:])
+        bases, whole = self.bases[:reached], self.tune(whole[:reached], tuner)
         best, *others = np.argsort(tuner.verdicts(self.decode(whole))[:, LOSS], kind="stable").tolist()
         resized = []
         for index in [best, *[other for other in others if bases[other].ordered][:1]]:
             tuned = self.genome.unpack(whole[[index]])[0][:, [BANDWIDTH, LOG_C]]
             layouts = seeding.resized_layouts(self.genome, bases[index])
             resized.append(edits.with_headers(self.genome, layouts, tuned, relative=False))
-        bits = np.concatenate([whole, self.tune(np.concatenate(resized), tuner, skip=2)])
-        bits = bits[np.sort(np.unique(bits, axis=0, return_index=True)[1])]
-        return bits, np.where(np.arange(len(bits)) == 0, STANDARD, PLAIN)
+        bits = np.concatenate([self.untuned, whole, self.tune(np.concatenate(resized), tuner, skip=2)])
+        is_standard = np.zeros(len(bits), bool)
+        is_standard[: 1 + reached] = True, *(basis.standard for basis in bases)
+        distinct = np.sort(np.unique(bits, axis=0, return_index=True)[1])
+        return bits[distinct], np.where(is_standard[distinct], STANDARD, PLAIN)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.genome.sample(count, rng)

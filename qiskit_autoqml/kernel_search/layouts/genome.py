@@ -86,10 +86,11 @@ class LayoutGenome:
         )
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Random genomes, from nearly empty to half full."""
+        """Random genomes on the pool itself, from nearly empty to half full."""
         headers, genes = self.unpack(rng.random((count, self.boundaries[-1])) < 0.5)
         genes[rng.random(genes.shape[:2]) > rng.uniform(0.05, 0.5, (count, 1)), TYPE] = EMPTY
         headers[:, LOG_C] //= 2
+        headers[:, VIEW] = 0
         return self.pack(headers, genes)
 
     def decode(self, bits: np.ndarray) -> Designs:

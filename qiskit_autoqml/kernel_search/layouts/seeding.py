@@ -15,12 +15,16 @@ _NEGLIGIBLE = 0.02
 
 
 class Basis(NamedTuple):
-    """Features to lay out together. If they are ``ordered``, the first few make sense without the rest."""
+    """Features to lay out together. If they are ``ordered``, the first few make sense without the rest.
+
+    A ``standard`` basis is what one would use without a search.
+    """
 
     features: np.ndarray
     view: int
     whitening: int
     ordered: bool
+    standard: bool = False
 
 
 def bases(genome: LayoutGenome) -> list[Basis]:
@@ -31,18 +35,22 @@ def bases(genome: LayoutGenome) -> list[Basis]:
     found = [Basis(columns, 0, 3, False), Basis(components, 0, 0, True)]
     for view, learned in enumerate(genome.learned.views if genome.learned else (), 1):
         least = _NEGLIGIBLE * learned.spreads.max() * learned.is_learned
-        found.append(Basis(np.flatnonzero(learned.spreads > least), view, 3, learned.is_learned))
+        features = np.flatnonzero(learned.spreads > least)
+        found.append(Basis(features, view, 3, ordered=learned.is_learned, standard=not learned.is_learned))
     found += [Basis(columns, 0, 0, False), Basis(components, 0, 2, True)]
     if 0 < len(columns) <= capacity(genome, genome.num_qubits):
         # A Gaussian kernel does not tell the columns from their components.
         del found[1]
-    return [basis for basis in found if len(basis.features)] or [Basis(np.zeros(1, int), 0, 3, False)]
+    first, *others = [basis for basis in found if len(basis.features)] or [
+        Basis(np.zeros(1, int), 0, 3, False)
+    ]
+    return [first._replace(standard=True), *others]
 
 
-def whole_layout(genome: LayoutGenome, basis: Basis) -> np.ndarray:
+def whole_layout(genome: LayoutGenome, basis: Basis, least_width: int = _USUAL_WIDTH) -> np.ndarray:
     """The layout of all the features that fit."""
     count = len(basis.features)
-    return _layout(genome, basis, count, max(_USUAL_WIDTH, ceil(count / per_qubit(genome))))
+    return _layout(genome, basis, count, max(least_width, ceil(count / per_qubit(genome))))
 
 
 def resized_layouts(genome: LayoutGenome, basis: Basis) -> np.ndarray:
