@@ -84,7 +84,7 @@ class Ansatz(NamedTuple):
 
 def linear_circuit(num_qubits: int, wiring: np.ndarray, weights: np.ndarray, scales: np.ndarray) -> Circuit:
     """One gate for each row of ``wiring``, by the angle ``weights[r] @ [1, *(scales * x)]``."""
-    gates, formulas = [], []
+    gates, formulas = [], list[str]()
     for (kind, qubit, partner), row in zip(wiring.tolist(), weights, strict=True):
         gate = Gate(kind, qubit, partner, offset=row[0])
         if terms := [f"{row[k + 1] * scales[k]:.12g}*x{k}" for k in np.flatnonzero(row[1:])]:

@@ -72,11 +72,11 @@ def observables(readout: np.ndarray, measured: np.ndarray, num_qubits: int) -> l
     z = np.zeros((registers, outcomes, num_qubits), bool)
     for bit in range(measured.shape[1]):
         z[np.arange(registers), :, measured[:, bit]] = np.arange(outcomes) >> bit & 1
-    z, operators = z.reshape(-1, num_qubits), []
+    masks, operators = z.reshape(-1, num_qubits), []
     for row in z_transform(readout.transpose(2, 0, 1)).reshape(classes, -1) / outcomes:
         # All registers share one identity term. It always stays, since an operator needs a term.
         row[0], row[outcomes::outcomes] = row[::outcomes].sum(), 0
         strings = np.union1d(0, np.flatnonzero(row))
-        paulis = PauliList.from_symplectic(z[strings], np.zeros_like(z[strings]))
+        paulis = PauliList.from_symplectic(masks[strings], np.zeros_like(masks[strings]))
         operators.append(SparsePauliOp(paulis, row[strings]))
     return operators
