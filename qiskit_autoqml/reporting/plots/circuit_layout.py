@@ -10,14 +10,19 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
-from qiskit.circuit import QuantumCircuit, QuantumRegister
+from qiskit.circuit import Gate, QuantumCircuit, QuantumRegister
 
 INCHES_PER_WIRE = 0.66
 # Gates in a line before it folds, and the qubits of a panel: usually, and at most.
 _FOLD, _SHORT_PANEL, _TALL_PANEL = 22, 6, 20
 # Panels fill rows at least this many wires wide, and otherwise a page of this shape.
 _LEAST_ROW, _PAGE_ASPECT = 48, 1.4
-_STYLE = {"name": "iqp", "subfontsize": 9}
+_STYLE = {
+    "name": "iqp",
+    "subfontsize": 9,
+    "displaytext": {"boxed_rzz": "R_{ZZ}"},
+    "displaycolor": {"boxed_rzz": ["#33B1FF", "#000000"]},
+}
 
 
 def draw_circuit(circuit: QuantumCircuit, ax: Axes) -> np.ndarray:
@@ -82,9 +87,18 @@ def _panel(steps: list[tuple[Any, list[int]]], own: range) -> QuantumCircuit:
     return panel
 
 
+def _with_boxes(circuit: QuantumCircuit) -> QuantumCircuit:
+    """RZZ as a box, like RXX. Qiskit writes its angle beside it, where a long one runs into the next gate."""
+    circuit = circuit.copy()
+    for place, step in enumerate(circuit.data):
+        if step.name == "rzz":
+            circuit.data[place] = step.replace(operation=Gate("boxed_rzz", 2, step.params))
+    return circuit
+
+
 def _draw_panel(panel: QuantumCircuit, ax: Axes) -> tuple[Bbox, list[Artist]]:
     earlier, inches = set(ax.get_children()), ax.bbox.width / ax.figure.dpi
-    panel.draw("mpl", fold=_FOLD, idle_wires=True, ax=ax, style=_STYLE)
+    _with_boxes(panel).draw("mpl", fold=_FOLD, idle_wires=True, ax=ax, style=_STYLE)
     box = Bbox(np.array([ax.get_xlim(), ax.get_ylim()]).T)
     artists = [artist for artist in ax.get_children() if artist not in earlier]
     # Qiskit sizes text as if each panel were to fill the width of the axes.
