@@ -13,6 +13,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.circuit.library import zz_feature_map
 from qiskit_aer import AerSimulator
 from qiskit_machine_learning.algorithms import QSVC
 from sklearn.datasets import load_digits, load_iris
@@ -100,6 +101,16 @@ def test_the_pixel_map_finds_the_patch_that_holds_the_class(settings):
     model = aq.AutoQSVC(**settings, **QUICK).fit(images, y)
     use = aq.plot_feature_use(model, images, ax=new_axes()).images[1].get_array()
     assert use[1:3, 6:9].max() == 1
+
+
+def test_convergence_says_when_its_gains_went_unused():
+    model = aq.AutoQSVC(initial_circuits=zz_feature_map(4), families=[], generations=4, random_state=0)
+    rows = model.fit(X, Y).pareto_front_.reset_index().groupby("origin")["index"].first()
+    given, evolved = (
+        aq.plot_convergence(model.select(rows[name]), ax=new_axes()) for name in ("given", "evolved")
+    )
+    assert "the choice (given) was there from the start" in given.get_legend_handles_labels()[1]
+    assert evolved.get_legend() is None
 
 
 def test_a_wide_table_shows_its_useful_column():

@@ -21,6 +21,10 @@ _COSTS = {
 }
 _MARKERS = {"given": "*", "tuned": "D", "library": "s", "random": "^"}
 _MARKERS |= {"standard": "s", "screened": "D"}
+# Origins that do not say that a circuit was in the first population.
+_LATER = ("evolved", "pruned", "not recorded")
+# A frame keeps the legend's markers from passing for points.
+_LEGEND: dict[str, Any] = {"loc": "best", "fontsize": 9, "edgecolor": MUTED, "fancybox": False}
 
 
 def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None = None) -> Axes:
@@ -39,7 +43,7 @@ def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None 
     for origin, rows in front.groupby(front["origin"] if "origin" in front else ["evolved"] * len(front)):
         style: dict[str, Any] = {
             "marker": _MARKERS.get(origin, "o"),
-            "facecolors": ACCENT if origin == "evolved" else "white",
+            "facecolors": "white" if _was_first(model, origin) else ACCENT,
         }
         ax.scatter(rows[size], rows[column], s=30, edgecolors=ACCENT, zorder=3, label=origin, **style)
     chosen = front[front["chosen"]]
@@ -56,7 +60,7 @@ def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None 
     ax.margins(0.07, 0.12)
     if not (front[size] % 1).any():
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.legend(loc="upper right" if column.endswith("loss") else "lower right", fontsize=9, frameon=False)
+    ax.legend(**_LEGEND)
     # The search's record of the setting, since a model file leaves out a cost that is a function.
     measure = "complexity" if "complexity" in front else model.progress_.settings.get("cost", "gates")
     x = "Gates" if size == "gates" else _COSTS.get(measure.strip("'"), "Cost")
@@ -66,26 +70,35 @@ def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None 
 def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None = None) -> Axes:
     """Plot a ``column`` of ``history_`` by generation; by default, what the search optimised.
 
-    A dashed line marks the chosen circuit's value on the front. Returns ``ax``, by default new axes.
+    If the chosen circuit was in the first population, a dashed line says so, and the curve is grey because
+    its gains went unused. Returns ``ax``, by default new axes.
     """
     model = evolved(model)
     history = model.history_
     column = column or _chosen_on(history)
     values, ax = _with_column(history, column, "history_")[column], axes_for(ax)
-    ax.step(history["generation"], values, where="post", color=ACCENT, linewidth=1.8, label="best so far")
+    origin = model.pareto_front_.iloc[model.chosen_].get("origin", "evolved")
+    colour = MUTED if _was_first(model, origin) else ACCENT
+    ax.step(history["generation"], values, where="post", color=colour, linewidth=1.8, label="best so far")
     last = len(history), values.iloc[-1]
-    ax.plot(*last, "o", color=ACCENT, markersize=5)
+    ax.plot(*last, "o", color=colour, markersize=5)
     # The number goes on the side that the line does not come from.
     offset = 0, -14 if last[1] < values.iloc[0] else 7
     ax.annotate(f"{last[1]:.3g}", last, offset, textcoords="offset points", ha="center", fontsize=9)
-    if column in (chosen := model.pareto_front_.iloc[model.chosen_]):
-        label = f"chosen circuit ({chosen['origin']})" if "origin" in chosen else "chosen circuit"
-        ax.axhline(chosen[column], color=HIGHLIGHT, linestyle="--", linewidth=1.2, label=label)
-        ax.legend(fontsize=9, frameon=False)
+    # The front's figures come from other folds than the history's, so they have no place on this axis.
+    if _was_first(model, origin):
+        label = f"the choice ({origin}) was there from the start"
+        ax.axvline(1, color=HIGHLIGHT, linestyle="--", linewidth=1.2, label=label)
+        ax.legend(**_LEGEND)
     ax.margins(0.06, 0.12)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.ticklabel_format(axis="y", useOffset=False)
     return label_axes(ax, "Convergence", "Generation", _LABELS.get(column, column), grid="y")
+
+
+def _was_first(model: Any, origin: str) -> bool:
+    # A random search goes on drawing circuits after the first population.
+    return origin not in _LATER and not origin == "random" == getattr(model, "algorithm", None)
 
 
 def _chosen_on(frame: Any) -> str:
