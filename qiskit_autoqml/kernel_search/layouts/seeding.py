@@ -37,7 +37,10 @@ def bases(genome: LayoutGenome) -> list[Basis]:
         least = _NEGLIGIBLE * learned.spreads.max() * learned.is_learned
         features = np.flatnonzero(learned.spreads > least)
         found.append(Basis(features, view, 3, ordered=learned.is_learned, standard=not learned.is_learned))
-    found += [Basis(columns, 0, 0, False), Basis(components, 0, 2, True)]
+    found += [Basis(columns, 0, 0, False), Basis(components, 0, 2, True, standard=not len(columns))]
+    if not len(columns) and len(components) > (plain := per_qubit(genome) * genome.num_qubits):
+        # The last components need entanglers, and are often noise.
+        found.insert(2, Basis(components[:plain], 0, 0, True, standard=True))
     if 0 < len(columns) <= capacity(genome, genome.num_qubits):
         # A Gaussian kernel does not tell the columns from their components.
         del found[1]
