@@ -6,18 +6,21 @@ import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import cycle, pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
 from qiskit import qasm3, qpy
+from qiskit.circuit.library import zz_feature_map
 from qiskit.quantum_info import SparsePauliOp, Statevector
+from qiskit_machine_learning.algorithms import QSVC
 from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.preprocessing import StandardScaler
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
-from qiskit_autoqml.circuits.gates import CX, RX, RY, RYY, RZ, H
+from qiskit_autoqml.circuits.gates import CX, GATES, RX, RY, RYY, RZ, H
 
 IRIS = load_iris(return_X_y=True)
 HOSTILE = '"""\nraise SystemExit(7) # \\ $x$ é'
@@ -50,6 +53,15 @@ def mixed_gates(model, qubits=3):
         for kind in (RY, RZ, RX, RY)
         for qubit in range(qubits)
     ]
+
+
+def entanglers(model, pairs):
+    """Every two-qubit gate in turn, between layers of rotations."""
+    kinds = [kind for kind, gate in enumerate(GATES) if gate.num_qubits == 2]
+    feature, around = model.front_.features[0], mixed_gates(model, np.max(pairs) + 1)
+    angles = [(feature, 0.4, 0.3) if GATES[kind].axes else () for kind in kinds]
+    middle = [Gate(kind, *pair, *angle) for kind, angle, pair in zip(cycle(kinds), cycle(angles), pairs)]
+    return [*around, *middle, *around]
 
 
 def exported(model, tmp_path):
@@ -91,6 +103,31 @@ def test_predictor_holds_training_rows_only_if_it_must_and_then_says_so(
     count = f"features of {len(model.qsvc_.support_)} training rows"
     assert (count if needs_rows else "no training rows") in header
     assert any(count in str(warning.message) for warning in recwarn) == needs_rows
+
+
+@pytest.mark.parametrize("kernel", ["fidelity", "overlap", "projected"])
+@pytest.mark.parametrize(
+    "pairs", [[(1, 0)] * 6, [(0, 4), (5, 2), (4, 7), (2, 5), (7, 0), (1, 4)], list(pairwise(range(8)))]
+)
+def test_predictor_runs_entangled_circuits(kernel, pairs, tmp_path):
+    X, y = make_classification(150, 6, n_informative=4, n_classes=3, flip_y=0.3, random_state=0)
+    model = aq.AutoQSVC(generations=1, kernel=kernel, families=["layouts"], random_state=0).fit(X, y)
+    model = using(model, entanglers(model, pairs), np.max(pairs) + 1)
+    predictor = exported(model, tmp_path)
+    assert_same(model, predictor, X * 1.1)
+    predictor["predict"].__globals__.update(_BLOCK_VALUES=3000, _SUPPORT_AMPLITUDES=3000)
+    assert_same(model, predictor, X[:30])
+
+
+@pytest.mark.parametrize("kind", [aq.AutoQSVC, aq.EQC])
+def test_every_circuit_of_a_default_search_exports(kind, tmp_path):
+    X = np.random.default_rng(0).uniform(0, 2 * np.pi, (150, 2))
+    y = aq.ExactKernel(feature_map=zz_feature_map(2)).evaluate(X, X[:1])[:, 0] > 0.2
+    model = kind(generations=2, random_state=0).fit(X, y)
+    models = list(map(model.select, range(len(model.pareto_front_))))
+    assert any(one.model_.circuit.num_entanglers for one in models)
+    for one in models:
+        assert_same(one, exported(one, tmp_path), X)
 
 
 def test_predictor_takes_any_one_qubit_gate_and_any_formula(tmp_path):
@@ -149,7 +186,9 @@ def test_predictor_for_regression_the_paper_and_eqc(tmp_path):
     assert_same(constant, exported(constant, tmp_path), X)
     eqc = using(aq.EQC.paper(generations=2, random_state=0).fit(X, y), [Gate(RY, 1, offset=0.7)], 4)
     assert_same(eqc, exported(eqc, tmp_path), X * 1.1)
-    eqc = aq.EQC(generations=1, coupling_map=[], random_state=0).fit(X, y)
+    eqc = using(eqc, [Gate(RYY, 3, 1, offset=0.7), Gate(CX, 2, 0)], 4)
+    assert_same(eqc, exported(eqc, tmp_path), X)
+    eqc = aq.EQC(generations=1, random_state=0).fit(X, y)
     assert {"wide", "deep"} <= set(eqc.pareto_front_.family)
     for row in range(len(eqc.pareto_front_)):
         assert_same(eqc.select(row), exported(eqc.select(row), tmp_path), X)
@@ -157,14 +196,17 @@ def test_predictor_for_regression_the_paper_and_eqc(tmp_path):
 
 def test_predictor_refuses_what_it_cannot_hold(tmp_path):
     model = aq.AutoQSVC(generations=1, max_cluster=1, random_state=0).fit(*IRIS)
-    gates = mixed_gates(model)
-    with pytest.raises(ValueError, match=r"without entangling gates.*--select"):
-        exported(using(model, [*gates, Gate(CX, 0, 1), *gates], 3), tmp_path)
+    chain = [Gate(CX, *pair) for pair in pairwise(range(17))]
+    gates = [Gate(RY, qubit, feature=model.front_.features[0], scale=0.1) for qubit in range(17)]
+    with pytest.raises(ValueError, match=r"entangles 17.*--select"):
+        exported(using(model, [*gates, *chain, *gates], 17), tmp_path)
+    with pytest.raises(TypeError, match="got QSVC"):
+        exported(QSVC(quantum_kernel=aq.ExactKernel(feature_map=zz_feature_map(4))).fit(*IRIS), tmp_path)
     scaled = aq.AutoQSVC(generations=1, max_cluster=1, reducer=StandardScaler()).fit(*IRIS)
     with pytest.raises(ValueError, match="StandardScaler"):
         exported(scaled, tmp_path)
     assert not list(tmp_path.iterdir())
-    cancelling = using(model, [*gates, Gate(CX, 0, 1)], 3)
+    cancelling = using(model, [*gates, *chain], 17)
     assert_same(cancelling, exported(cancelling, tmp_path), IRIS[0])
 
 

@@ -1,4 +1,4 @@
-"""A model without entanglers as one Python file: the source of ``runtime.py``, then its weights."""
+"""A model as one Python file: the source of ``runtime.py``, then its weights."""
 
 import base64
 import io
@@ -12,14 +12,17 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.formulas import evaluate, features_of
-from qiskit_autoqml.circuits.simplify import kernel_code, without_dead_gates
+from qiskit_autoqml.circuits.simplify import clusters, kernel_code, without_dead_gates
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.colour import LUMA
 from qiskit_autoqml.features.pixel_scale import pixel_limits
-from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.adapters import evolved
 from qiskit_autoqml.model.kernel_model import KernelModel
-from qiskit_autoqml.storage.export.runtime import joined_states, qubit_states
+from qiskit_autoqml.storage.export.runtime import cluster_states, joined_states
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
+
+# The predictor holds a cluster's whole state, which at this width is 1 MiB for each row.
+_MAX_CLUSTER = 16
 
 
 def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
@@ -31,8 +34,8 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     Raises
     ------
     ValueError
-        If the rows are quantum states, the circuit entangles qubits, or the reducer is neither PCA nor
-        the autoencoder.
+        If the rows are quantum states, a kernel entangles more than 16 qubits with each other, or the
+        reducer is neither PCA nor the autoencoder.
 
     Examples
     --------
@@ -40,26 +43,33 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
     >>> from sklearn.datasets import load_iris
     >>> from qiskit_autoqml import AutoQSVC
     >>> X, y = load_iris(return_X_y=True)
-    >>> model = AutoQSVC(generations=1, max_cluster=1, random_state=0).fit(X, y)
+    >>> model = AutoQSVC(generations=1, random_state=0).fit(X, y)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     export_numpy(model, path := os.path.join(folder, "iris.py"))
     ...     bool((runpy.run_path(path)["predict"](X) == model.predict(X)).all())
     True
     """
-    fitted: Any = fitted_model(model)
+    fitted: Any = evolved(model).model_
     if fitted.takes_states:
         raise ValueError("The NumPy predictor takes tables and images. Use save_model for quantum rows.")
     check_writable(path, overwrite=overwrite)
-    circuit = _product_circuit(fitted, model.pareto_front_)
     values = _inputs(fitted, model.n_features_in_)
     if hasattr(model, "pixel_range_"):
         values |= {"image_size": model.image_size_, "pixel_range": model.pixel_range_}
         values["pixel_limits"] = pixel_limits(*model.pixel_range_)
+    circuit = fitted.circuit.elementary()
     if isinstance(fitted, KernelModel):
+        parts = _kernel_clusters(without_dead_gates(circuit, kernel_code(fitted.kernel_kind)))
         values |= _svm(fitted)
     else:
-        values |= {"measured": fitted.measured, "readout": fitted.readout, "calibration": fitted.calibration}
-    values |= {"qubits": circuit.num_qubits, "gates": circuit.gates, "angles": circuit.angles}
+        wires = [_entangled_with(register, circuit) for register in fitted.measured]
+        parts = list(map(circuit.on_qubits, wires))
+        values["measured"] = np.array(list(map(np.searchsorted, wires, fitted.measured)))
+        values |= {"readout": fitted.readout, "calibration": fitted.calibration}
+    values["clusters"] = [
+        {"qubits": part.num_qubits, "gates": part.gates.tolist(), "angles": part.angles.tolist()}
+        for part in parts
+    ]
     values["formulas"] = list(map(_formula_tree, circuit.formulas))
     notice = "This file holds no training rows."
     if "support" in values:
@@ -80,23 +90,22 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
         file.write(source + b'\n\n_load("""\n' + base64.encodebytes(buffer.getvalue()) + b'""")\n')
 
 
-def _product_circuit(model: Any, front: Any) -> Circuit:
-    circuit = model.circuit.elementary()
-    if isinstance(model, KernelModel):
-        # A CX that cancels in the kernel is no obstacle.
-        circuit = without_dead_gates(circuit, kernel_code(model.kernel_kind))
-    if count := circuit.num_entanglers:
-        rows = front.index[front["cx" if "cx" in front else "two_qubit_gates"] == 0].tolist()
-        remedy = (
-            f"These rows of the Pareto front have none: {', '.join(map(str, rows))}. Choose one with "
-            "model.select(row) or --select ROW."
-            if rows
-            else "Every row of the front has some; a search with max_cluster=1 or --max-cluster 1 makes none."
-        )
+def _kernel_clusters(circuit: Circuit) -> list[Circuit]:
+    """The circuit of each cluster. A circuit without gates counts as one qubit."""
+    parts = list(map(circuit.on_qubits, clusters(circuit))) or [circuit.without_idle_qubits()]
+    if (widest := max(part.num_qubits for part in parts)) > _MAX_CLUSTER:
         raise ValueError(
-            f"The NumPy predictor needs a circuit without entangling gates; this one has {count}. {remedy}"
+            f"The NumPy predictor simulates up to {_MAX_CLUSTER} qubits that are entangled with each other, "
+            f"and this circuit entangles {widest}. Choose a smaller row of the Pareto front with "
+            "model.select(row) or --select ROW, or use save_model."
         )
-    return circuit
+    return parts
+
+
+def _entangled_with(register: np.ndarray, circuit: Circuit) -> np.ndarray:
+    """The register's qubits and all that gates join to them, ascending."""
+    joined = [cluster for cluster in clusters(circuit) if np.isin(cluster, register).any()]
+    return np.unique(np.concatenate([register, *joined]))
 
 
 class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
@@ -162,9 +171,10 @@ def _with_rows_summed(values: dict[str, Any]) -> dict[str, Any]:
     """
     rest = dict(values)
     support, weights, is_overlap = rest.pop("support"), rest.pop("weights"), values["kernel"] == "overlap"
-    numbers = 2 << values["qubits"] if is_overlap else 4 ** values["qubits"]
+    qubits = sum(cluster["qubits"] for cluster in values["clusters"])
+    numbers = 2 << qubits if is_overlap else 4**qubits
     if values["kernel"] == "projected" or numbers * weights.shape[1] >= support.size > 0:
         return values
-    states = joined_states(qubit_states(support, values))
+    states = joined_states(cluster_states(support, values))
     sums = weights.T @ states if is_overlap else np.array([(states.T * w) @ states.conj() for w in weights.T])
     return rest | {"sums": sums}

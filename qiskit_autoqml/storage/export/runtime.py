@@ -1,4 +1,4 @@
-"""A quantum-inspired model from qiskit-autoqml, which needs only NumPy.
+"""A model from qiskit-autoqml, which needs only NumPy.
 
 ``predict(X)`` takes raw rows, as the model did: a 2-D array, or named columns (a DataFrame, a dict of
 columns or a list of dicts), or images of shape (n, height, width), or in colour (n, height, width, 3), in the
@@ -7,6 +7,7 @@ range that it was fitted on. A classifier also has ``predict_proba(X)``.
 """
 
 import base64
+import functools
 import io
 import itertools
 import json
@@ -14,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-_BLOCK_VALUES = 2**20
-_PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+# The most values in a block of rows, and the most amplitudes in a block of support vectors.
+_BLOCK_VALUES, _SUPPORT_AMPLITUDES = 2**20, 2**22
+_RX, _RY, _RZ, _CX = range(4)
 _GAPS = ("", "nan", "NaN", "NA", "N/A", "?", "None", "NaT", "<NA>")
 MODEL: dict[str, Any] = {}
 
@@ -65,15 +67,30 @@ def _outputs(X: Any) -> np.ndarray:
     rows = _table(X) if MODEL["image_shape"] is None else _images(np.asarray(X))
     if not len(rows) or not np.isfinite(rows).all():
         raise ValueError("X is empty, or contains NaN or infinity.")
-    weights = next(MODEL[name] for name in ("readout", "support", "sums") if name in MODEL)
-    step = max(1, _BLOCK_VALUES // max(rows[0].size, len(weights) if "support" in MODEL else weights.size))
-    blocks = (qubit_states(_features(rows[at : at + step]), MODEL) for at in range(0, len(rows), step))
+    features = np.concatenate(list(map(_features, _blocks(rows, rows[0].size))))
+    amplitudes = sum(1 << cluster["qubits"] for cluster in MODEL["clusters"])
     if "readout" in MODEL:
-        return np.concatenate(list(map(_expectation_values, blocks)))
+        return _for_states(_expectation_values, features, amplitudes)
     if "sums" in MODEL:
-        return np.concatenate([_summed_kernel(joined_states(states)) for states in blocks]) + MODEL["bias"]
-    support = qubit_states(weights, MODEL)
-    return np.concatenate([_kernel(states, support) @ MODEL["weights"] + MODEL["bias"] for states in blocks])
+        return _for_states(_summed_kernel, features, MODEL["sums"].size) + MODEL["bias"]
+    margins, step = MODEL["bias"], max(1, _SUPPORT_AMPLITUDES // amplitudes)
+    for at in range(0, len(MODEL["support"]), step):
+        support, weights = (MODEL[name][at : at + step] for name in ("support", "weights"))
+        compared = _compared(cluster_states(support, MODEL))
+        weighted = functools.partial(_weighted_kernel, compared, weights)
+        margins = margins + _for_states(weighted, features, max(amplitudes, len(support)))
+    return margins
+
+
+def _blocks(rows: np.ndarray, values_per_row: int) -> list[np.ndarray]:
+    step = max(1, _BLOCK_VALUES // values_per_row)
+    return [rows[at : at + step] for at in range(0, len(rows), step)]
+
+
+def _for_states(answer: Any, features: np.ndarray, values_per_row: int) -> np.ndarray:
+    return np.concatenate(
+        [answer(cluster_states(block, MODEL)) for block in _blocks(features, values_per_row)]
+    )
 
 
 def _images(stack: np.ndarray) -> np.ndarray:
@@ -184,16 +201,27 @@ def _autoencoded(images: np.ndarray) -> np.ndarray:
     return maps
 
 
-def qubit_states(features: np.ndarray, model: dict[str, Any]) -> np.ndarray:
-    """Each qubit's two amplitudes for each row, of shape (qubits, rows, 2)."""
+def cluster_states(features: np.ndarray, model: dict[str, Any]) -> list[np.ndarray]:
+    """The state of each cluster of entangled qubits, of shape (rows, 2**qubits). Qubit 0 is bit 0."""
     if model["formulas"]:
         features = np.column_stack([_formula(tree, features) for tree in model["formulas"]])
-    states = np.zeros((model["qubits"], len(features), 2), complex)
-    states[..., 0] = 1
-    for (axis, qubit, _, feature), (scale, offset) in zip(model["gates"], model["angles"], strict=True):
+    return [_state(features, **cluster) for cluster in model["clusters"]]
+
+
+def _state(features: np.ndarray, qubits: int, gates: list, angles: list) -> np.ndarray:
+    outcomes, state = np.arange(1 << qubits), np.zeros((len(features), 1 << qubits), complex)
+    state[:, 0] = 1
+    for (kind, qubit, target, feature), (scale, offset) in zip(gates, angles, strict=True):
+        bits = outcomes >> qubit & 1
+        if kind == _CX:
+            state = state[:, outcomes ^ bits << target]
+            continue
+        # A rotation is cos - i sin P. Its Pauli operator P flips the qubit, gives it a phase, or does both.
+        flipped = state if kind == _RZ else state[:, outcomes ^ 1 << qubit]
+        phases = {_RX: -1j, _RY: 2 * bits - 1, _RZ: 1j * (2 * bits - 1)}[kind]
         half = (offset + (scale * features[:, [feature]] if feature >= 0 else 0)) / 2
-        states[qubit] = np.cos(half) * states[qubit] - 1j * np.sin(half) * (states[qubit] @ _PAULIS[axis].T)
-    return states
+        state = np.cos(half) * state + np.sin(half) * (phases * flipped)
+    return state
 
 
 def _formula(tree: Any, features: np.ndarray) -> np.ndarray:
@@ -203,34 +231,50 @@ def _formula(tree: Any, features: np.ndarray) -> np.ndarray:
     return features[:, tree] if isinstance(tree, int) else np.full(len(features), tree)
 
 
-def _kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    overlaps = (a.conj() @ b.T for a, b in zip(left, right, strict=True))
+def _compared(states: list[np.ndarray]) -> Any:
+    """What the kernel compares: the states or, for the projected one, each qubit's X, Y and Z."""
+    if MODEL["kernel"] != "projected":
+        return states
+    columns = []
+    for state in states:
+        for qubit in range(state.shape[1].bit_length() - 1):
+            zero, one = np.moveaxis(state.reshape(len(state), -1, 2, 1 << qubit), 2, 0)
+            coherence = 2 * (zero.conj() * one).sum(axis=(1, 2))
+            columns += [coherence.real, coherence.imag, 2 * (np.abs(zero) ** 2).sum(axis=(1, 2)) - 1]
+    return np.column_stack(columns)
+
+
+def _weighted_kernel(support: Any, weights: np.ndarray, states: list[np.ndarray]) -> np.ndarray:
+    rows = _compared(states)
     if MODEL["kernel"] == "projected":
-        return np.exp(-2 * MODEL["gamma"] * sum(1 - np.abs(overlap) ** 2 for overlap in overlaps))
-    product = next(overlaps)
-    for overlap in overlaps:
-        product *= overlap
-    return product.real if MODEL["kernel"] == "overlap" else np.abs(product) ** 2
+        distances = (rows**2).sum(axis=1)[:, None] + (support**2).sum(axis=1) - 2 * rows @ support.T
+        return np.exp(-MODEL["gamma"] / 2 * distances) @ weights
+    overlaps = functools.reduce(np.multiply, (a.conj() @ b.T for a, b in zip(rows, support, strict=True)))
+    return (overlaps.real if MODEL["kernel"] == "overlap" else np.abs(overlaps) ** 2) @ weights
 
 
-def _summed_kernel(states: np.ndarray) -> np.ndarray:
+def _summed_kernel(states: list[np.ndarray]) -> np.ndarray:
     """Each margin's kernel with a weighted sum of states, or of their density matrices."""
+    joined = joined_states(states)
     if MODEL["kernel"] == "overlap":
-        return (states.conj() @ MODEL["sums"].T).real
-    return (states.conj() @ MODEL["sums"] * states).sum(axis=2).T.real
+        return (joined.conj() @ MODEL["sums"].T).real
+    return (joined.conj() @ MODEL["sums"] * joined).sum(axis=2).T.real
 
 
-def _expectation_values(states: np.ndarray) -> np.ndarray:
-    """Each register of measured qubits shares its outcomes out among the classes."""
-    registers = zip(MODEL["measured"], MODEL["readout"], strict=True)
-    return np.sum([np.abs(joined_states(states[qubits])) ** 2 @ shares for qubits, shares in registers], 0)
+def _expectation_values(states: list[np.ndarray]) -> np.ndarray:
+    """Each cluster holds one register of measured qubits, which shares its outcomes out among the classes."""
+    values = []
+    for state, measured, shares in zip(states, MODEL["measured"], MODEL["readout"], strict=True):
+        bits = np.arange(state.shape[1])[:, None] >> measured & 1
+        values.append(np.abs(state) ** 2 @ shares[bits @ (1 << np.arange(len(measured)))])
+    return np.sum(values, axis=0)
 
 
-def joined_states(states: np.ndarray) -> np.ndarray:
-    """The amplitude of each bit string, with qubit 0 as the least significant bit."""
-    joined = np.ones((states.shape[1], 1))
-    for qubit in states:
-        joined = (qubit[:, :, None] * joined[:, None]).reshape(len(joined), -1)
+def joined_states(states: list[np.ndarray]) -> np.ndarray:
+    """The state of all clusters together."""
+    joined = np.ones((len(states[0]), 1))
+    for state in states:
+        joined = (state[:, :, None] * joined[:, None]).reshape(len(joined), -1)
     return joined
 
 
