@@ -19,7 +19,7 @@ from timing import arguments, best_time, duration, header, ratio, row, timed, tr
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.simplify import clusters
-from qiskit_autoqml.evaluation.baselines import PENALTIES, WIDTHS
+from qiskit_autoqml.evaluation.baselines import C_VALUES, WIDTHS
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.resize import resize_images
 
@@ -139,7 +139,7 @@ def fits():
     X, y = table(250)
     compare("EQC.fit, 250 rows", lambda: aq.EQC(**QUIET).fit(X, y))
     model = aq.AutoQSVC(**QUIET)
-    grid = GridSearchCV(SVC(), {"C": PENALTIES, "gamma": np.array(WIDTHS) / X.shape[1]})
+    grid = GridSearchCV(SVC(), {"C": C_VALUES, "gamma": np.array(WIDTHS) / X.shape[1]})
     rivals = [model, make_pipeline(StandardScaler(), grid), aq.paper_mlp(X.shape[1], 0.01)]
     compare(
         "evaluate, 250 rows",

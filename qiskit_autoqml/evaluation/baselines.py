@@ -22,7 +22,7 @@ from qiskit_autoqml.evaluation.outputs import can_score, outputs_of, score_or_na
 from qiskit_autoqml.features.splits import assign_folds, stratified_subset
 from qiskit_autoqml.support.threads import map_threads
 
-PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
+C_VALUES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 # Multiples of scikit-learn's gamma="scale".
 WIDTHS = (1 / 64, 1 / 16, 1 / 4, 1.0, 4.0, 16.0)
 _MOST_TUNING_ROWS, _MOST_TRAINING_ROWS = 2000, 20_000
@@ -45,7 +45,7 @@ def tuned_svm(
     If the scorer needs probabilities, they are Platt's: a logistic regression on out-of-fold margins.
     """
     unit = 1.0 if classify else y.std() or 1.0
-    penalties, gammas = unit * np.array(PENALTIES), np.array(WIDTHS) / (X.var(axis=0).sum() or 1.0)
+    Cs, gammas = unit * np.array(C_VALUES), np.array(WIDTHS) / (X.var(axis=0).sum() or 1.0)
 
     def svm(**settings: Any) -> Any:
         model = (
@@ -70,26 +70,26 @@ def tuned_svm(
         K = np.exp(-gamma * distances[:, ~test])
         known, unseen = K[~test], K[test]
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            fitted = (svm(kernel="precomputed", C=C).fit(known, truth[~test]) for C in penalties)
+            fitted = (svm(kernel="precomputed", C=C).fit(known, truth[~test]) for C in Cs)
             return [outputs_of(model, unseen, methods, classes) for model in fitted]
 
     tests = [folds == fold for fold in np.unique(folds) if len(np.unique(truth[folds != fold])) > classify]
-    results = np.reshape(map_threads(outputs, list(product(gammas, tests)), threads), (-1, len(penalties)))
+    results = np.reshape(map_threads(outputs, list(product(gammas, tests)), threads), (-1, len(Cs)))
     # A row for each C and gamma, in GridSearchCV's order, and a column for each fold.
     by_setting, truths = results.T.reshape(-1, len(tests)), [truth[test] for test in tests]
-    links = None
+    calibrators = None
     with config_context(skip_parameter_validation=True):
         if can_score(scorer, methods, y, classes):
             scores = [_mean_score(scorer, parts, classes, truths) for parts in by_setting]
         else:
-            scores, links = zip(*(_platt(scorer, parts, truths) for parts in by_setting), strict=True)
+            scores, calibrators = zip(*(_platt(scorer, parts, truths) for parts in by_setting), strict=True)
     best = int(np.argmax(scores))
-    penalty, gamma = divmod(best, len(gammas))
+    C, gamma = list(product(Cs, gammas))[best]
     rows = stratified_subset(strata, _MOST_TRAINING_ROWS, rng)
-    model = svm(C=penalties[penalty], gamma=gammas[gamma]).fit(X[rows], y[rows])
-    return (
-        model if links is None else make_pipeline(FunctionTransformer(partial(_margins, model)), links[best])
-    )
+    model = svm(C=C, gamma=gamma).fit(X[rows], y[rows])
+    if calibrators is None:
+        return model
+    return make_pipeline(FunctionTransformer(partial(_margins, model)), calibrators[best])
 
 
 def _mean_score(scorer: Any, parts: Any, classes: np.ndarray | None, truths: list[np.ndarray]) -> float:
@@ -102,8 +102,8 @@ def _platt(scorer: Any, parts: Any, truths: list[np.ndarray]) -> tuple[float, Lo
     """The score of the folds' margins as probabilities, and the regression that makes those."""
     truth = np.concatenate(truths)
     margins = np.concatenate([part["decision_function"] for part in parts]).reshape(len(truth), -1)
-    link = LogisticRegression(C=100.0, solver="newton-cholesky").fit(margins, truth)
-    return scorer(link, margins, truth), link
+    calibrator = LogisticRegression(C=100.0, solver="newton-cholesky").fit(margins, truth)
+    return scorer(calibrator, margins, truth), calibrator
 
 
 def _margins(model: SVC, X: np.ndarray) -> np.ndarray:

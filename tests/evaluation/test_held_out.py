@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 
 from qiskit_autoqml import EQC, AutoQSVC, AutoQSVR, evaluate, kernel_diagnostics
 from qiskit_autoqml.evaluation import uncertainty
-from qiskit_autoqml.evaluation.baselines import PENALTIES, WIDTHS, tuned_svm
+from qiskit_autoqml.evaluation.baselines import C_VALUES, WIDTHS, tuned_svm
 from qiskit_autoqml.features.splits import assign_folds
 
 X, y = load_iris(return_X_y=True)
@@ -108,7 +108,7 @@ def test_the_baseline_is_what_grid_search_finds(seed):
     rows = np.arange(80)
     ours = tuned_svm(data, labels, labels, rows, np.random.default_rng(seed), threads=2)
     folds = PredefinedSplit(assign_folds(labels, rows, np.random.default_rng(seed))[0])
-    grid = {"C": PENALTIES, "gamma": np.array(WIDTHS) / data.var(axis=0).sum()}
+    grid = {"C": C_VALUES, "gamma": np.array(WIDTHS) / data.var(axis=0).sum()}
     assert GridSearchCV(SVC(), grid, cv=folds).fit(data, labels).best_params_ == {
         "C": ours.C,
         "gamma": ours.gamma,
