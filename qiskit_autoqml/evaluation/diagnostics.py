@@ -13,6 +13,7 @@ from qiskit_autoqml.kernels.concentration import concentration_warning, shots_ne
 from qiskit_autoqml.model.adapters import adapted, checked_input, fitted_model
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.labels import plain_labels
+from qiskit_autoqml.model.own_kernel import OwnKernelModel
 
 _MOST_ROWS = 400
 _RIDGE = 1e-2
@@ -22,6 +23,8 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
     """Describe the exact kernel of an ``AutoQSVC``, ``AutoQSVR``, ``QSVC`` or ``QSVR`` on up to 400 rows.
 
     With ``measured``, the kernel of a model on a backend is measured there instead, under its budget.
+    A kernel class of your own is called, and a precomputed kernel takes its training matrix as ``X``.
+    Figures that need a circuit, the inputs or the way of measuring are left out where those are unknown.
 
     Returns
     -------
@@ -45,36 +48,53 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
     on_device: Any = fitted.on_device or getattr(adapted(model), "backend_kernel", None)
     if measured and on_device is None:
         raise ValueError("measured=True needs a model on a backend. Pass model.on_backend(backend).")
+    X, y = checked_input(model, X), plain_labels(y)
+    if len(y) != len(X):
+        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one label for each row.")
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
-    X = checked_input(model, X)
     encoded = fitted.encoding(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
-    reach, y, circuit = (
-        fitted.svm.C * max(len(y), len(fitted.svm.rows)),
-        plain_labels(y)[rows],
-        fitted.circuit,
-    )
+    reach, y = fitted.svm.C * max(len(y), len(fitted.svm.rows)), y[rows]
     K = (on_device if measured else fitted.exact_kernel).evaluate(encoded)
     ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
     centred, ideal = _centred(K), _centred(ideal.astype(float))
     off_diagonal = K[np.triu_indices(len(K), 1)]
-    angles = fitted.encoding.features.classical(encoded) if fitted.takes_states else _angles(circuit, encoded)
     return {
         "alignment": float(
             np.vdot(centred, ideal) / (np.linalg.norm(centred) * np.linalg.norm(ideal) or 1.0)
         ),
         "kernel_mean": float(off_diagonal.mean()),
         "concentration": float(off_diagonal.var()),
-        "geometric_difference": _geometric_difference(K, angles),
-        "features_used": len(circuit.features),
-        "entanglers_used": fitted.quantum_circuit.num_nonlocal_gates(),
-        "qubits": fitted.quantum_circuit.num_qubits,
-        "gates": fitted.quantum_circuit.size(),
+        **_against_rbf(fitted, encoded, K),
+        **_sizes(fitted),
         **_resolution(fitted, encoded, None if measured else K, reach, on_device),
     } | _provenance(on_device, measured)
 
 
+def _against_rbf(fitted: KernelModel, encoded: Any, K: np.ndarray) -> dict[str, float]:
+    if fitted.takes_states:
+        points = fitted.encoding.features.classical(encoded)
+    elif fitted.quantum_circuit.num_qubits:
+        points = _angles(fitted.circuit, encoded)
+    elif fitted.kernel_kind == "precomputed" or np.iscomplexobj(points := np.asarray(encoded)):
+        return {}
+    return {"geometric_difference": _geometric_difference(K, points)}
+
+
+def _sizes(fitted: KernelModel) -> dict[str, int]:
+    if not (circuit := fitted.quantum_circuit).num_qubits:
+        return {}
+    return {
+        "features_used": len(fitted.circuit.features),
+        "entanglers_used": circuit.num_nonlocal_gates(),
+        "qubits": circuit.num_qubits,
+        "gates": circuit.size(),
+    }
+
+
 def _resolution(fitted: KernelModel, encoded: Any, K: Any, reach: float, on_device: Any) -> dict[str, Any]:
     """Noise would hide how concentrated a kernel is, so these come from the exact one, if it is feasible."""
+    if isinstance(fitted, OwnKernelModel):
+        return {}
     try:
         K = fitted.exact_kernel.evaluate(encoded) if K is None else K
     except MemoryError:

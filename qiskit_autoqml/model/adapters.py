@@ -36,6 +36,12 @@ def fitted_model(estimator: Any) -> FittedModel:
     return adapted(estimator).model_
 
 
+def model_with_circuit(estimator: Any) -> FittedModel:
+    if not (model := fitted_model(estimator)).quantum_circuit.num_qubits:
+        raise ValueError("This SVM has no circuit to show: its kernel has no feature map over its columns.")
+    return model
+
+
 def checked_input(estimator: Any, X: Any) -> Any:
     """``X`` as the model's ``encoding`` takes it, if it is like the rows that the estimator was fitted on."""
     return adapted(estimator)._checked(X)

@@ -31,7 +31,10 @@ class SVM:
     @classmethod
     def from_stock_model(cls, model: Any, encode: Callable[[Any], Any]) -> "SVM":
         """The solution in a fitted ``QSVC`` or ``QSVR``. Its margins are not calibrated."""
-        rows = encode(np.asarray(model._BaseLibSVM__Xfit)[model.support_])
+        # With a precomputed kernel, a row is known only by its place.
+        rows = model.support_[:, None]
+        if not isinstance(model.quantum_kernel, str):
+            rows = encode(np.asarray(model._BaseLibSVM__Xfit)[model.support_])
         is_classifier = hasattr(model, "classes_")
         counts = model.n_support_ if is_classifier else np.full(2, len(rows))
         return cls(

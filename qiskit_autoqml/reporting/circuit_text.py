@@ -10,7 +10,7 @@ import numpy as np
 from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit, QuantumRegister
 
 from qiskit_autoqml.circuits.formulas import evaluate, formula_of
-from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.adapters import model_with_circuit
 from qiskit_autoqml.model.fitted import FittedModel
 
 _WIDTH = 100
@@ -86,7 +86,7 @@ def circuit_text(model: Any) -> str:
     >>> "= petal" in circuit_text(model)
     True
     """
-    model = fitted_model(model)
+    model = model_with_circuit(model)
     drawing = rounded_circuit(model).draw("text", fold=_WIDTH, idle_wires=True)
     entries = [f"{name} = {meaning}" for name, meaning in parameter_legend(model).items()]
     legend = wrapped_list(inputs_heading(model), entries, _WIDTH) if entries else without_inputs(model)

@@ -20,6 +20,7 @@ from qiskit_autoqml import __version__
 from qiskit_autoqml.evaluation.held_out import Evaluation
 from qiskit_autoqml.model.adapters import adapted, fitted_model, is_evolved
 from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.model.own_kernel import OwnKernelModel
 from qiskit_autoqml.reporting.circuit_text import (
     inputs_heading,
     parameter_legend,
@@ -103,7 +104,7 @@ def write_report(
         takes_states=fitted.takes_states,
         model=model,
         circuit=rounded_circuit(fitted),
-        legend=parameter_legend(fitted),
+        legend=parameter_legend(fitted) if fitted.quantum_circuit.num_qubits else {},
         evaluation=evaluation,
         pictures=pictures,
         notes=list(
@@ -130,7 +131,11 @@ def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict
     if evaluation is not None:
         plots["scores"] = scores_plots.plot_scores, (evaluation,)
         plots["confusion"] = scores_plots.plot_confusion_matrix, (evaluation,)
-    if X is not None:
+    if isinstance(fitted, OwnKernelModel):
+        # The other plots would call a kernel of unknown speed on thousands of new rows.
+        if X is not None and not fitted.may_bill:
+            plots["kernel"] = circuit_plots.plot_kernel_matrix, (model, X, y)
+    elif X is not None:
         # Circuits would otherwise be simulated again for each plot.
         X, y = sampled_rows(model, X, y) if fitted.takes_states else (X, y)
         if not fitted.takes_states:
@@ -140,7 +145,9 @@ def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict
             plots["boundary"] = boundary_plots.plot_decision_boundary, (model, X, y)
         if isinstance(fitted, KernelModel):
             plots["kernel"] = circuit_plots.plot_kernel_matrix, (model, X, y)
-    pictures = {"circuit": _data_url(circuit_plots.circuit_figure(fitted))}
+    pictures = {}
+    if fitted.quantum_circuit.num_qubits:
+        pictures["circuit"] = _data_url(circuit_plots.circuit_figure(fitted))
     for name, (plot, arguments) in plots.items():
         figure = Figure(FIGURE_SIZE, layout="constrained")
         plot(*arguments, ax=figure.add_subplot())
@@ -154,9 +161,10 @@ def _data_url(figure: Figure) -> str:
 
 
 def _estimated_cost(model: Any, X: Any) -> str:
+    if isinstance(fitted := fitted_model(model), OwnKernelModel):
+        return "It cannot be estimated, since the kernel does not say which circuits it runs."
     if X is None:
         return "Estimating it needs rows of data."
-    fitted = fitted_model(model)
     if fitted.takes_states:
         return (
             "Quantum rows run on a backend if they are circuits, at a cost that depends on their own gates. "

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.adapters import fitted_model, model_with_circuit
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.reporting.circuit_text import (
@@ -35,7 +35,7 @@ def plot_circuit(model: Any, *, ax: Axes | None = None) -> Axes:
 
     Returns ``ax``, by default new axes of a fitting size.
     """
-    model = fitted_model(model)
+    model = model_with_circuit(model)
     circuit, is_new = rounded_circuit(model), ax is None
     # Qiskit closes a figure of its own making, which a notebook would then not show.
     size = draw_circuit(circuit, ax := axes_for(ax))
@@ -78,7 +78,7 @@ def export_picture(model: Any, path: PathLike, *, overwrite: bool = False) -> No
 
     A wide circuit is cut into panels, except in LaTeX. A qubit in brackets belongs to another panel.
     """
-    fitted, kind = fitted_model(model), Path(path).suffix.lower()[1:]
+    fitted, kind = model_with_circuit(model), Path(path).suffix.lower()[1:]
     check_writable(path, overwrite=overwrite)
     with write_atomically(path) as file:
         if kind == "tex":
@@ -102,8 +102,9 @@ def plot_kernel_matrix(model: Any, X: Any, y: Any = None, *, ax: Axes | None = N
     order = np.arange(len(X)) if y is None else np.argsort(y, kind="stable")
     matrix, ax = model.exact_kernel.evaluate(model.encoding(X)[order]), axes_for(ax)
     # A few outlying rows would otherwise take most of the colour range.
-    low = min(np.quantile(matrix, 0.01), 1 - 1e-6) if np.ptp(matrix) > 1e-9 else 0
-    image = ax.imshow(matrix, cmap="magma", vmin=low, vmax=1, interpolation="none")
+    high = matrix.max()
+    low = min(np.quantile(matrix, 0.01), high - 1e-6) if np.ptp(matrix) > 1e-9 else 0
+    image = ax.imshow(matrix, cmap="magma", vmin=low, vmax=high, interpolation="none")
     add_colourbar(ax, image, f"{model.kernel_kind.title()} kernel")
     has_classes = y is not None and model.classes is not None
     if has_classes and len(np.unique(y)) <= _MOST_NAMED_CLASSES:

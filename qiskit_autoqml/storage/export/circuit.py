@@ -7,7 +7,7 @@ from typing import Any
 from qiskit import qasm3, qpy
 from qiskit.circuit import Parameter, QuantumCircuit
 
-from qiskit_autoqml.model.adapters import fitted_model
+from qiskit_autoqml.model.adapters import model_with_circuit
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
@@ -18,7 +18,7 @@ def export_qpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     ``model.encode(X)`` binds to the loaded circuit's ``parameters`` in order. Its ``metadata`` names each
     one's feature, and holds the kind of kernel or EQC's classes and observables.
     """
-    circuit = _described_circuit(fitted_model(model))
+    circuit = _described_circuit(model_with_circuit(model))
     check_writable(path, overwrite=overwrite)
     with write_atomically(path) as file:
         qpy.dump(circuit, file, version=qpy.QPY_COMPATIBILITY_VERSION)
@@ -30,7 +30,7 @@ def export_qasm(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
     Input ``k`` is column ``k`` of ``model.encode(X)``. The circuit's ``x[7]`` is written ``x_07``, since
     names have no brackets and an importer sorts them as text, which would put ``x_10`` before ``x_7``.
     """
-    circuit = _described_circuit(fitted_model(model))
+    circuit = _described_circuit(model_with_circuit(model))
     check_writable(path, overwrite=overwrite)
     renamed = dict(zip(circuit.parameters, map(Parameter, _input_names(circuit)), strict=True))
     # JSON escapes every line break, so a name cannot leave its comment.
