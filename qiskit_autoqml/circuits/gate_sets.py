@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from qiskit import transpile
-from qiskit.circuit import CONTROL_FLOW_OP_NAMES, CircuitInstruction, QuantumCircuit
+from qiskit.circuit import CircuitInstruction, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import TranspilerError
 
@@ -15,8 +15,7 @@ from qiskit_autoqml.circuits.gates import CX, CZ, GATES, NONE, RX, RY, RZ
 from qiskit_autoqml.circuits.lowering import AMPLITUDES
 from qiskit_autoqml.support.messages import Message, Setting
 
-# A device lists these among its operations, and no feature map needs them.
-_NOT_GATES = {"measure", "reset", "delay", "barrier", *CONTROL_FLOW_OP_NAMES}
+_NOT_GATES = {"measure", "reset", "delay", "barrier"}
 
 
 def flattened(circuit: QuantumCircuit) -> QuantumCircuit:
@@ -47,8 +46,10 @@ class GateSet:
             raise ValueError(
                 Message(Setting("gates"), f" must list names, as ['ry', 'cz'] does; got {gates!r}.")
             )
-        names = {name.lower() for name in gates} - _NOT_GATES
-        if unknown := sorted(names - set(get_standard_gate_name_mapping())):
+        listed = {name.lower() for name in gates}
+        names = (listed & set(get_standard_gate_name_mapping())) - _NOT_GATES
+        # A backend lists "measure", with control flow and instructions of its own, such as "measure_2".
+        if "measure" not in listed and (unknown := sorted(listed - names - _NOT_GATES)):
             raise ValueError(
                 Message(Setting("gates"), f" has {unknown[0]!r}, which is no standard gate of Qiskit.")
             )

@@ -126,11 +126,11 @@ class DefaultSearch(BitStringProblem):
                 family, np.where(crossed[which, None], mixed, family.mutate(bits, rng))
             )
 
-        children = self._random(len(first), rng) if self.is_random else self.families.map(children_of, first)
+        children = self._afresh(len(first), rng) if self.is_random else self.families.map(children_of, first)
         if self.migration is not None:
             migrants = self.migration.migrants(max(1, len(first) // 6), rng)
             children = np.concatenate([self.families.tagged(self.migration.family, migrants), children])
-        return children[: len(first)] if len(children) else first
+        return children[: len(first)]
 
     def values(self, genomes: np.ndarray) -> np.ndarray:
         origins = self.origins(genomes)
@@ -191,6 +191,15 @@ class DefaultSearch(BitStringProblem):
         )
         order = np.lexsort((losses, origins != STANDARD))
         return np.sort(order[: max(self.population, np.count_nonzero(origins == STANDARD))])
+
+    def _afresh(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Children that owe nothing to selection. Existing maps have no sampler, so first ones are edited."""
+        if len(drawn := self._random(count, rng)):
+            return drawn
+        return self.families.map(
+            lambda family, _, bits: self.families.tagged(family, family.mutate(bits, rng)),
+            rng.choice(self.first[0], count),
+        )
 
     def _random(self, count: int, rng: np.random.Generator) -> np.ndarray:
         drawn = [self.families.tagged(family, family.sample(count, rng)) for family in self.families.members]

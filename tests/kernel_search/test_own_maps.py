@@ -12,6 +12,7 @@ from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import pauli_feature_map, z_feature_map, zz_feature_map
 from qiskit.quantum_info import random_clifford
 from qiskit.transpiler import CouplingMap
+from qiskit_aer import AerSimulator
 from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
@@ -20,6 +21,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler
 
 from qiskit_autoqml import AutoQSVC, load_model, plot_pareto_front, save_model
+from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.kernel_search.maps.library import pauli_map
 
 IRIS = load_iris(return_X_y=True)
@@ -78,6 +80,16 @@ def test_every_circuit_keeps_to_the_gates(gates):
     model = AutoQSVC(gates=gates, generations=4, random_state=0).fit(*IRIS)
     assert {name for circuit in whole_front(model) for name in circuit.count_ops()} <= set(gates)
     assert model.score(*IRIS) > 0.93
+
+
+def test_gates_take_a_backends_operations():
+    assert GateSet.of(["cz", "if_else", "measure", "measure_2", "rz", "sx"]).names == ("cz", "rz", "sx")
+    assert GateSet.of(AerSimulator().operation_names).kinds == GateSet().kinds
+
+
+def test_random_search_edits_a_given_map():
+    settings = {"initial_circuits": zz_feature_map(4), "families": [], "generations": 4, "random_state": 0}
+    assert "random" in set(AutoQSVC(algorithm="random", **settings).fit(*IRIS).pareto_front_["origin"])
 
 
 def test_a_given_map_is_rewritten_in_the_gates(qiskit_kernel):
