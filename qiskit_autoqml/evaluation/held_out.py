@@ -17,9 +17,9 @@ from qiskit_autoqml.evaluation.outer_splits import outer_splits
 from qiskit_autoqml.evaluation.outputs import METHODS, can_score
 from qiskit_autoqml.evaluation.score_tables import score_tables, verdict
 from qiskit_autoqml.evolution.workers import Workers
-from qiskit_autoqml.features.carried_groups import carried_groups
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.features.splits import row_groups, target_strata
+from qiskit_autoqml.features.table_groups import table_groups
 from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.inputs import TrainingData, checked_features
@@ -173,7 +173,8 @@ def prepared_folds(
     data = _checked_data(model, X, y, groups)
     chosen, notes = outer_splits(data, rng, folds=splits, test=test, cv=cv)
     methods = METHODS[:1] if scoring is None else METHODS
-    has_groups = groups is not None or carried_groups(X) is not None
+    groups, grouping = table_groups(data.X) if groups is None else (groups, [])
+    notes, has_groups = grouping + notes, groups is not None
     work = OuterFolds(model, data, chosen, scoring, methods, seed, has_groups)
     # Before any search, so that a scorer which does not suit the model or the target costs nothing.
     offered = [method for method in methods if hasattr(model, method)]

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qiskit_autoqml.features.carried_groups import carried_groups
 from qiskit_autoqml.features.duplicates import duplicate_groups, merge_groups, repeats_are_chance
 from qiskit_autoqml.features.quantum_rows import QuantumRows
+from qiskit_autoqml.features.table_groups import table_groups
 from qiskit_autoqml.features.tables import TableEncoder
 
 _TARGET_BINS = 5
@@ -24,7 +24,7 @@ def row_groups(X: Any, groups: Any = None, *, copies: bool = True) -> np.ndarray
         numbers = TableEncoder.fit(X).ordinal(X) if isinstance(X, pd.DataFrame) else X
         if numbers.ndim > 2 or not repeats_are_chance(numbers):
             ids = duplicate_groups(numbers)
-    if groups is None and (groups := carried_groups(X)) is None:
+    if groups is None and (groups := table_groups(X)[0]) is None:
         return ids
     if np.shape(groups) != (len(X),):
         raise ValueError(

@@ -17,6 +17,7 @@ from qiskit_autoqml.evolution.checkpoint import Progress, load_checkpoint
 from qiskit_autoqml.evolution.interrupt import DeferredInterrupt
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.resuming import trainings_logged_in
+from qiskit_autoqml.features.table_groups import table_groups
 from qiskit_autoqml.model.encoding import numbered_in_order
 from qiskit_autoqml.model.fitted import FittedModel, Front
 from qiskit_autoqml.model.identity import search_identity
@@ -77,7 +78,8 @@ class EvolvedEstimator(BaseEstimator):
         sample_weight : array of shape (n,), optional
             Only their ratios matter.
         groups : array of shape (n,), optional
-            Rows that share a value, such as a patient's scans, stay on one side of every split.
+            Rows that share a value, such as a patient's scans, stay on one side of every split. By default
+            they come from ``load_table``, or from a repeating column such as ``patient_id``.
 
         Raises
         ------
@@ -93,6 +95,7 @@ class EvolvedEstimator(BaseEstimator):
             data = training_data(work, X, y, groups, sample_weight, group_copies=self.protocol != "paper")
             work.progress_ = self._starting_point(search_identity(self, data))
             data, notes = conditioned(data)
+            notes += table_groups(data.X)[1] if groups is None else []
             work.__dict__.update(input_attributes(data.X, y, in_grey=self.protocol == "paper"))
             if data.classes is not None:
                 work.classes_ = data.classes

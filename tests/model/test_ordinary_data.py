@@ -68,6 +68,17 @@ def test_equal_rows_of_a_survey_are_observations(one_hot, rng):
     assert "copies" not in str(result)
 
 
+@pytest.mark.parametrize("library", ["pandas", "pyarrow"])
+def test_a_column_of_patients_groups_the_rows(library, rng):
+    people = np.arange(200) // 5
+    X = pd.DataFrame({"patient_id": [f"P{n}" for n in people], "x": rng.normal(size=200)})
+    X, y = X if library == "pandas" else pa.Table.from_pandas(X), rng.integers(0, 2, 40)[people]
+    result, model = evaluate(QSVC, X, y, splits=2), clone(QSVC).fit(X, y)
+    assert max(result.score, model.pareto_front_.search_score.max()) < 0.7
+    assert "share a value of 'patient_id'" in result.notes[0] == model.notes_[0]
+    assert clone(QSVC).fit(X, y, groups=range(200)).score(X, y) > 0.9
+
+
 @each(QSVC, VARIATIONAL)
 def test_wild_cells_cost_nothing(model, rng):
     X = rng.normal(size=(600, 4))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from qiskit_autoqml.features.carried_groups import carried_groups
+from qiskit_autoqml.features.table_groups import table_groups
 from qiskit_autoqml.readers.data import load_data
 from qiskit_autoqml.readers.tables import table as table_files
 from qiskit_autoqml.readers.tables.load import load_table
@@ -340,7 +340,23 @@ def assert_grouped(groups, by=PEOPLE):
 
 
 @pytest.mark.parametrize("as_text", [False, True])
-@pytest.mark.parametrize("name", ["id", "patient_id", "PatientID", "subject#", "Speaker", "name", "case no"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "id",
+        "patient_id",
+        "PatientID",
+        "subject#",
+        "Speaker",
+        "name",
+        "case no",
+        "patient_nbr",
+        "PTID",
+        "USUBJID",
+        "studentid",
+        "mouse",
+    ],
+)
 def test_a_repeated_id_groups_the_rows(load, name, as_text):
     content = csv(pd.DataFrame({name: [f"P{n}" for n in PEOPLE] if as_text else PEOPLE}).join(VISITS))
     for table in (load(content), load(content, drop=name)):
@@ -372,8 +388,30 @@ def test_a_few_people_with_every_label_are_groups(load, name, prefix):
 def test_the_data_carries_its_groups(load):
     data = load(csv(pd.DataFrame({"id": PEOPLE}).join(VISITS))).data
     rows = rng.permutation(120)[:70]
-    assert_grouped(carried_groups(data.iloc[rows][["x"]]), PEOPLE[rows])
-    assert carried_groups(load(csv()).data) is carried_groups(data.rename(index=str)) is None
+    for part in (
+        data.iloc[rows] * 2,
+        data.iloc[rows].reset_index(drop=True),
+        data.iloc[rows].rename(index=str),
+    ):
+        assert_grouped(table_groups(part)[0], PEOPLE[rows])
+    kept = load(csv(pd.DataFrame({"id": PEOPLE}).join(VISITS)), keep="id").data
+    assert table_groups(load(csv()).data)[0] is table_groups(kept)[0] is None
+
+
+def test_ids_that_start_with_the_person_are_grouped(load):
+    def read(ids):
+        return load(csv(pd.DataFrame({"name": ids}).join(VISITS)))
+
+    table = read([f"phon_S{person}_{row}" for row, person in enumerate(PEOPLE)])
+    assert_grouped(table.groups)
+    assert "the start of 'name'" in table.notes[-1]
+    assert read([f"{label}_{row}" for row, label in enumerate(VISITS["y"])]).groups is None
+    assert read([f"S{row % 29}_{row}" for row in range(120)]).groups is None
+
+
+@pytest.mark.parametrize("name", ["paid", "uric_acid", "Lipid", "pt", "bid"])
+def test_a_measurement_whose_name_ends_in_id_stays(load, name):
+    assert name in load(csv(pd.DataFrame({name: np.arange(120) ** 2 % 97}).join(VISITS))).data
 
 
 def test_a_list_of_images_is_grouped_too_and_takes_an_encoding(tmp_path):

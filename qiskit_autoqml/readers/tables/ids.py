@@ -3,7 +3,6 @@
 Files are often sorted or numbered by class, and a model would then learn the number.
 """
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,37 +10,15 @@ import numpy as np
 import pandas as pd
 
 from qiskit_autoqml.features.duplicates import merge_groups
+from qiskit_autoqml.features.id_names import ends_in_id, is_named_id, is_plain_id, may_be_id, names_people
+from qiskit_autoqml.features.table_groups import MANY_VALUES, are_people, filled_codes
 from qiskit_autoqml.readers.notes import counted
 from qiskit_autoqml.readers.tables.table import Table, is_positional
 from qiskit_autoqml.readers.tables.values import read_categories
 from qiskit_autoqml.support.messages import Message, Setting
 
-_ID_WORDS = {"id", "uuid", "guid", "identifier", "mrn", "rowid", "pid", "qid", "unnamed"}
-# These also end the names of measurements, so the values must agree.
-_WEAK_ID_WORDS = {"no", "nr", "num", "number", "code", "key", "idx", "barcode", "accession", "serial"}
-_PEOPLE = {"patient", "subject", "subj", "participant", "person", "speaker", "user", "customer"}
-_PEOPLE |= {"animal", "donor"}
-_ROW_WORDS = {"index", "row", "sample", "case", "record", "name", "#", *_PEOPLE}
 _MIN_ROWS = 8
-_MANY_VALUES = 20
-
-
-def _words(name: str) -> list[str]:
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#", name)] or [""]
-    return [words[0][:-2], "id"] if words[0].endswith("id") and words[0][:-2] in _ROW_WORDS else words
-
-
-def _is_named_id(name: str) -> bool:
-    return not _ID_WORDS.isdisjoint((_words(name)[0], _words(name)[-1]))
-
-
-def _may_be_id(name: str) -> bool:
-    return _words(name)[-1] in _WEAK_ID_WORDS or set(_words(name)) <= _ROW_WORDS
-
-
-def _names_people(name: str) -> bool:
-    """Whether the name is like ``patient``, ``subject#`` or ``Speaker no``."""
-    return _words(name)[0] in _PEOPLE and set(_words(name)) <= _ROW_WORDS | _ID_WORDS | _WEAK_ID_WORDS
+_LAST_PART = r"[-_. ][^-_. ]*$"
 
 
 def identifier_reason(name: str, values: Any, labels: np.ndarray, is_first: bool) -> str | None:
@@ -51,39 +28,42 @@ def identifier_reason(name: str, values: Any, labels: np.ndarray, is_first: bool
         values.dtype.kind == "M" or any((np.floor(v) < v).any() for v in (values[:50], values))
     ):
         return None
-    is_worded = is_text and not all(re.search(r"\d", text) for text in values.categories[:_MANY_VALUES])
+    texts = values.categories if is_text else None
     absent, values = pd.isna(values), values.codes if is_text else values
     if absent.any():
         values, labels = values[~absent], labels[~absent]
     counts_rows = not is_text and len(values) >= _MIN_ROWS and _counts_rows(values, labels)
-    if not (is_text or is_first or _is_named_id(name) or _may_be_id(name) or _names_people(name)):
+    if not (is_text or is_first or is_named_id(name) or may_be_id(name) or names_people(name)):
         return "it counts the rows" if counts_rows else None
     distinct = len(values) if (rises := (np.diff(values) > 0).all()) else len(pd.unique(values))
-    share, many = distinct / len(values), distinct > _MANY_VALUES
+    share, many = distinct / len(values), distinct > MANY_VALUES
     is_long = is_first and is_positional(name) and np.median(values) >= 10_000
-    if _is_named_id(name) and (many or share > 0.5 or _within_one_class(values, labels)):
+    if is_named_id(name) and (many or share > 0.5 or _within_one_class(values, labels)):
         return "its name marks it as an id"
-    # "subject" may hold a few school subjects, and "customer" yes or no.
-    is_people = _names_people(name) or _words(name) == ["id"]
-    if is_people and distinct >= 5 and (many or not is_worded or _is_named_id(name)):
+    is_people = names_people(name) or is_plain_id(name) or (is_text and many and ends_in_id(name))
+    if is_people and are_people(name, texts if is_text else pd.unique(values)):
         return "its name marks it as an id"
     if len(values) < _MIN_ROWS:
         return None
-    may_be_id = _may_be_id(name)
-    has_owners = distinct >= max(10, 3 * (labels.max() + 1) if labels.max() < _MANY_VALUES else 0)
-    if (may_be_id or is_long) and has_owners and share < 0.85 and _within_one_class(values, labels):
+    if (may_be_id(name) or is_long) and _are_owners(values, labels):
         return "each of its many values has one label"
     if is_text:
         return "most of its texts differ" if share > (0.5 if many else 0.9) else None
     if counts_rows:
         return "it counts the rows"
-    if share >= 0.9 and may_be_id:
+    if share >= 0.9 and may_be_id(name):
         return "its name and its distinct whole numbers mark it as an id"
     if is_long and share >= 0.85:
         return "it is an unnamed first column of long, distinct whole numbers"
-    if is_first and len(values) >= _MANY_VALUES and rises:
+    if is_first and len(values) >= MANY_VALUES and rises:
         return "it is a first column of whole numbers that rise with every row"
     return None
+
+
+def _are_owners(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the values repeat, far outnumber the classes, and each have one label."""
+    least = max(10, 3 * (labels.max() + 1) if labels.max() < MANY_VALUES else 0)
+    return least <= len(pd.unique(values)) < 0.85 * len(values) and _within_one_class(values, labels)
 
 
 def _within_one_class(values: np.ndarray, labels: np.ndarray) -> bool:
@@ -104,12 +84,12 @@ def _counts_rows(values: np.ndarray, labels: np.ndarray) -> bool:
         return True
     # Hours and months count up too, but start again much more often.
     steps, restarts = np.diff(values), min(len(classes), len(values) // 4)
-    return bool(np.mean(steps == 1) >= 0.8 and np.sum(steps <= 0) < restarts <= _MANY_VALUES)
+    return bool(np.mean(steps == 1) >= 0.8 and np.sum(steps <= 0) < restarts <= MANY_VALUES)
 
 
 def named_ids(table: Table, names: Iterable[str], labels: np.ndarray) -> dict[str, Any]:
     """The values of those columns among ``names`` that are ids by their name."""
-    likely = [name for name in names if _is_named_id(name) or _may_be_id(name)]
+    likely = [name for name in names if is_named_id(name) or may_be_id(name)]
     texts = {name: read_categories(table.cells[name], table.missing) for name in likely}
     return {n: v for n, v in texts.items() if len(v.categories) and identifier_reason(n, v, labels, False)}
 
@@ -117,18 +97,21 @@ def named_ids(table: Table, names: Iterable[str], labels: np.ndarray) -> dict[st
 def shared_ids(table: Table, ids: dict[str, Any], labels: np.ndarray) -> tuple[np.ndarray | None, list[str]]:
     """Groups that keep the rows of each repeated id together, and the columns that they come from."""
     groups = np.arange(len(labels))
-    sources: list[str] = []
-    for name in sorted(ids, key=lambda name: (not _names_people(name), not _is_named_id(name))):
-        if pd.Index(ids[name]).is_unique:
+    sources: dict[str, str] = {}
+    for name in sorted(ids, key=lambda name: (not names_people(name), not is_named_id(name))):
+        if is_start := pd.Index(values := ids[name]).is_unique:
+            if not isinstance(values, pd.Categorical):
+                continue
+            # In an id such as S07_3, the start may name the person.
+            values = pd.Series(values).str.replace(_LAST_PART, "", regex=True)
+        count = (codes := pd.factorize(values)[0]).max() + 1
+        codes = filled_codes(codes)
+        if is_start and not _are_owners(codes, labels):
             continue
-        codes = pd.factorize(ids[name])[0]
-        count = codes.max() + 1
-        # A row without an id is on its own.
-        codes = np.where(codes < 0, count + np.arange(len(labels)), codes)
         merged = merge_groups(groups, codes)
-        restates_label = count <= min(_MANY_VALUES, labels.max() + 1) and _within_one_class(codes, labels)
+        restates_label = count <= min(MANY_VALUES, labels.max() + 1) and _within_one_class(codes, labels)
         # A filler such as "none", or visit numbers that all patients share, would join most of the rows.
-        is_trusted = not sources and (_is_named_id(name) or _names_people(name))
+        is_trusted = not sources and (is_named_id(name) or names_people(name))
         largest = np.bincount(merged).max()
         if (
             merged.max() < groups.max()
@@ -136,10 +119,10 @@ def shared_ids(table: Table, ids: dict[str, Any], labels: np.ndarray) -> tuple[n
             and (is_trusted or largest <= max(2, len(labels) / 8))
         ):
             groups = merged
-            sources.append(name)
+            sources[name] = f"the start of {name!r}" if is_start else f"a value of {name!r}"
     if not sources:
         return None, []
-    kept = f"Rows that share a value of {' or '.join(map(repr, sources))} stay on one side of every split: "
+    kept = f"Rows that share {' or '.join(sources.values())} stay on one side of every split: "
     kept += f"{counted(groups.max() + 1, 'group')}. If they are unrelated, pass "
     table.notes.append(Message(kept, Setting("groups", False), "."))
-    return groups, sources
+    return groups, list(sources)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.utils import Bunch
 
-from qiskit_autoqml.features.carried_groups import attach_groups
+from qiskit_autoqml.features.table_groups import attach_groups
 from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables import columns as typed
 from qiskit_autoqml.readers.tables.ids import identifier_reason, named_ids, shared_ids
@@ -191,8 +191,7 @@ def _for_fitting(
     if group is None:
         groups, group_names = shared_ids(table, ids, codes)
     data = _frame(features)
-    if groups is not None:
-        attach_groups(data, groups)
+    attach_groups(data, groups)
     return Bunch(
         data=data,
         target=labels,
