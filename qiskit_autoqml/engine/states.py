@@ -16,7 +16,7 @@ from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBI
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY
 from qiskit_autoqml.circuits.simplify import OVERLAP
 from qiskit_autoqml.engine.plan import Plan, uses_bloch_vectors
-from qiskit_autoqml.engine.simd import full_like, lanes, lanes_of, load, parity, rint, store
+from qiskit_autoqml.engine.simd import full_like, if_greater, lanes, lanes_of, load, parity, rint, store
 from qiskit_autoqml.support.compiling import compiled, inner
 from qiskit_autoqml.support.memory import require_memory
 
@@ -48,6 +48,8 @@ def cos_sin(angle: Any) -> tuple[Any, Any]:
     """Cosine and sine of a vector. libm has only scalar ones, which would cost more than the gates."""
     turns = rint(angle * (0.5 / np.pi))
     half = (angle - turns * _TURN[0] - turns * _TURN[1] - turns * _TURN[2]) * 0.5
+    # Past about 1e17, rounding leaves many turns and the series would overflow. Such an angle is only noise.
+    half = if_greater(half * half, full_like(half, 9.0), full_like(half, 0.0), half)
     square = half * half
     sine, cosine = full_like(half, _SINE[0]), full_like(half, _COSINE[0])
     for k in range(1, len(_SINE)):

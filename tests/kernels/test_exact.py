@@ -124,6 +124,15 @@ def test_statevectors_match_qiskit_with_two_qubit_rotations():
     np.testing.assert_allclose(statevectors(circuit, X), expected, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*(identity|flat)")
+@pytest.mark.parametrize("scale", [1e8, 1e9, 1e100])
+def test_angles_beyond_precision_still_give_a_kernel(scale):
+    X = scale * np.random.default_rng(0).uniform(1, 8, (20, 3))
+    K = ExactKernel(feature_map=library.zz_feature_map(3)).evaluate(X)
+    np.testing.assert_allclose(K.diagonal(), 1)
+    assert np.linalg.eigvalsh(K).min() > -1e-8
+
+
 def test_huge_angles_stay_exact(qiskit_kernel):
     circuit, X = library.z_feature_map(2), np.random.default_rng(0).normal(size=(5, 2)) * 1e8
     np.testing.assert_allclose(
