@@ -11,19 +11,24 @@ from functools import cache, reduce
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import PTM
-from qiskit.transpiler import Target
+from qiskit.transpiler import QubitProperties, Target
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors
 
-from qiskit_autoqml.hardware.sweep import Wiring, plan_marginals, plan_sweep, run_sweep
+from qiskit_autoqml.hardware.sweep import Wiring, draw_shots, plan_marginals, plan_sweep, run_sweep
 from qiskit_autoqml.hardware.target import stated_error
 from qiskit_autoqml.support.threads import row_blocks
 
 # A state holds 4^qubits numbers.
 MAX_QUBITS = 10
+# With up to this many qubits in play, a sweep is quicker than Aer: for marginals, which take one state, and
+# for shots, which take up to one each.
+_MAX_MARGINAL_QUBITS, _MAX_DRAWN_QUBITS = 12, 6
+_SHOTS_AT_ONCE = 1024
 # A block of rows has states that stay in cache, and at most 64 MiB of gate matrices.
 _STATE_VALUES, _MATRIX_VALUES = 2**17, 2**23
 _MEASURE = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
@@ -84,11 +89,12 @@ class DeviceNoise:
             transfer[:, 1:] *= 1 - min(size * unexplained / (size * fidelity - 1), size**2 / (size**2 - 1))
         return transfer
 
-    def _aer_errors(self, name: str, qubits: tuple[int, ...]) -> list:
+    def _aer_errors(self, name: str, qubits: tuple[int, ...], as_mixture: bool) -> list:
         if (stated := self._stated(name, qubits)) is None:
             return []
         times = getattr(self.target, "qubit_properties", None)
-        one = Target(num_qubits=len(qubits), qubit_properties=times and [times[q] for q in qubits])
+        own = times and [_with_t2_within_t1(times[q]) if as_mixture else times[q] for q in qubits]
+        one = Target(num_qubits=len(qubits), qubit_properties=own)
         one.add_instruction(_STANDARD[name], {tuple(range(len(qubits))): stated})
         return [error for *_, error in basic_device_gate_errors(target=one, thermal_relaxation=bool(times))]
 
@@ -96,15 +102,19 @@ class DeviceNoise:
         flip = 0.0 if self.target is None else stated_error(self.target, "measure", (qubit,))
         return np.array([[1 - flip, flip], [flip, 1 - flip]])
 
-    def aer_model(self, circuit: QuantumCircuit, physical: list[int]) -> NoiseModel:
-        """The same noise for Aer, on a circuit whose qubit ``i`` is the device's ``physical[i]``."""
+    def aer_model(self, circuit: QuantumCircuit, physical: list[int], *, as_mixture: bool) -> NoiseModel:
+        """The same noise for Aer, on a circuit whose qubit ``i`` is the device's ``physical[i]``.
+
+        ``as_mixture`` counts a T2 over T1 as T1, so that Aer needs no Kraus operators, each of which takes
+        a pass over a whole matrix product state. Less depolarising keeps each gate's stated error.
+        """
         model = NoiseModel()
         used = {(step.name, tuple(circuit.find_bit(q).index for q in step.qubits)) for step in circuit.data}
         for name, qubits in sorted(used) if self.target is not None else ():
             if name == "measure":
                 model.add_readout_error(self._confusion(physical[qubits[0]]).T, qubits)
             else:
-                for error in self._aer_errors(name, tuple(physical[q] for q in qubits)):
+                for error in self._aer_errors(name, tuple(physical[q] for q in qubits), as_mixture):
                     model.add_quantum_error(error, name, qubits)
         return model
 
@@ -123,7 +133,7 @@ class DeviceNoise:
         """For each row, each classical bit's probability of 1; ``None`` if the circuit is too deep."""
         wiring, measured = wiring_of(circuit)
         sweeps, found = plan_marginals(wiring, measured), []
-        if (width := max(max(sweep.widths) for sweep in sweeps)) > MAX_QUBITS:
+        if (width := max(max(sweep.widths) for sweep in sweeps)) > _MAX_MARGINAL_QUBITS:
             return None
         for rows, matrices in self._in_blocks(circuit, physical, values, width):
             by_qubit: dict[int, np.ndarray] = {}
@@ -132,6 +142,21 @@ class DeviceNoise:
                 by_qubit |= dict(zip(qubits, ones.T, strict=True))
             found.append(np.column_stack([by_qubit[qubit] for qubit in measured]))
         return np.concatenate(found)
+
+    def shots(
+        self, circuit: QuantumCircuit, physical: list[int], values: np.ndarray, count: int, random: Generator
+    ) -> np.ndarray | None:
+        """The classical bits, of shape (rows, ``count``, bits); ``None`` if the circuit is too deep."""
+        wiring, measured = wiring_of(circuit)
+        sweep, found = plan_sweep(wiring, measured), np.empty((len(values), count, len(measured)), bool)
+        if max(sweep.widths) > _MAX_DRAWN_QUBITS:
+            return None
+        # At this width a block is one row.
+        for row, (_, matrices) in enumerate(self._in_blocks(circuit, physical, values, MAX_QUBITS)):
+            for block in row_blocks(count, _SHOTS_AT_ONCE):
+                bits = draw_shots(sweep, wiring, matrices, block.stop - block.start, random)
+                found[row, block] = np.column_stack([bits[qubit] for qubit in measured])
+        return found
 
     def _in_blocks(
         self, circuit: QuantumCircuit, physical: list[int], values: np.ndarray, width: int
@@ -155,6 +180,10 @@ class DeviceNoise:
         size = max(1, min(_STATE_VALUES // max(256, 4**width), _MATRIX_VALUES // matrix_values))
         for block in row_blocks(len(values), size):
             yield len(values[block]), _fused(gates, values[block])
+
+
+def _with_t2_within_t1(stated: QubitProperties) -> QubitProperties:
+    return QubitProperties(stated.t1, min(filter(None, (stated.t1, stated.t2)), default=None))
 
 
 def wiring_of(circuit: QuantumCircuit) -> tuple[Wiring, list[int]]:

@@ -51,6 +51,18 @@ def _couplings(circuit: QuantumCircuit) -> np.ndarray:
     return np.array(pairs, int).reshape(-1, 2).T
 
 
+def _coupling_graph(circuit: QuantumCircuit) -> csr_array:
+    ends = _couplings(circuit)
+    return csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(circuit.num_qubits,) * 2)
+
+
+def _along_a_line(circuit: QuantumCircuit) -> QuantumCircuit:
+    """The circuit with coupled qubits close together, as a matrix product state needs."""
+    order = reverse_cuthill_mckee(_coupling_graph(circuit))
+    line = QuantumCircuit([circuit.qubits[qubit] for qubit in order], *circuit.cregs)
+    return line.compose(circuit, circuit.qubits)
+
+
 def _unjoined_parts(piece: Piece) -> Iterator[tuple[Piece, list[int]]]:
     """The measured parts of a piece that no gate joins, each with the piece's bits that it gives.
 
@@ -59,8 +71,7 @@ def _unjoined_parts(piece: Piece) -> Iterator[tuple[Piece, list[int]]]:
     circuit, physical, values = piece
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
     column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
-    ends = _couplings(circuit)
-    couplings = csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(index),) * 2)
+    couplings = _coupling_graph(circuit)
     order, (count, part_of) = reverse_cuthill_mckee(couplings), connected_components(couplings, False)
     for number in range(count):
         qubits = [circuit.qubits[i] for i in order if part_of[i] == number]
@@ -125,10 +136,14 @@ class TileSimulator:
         limit = _MAX_IDEAL_QUBITS if self.backend is None else noisy_tile.MAX_QUBITS
         if len(physical) <= limit and noisy_tile.is_supported(circuit):
             return self._draw(self._noise.probabilities(circuit, physical, values), shots)
-        simulator = AerSimulator(noise_model=self._noise.aer_model(circuit, physical))
+        may_draw = self.backend is not None and len(physical) > limit and noisy_tile.is_supported(circuit)
+        if may_draw and (bits := self._noise.shots(*piece, shots, self._random)) is not None:
+            return BitArray.from_bool_array(bits, "little")
         ends = np.sort(_couplings(circuit), axis=0)
         crossing = max(np.sum((ends[0] <= cut) & (cut < ends[1])) for cut in range(len(physical)))
-        if len(physical) > _MAX_STATEVECTOR_QUBITS and crossing <= _MAX_CROSSING_GATES:
+        is_mps = len(physical) > _MAX_STATEVECTOR_QUBITS and crossing <= _MAX_CROSSING_GATES
+        simulator = AerSimulator(noise_model=self._noise.aer_model(circuit, physical, as_mixture=is_mps))
+        if is_mps:
             simulator.set_options(method="matrix_product_state")
         else:
             require_memory(
@@ -148,6 +163,9 @@ class TileSimulator:
 
     def _on_aer(self, backend: Any, pieces: list[Piece], shots: int) -> list[BitArray]:
         noise = backend.options.get("noise_model")
+        # Noise that names qubits ties each to its number.
+        if backend.options.get("method") == "matrix_product_state" and not (noise and noise.noise_qubits):
+            pieces = [(_along_a_line(circuit), physical, values) for circuit, physical, values in pieces]
         # Without noise, drawing from Aer's probabilities is several times as fast as its own sampling.
         exact = (
             (noise is None or noise.is_ideal())

@@ -74,23 +74,48 @@ def run_sweep(
     """
     state, axes, marginals = np.ones(rows), list[int](), {}
     for gate in sweep.gates:
-        qubits = list(wiring[gate])
-        for qubit in (qubit for qubit in qubits if qubit not in axes):
-            state = state[..., None] * _ZERO
-            axes.append(qubit)
-        others = [qubit for qubit in axes if qubit not in qubits]
-        state = state.transpose(0, *(1 + axes.index(qubit) for qubit in qubits + others))
-        shape, axes = state.shape[1 + len(qubits) :], qubits + others
-        state = matrices[gate] @ state.reshape(rows, 4 ** len(qubits), -1)
-        if len(qubits) == 2:
-            state = state.reshape(rows, 4, 4, *shape)
-            # A qubit that is not read is traced out, which leaves its part along the identity.
-            for qubit in (qubit for qubit in qubits if sweep.last[qubit] == gate):
-                state = state.take(0, axis=1 + axes.index(qubit))
-                axes.remove(qubit)
-        elif joint:
-            state = state.reshape(rows, 2, *shape)
-        else:
-            marginals[qubits[0]] = state[:, 1, 0]
-            state, axes = state.sum(axis=1).reshape(rows, *shape), others
+        state, axes = _after_gate(state, axes, sweep, wiring, gate, matrices[gate])
+        if len(wiring[gate]) == 1 and not joint:
+            marginals[axes.pop(0)] = state.reshape(rows, 2, -1)[:, 1, 0]
+            state = state.sum(axis=1)
     return (state, axes) if joint else (np.column_stack([*marginals.values()]), [*marginals])
+
+
+def draw_shots(
+    sweep: Sweep, wiring: Wiring, matrices: list[np.ndarray], shots: int, random: np.random.Generator
+) -> dict[int, np.ndarray]:
+    """Each measured qubit's bit in each shot of one circuit, drawn given the shot's earlier bits.
+
+    Shots share a state for as long as their bits agree.
+    """
+    states, axes, state_of, bits = np.ones(1), list[int](), np.zeros(shots, np.int64), {}
+    for gate in sweep.gates:
+        states, axes = _after_gate(states, axes, sweep, wiring, gate, matrices[gate])
+        if len(wiring[gate]) == 1:
+            branches = states.reshape(2 * len(states), -1)
+            bits[axes.pop(0)] = ones = random.random(shots) < branches[2 * state_of + 1, 0]
+            taken, state_of = np.unique(2 * state_of + ones, return_inverse=True)
+            states = (branches[taken] / branches[taken, :1]).reshape(len(taken), *states.shape[2:])
+    return bits
+
+
+def _after_gate(
+    state: np.ndarray, axes: list[int], sweep: Sweep, wiring: Wiring, gate: int, matrix: np.ndarray
+) -> tuple[np.ndarray, list[int]]:
+    """The state and the qubit on each of its axes. A measured qubit comes first, with its two outcomes."""
+    rows, qubits = len(state), list(wiring[gate])
+    for qubit in qubits:
+        if qubit not in axes:
+            state, axes = state[..., None] * _ZERO, [*axes, qubit]
+    others = [qubit for qubit in axes if qubit not in qubits]
+    state = state.transpose(0, *(1 + axes.index(qubit) for qubit in qubits + others))
+    shape, axes = state.shape[1 + len(qubits) :], qubits + others
+    state = matrix @ state.reshape(rows, 4 ** len(qubits), -1)
+    if len(qubits) == 1:
+        return state.reshape(rows, 2, *shape), axes
+    state = state.reshape(rows, 4, 4, *shape)
+    # A qubit that is not read is traced out, which leaves its part along the identity.
+    for qubit in (qubit for qubit in qubits if sweep.last[qubit] == gate):
+        state = state.take(0, axis=1 + axes.index(qubit))
+        axes.remove(qubit)
+    return state, axes

@@ -6,13 +6,13 @@ import pytest
 import rustworkx
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.providers.fake_provider import GenericBackendV2
-from qiskit.quantum_info import Pauli
+from qiskit.quantum_info import Pauli, average_gate_fidelity
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime.fake_provider import FakeFez, FakeLimaV2
 from scipy.spatial.distance import pdist, squareform
 
-from qiskit_autoqml import BackendKernel
+from qiskit_autoqml import BackendKernel, ExactKernel
 from qiskit_autoqml.hardware import noisy_tile
 from qiskit_autoqml.hardware.program import Cnot, Template
 from qiskit_autoqml.hardware.simulation import TileSimulator, split_tiles
@@ -57,6 +57,7 @@ def test_wide_tiles_get_the_same_noise_through_aer(monkeypatch):
     backend = FakeLimaV2()
     circuit, tiles, values = tiled(backend)
     monkeypatch.setattr(noisy_tile, "MAX_QUBITS", 0)
+    monkeypatch.setattr(noisy_tile, "_MAX_DRAWN_QUBITS", 0)
     counts = TileSimulator(backend, 0).sample([(circuit, values)], 100_000)[0].data.tile0.get_int_counts(1)
     expected = aer_probabilities(backend, circuit, values[1], list(tiles[0].read))
     np.testing.assert_allclose([counts[outcome] / 100_000 for outcome in range(4)], expected, atol=0.005)
@@ -74,6 +75,28 @@ def test_a_sweep_gives_each_qubit_the_marginal_of_aers_density_matrix(seed):
     np.testing.assert_allclose(noise.probabilities(circuit, [*range(7)], values)[1], expected, atol=1e-9)
     ones = [expected[np.arange(len(expected)) >> bit & 1 == 1].sum() for bit in range(len(measured))]
     np.testing.assert_allclose(noise.marginals(circuit, [*range(7)], values)[1], ones, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_shots_drawn_in_a_sweep_have_the_joint_distribution_of_aers_density_matrix(seed):
+    random, backend = np.random.default_rng(seed), GenericBackendV2(6, ["rz", "sx", "x", "cz"], seed=seed)
+    pairs = [Cnot(*pair) for pair in pairwise(random.permutation(6).tolist())]
+    measured = random.permutation(6)[: 3 + seed].tolist()
+    circuit = Template(6, (*pairs[::2], *pairs[1::2]), tuple(measured)).to_qiskit()
+    values = random.uniform(0, 6, (2, circuit.num_parameters))
+    bits = noisy_tile.DeviceNoise(backend.target).shots(circuit, [*range(6)], values, 50_000, random)[1]
+    found = np.bincount(bits @ 2 ** np.arange(len(measured)), minlength=2 ** len(measured)) / len(bits)
+    np.testing.assert_allclose(found, aer_probabilities(backend, circuit, values[1], measured), atol=0.008)
+
+
+def test_noise_for_matrix_product_states_has_no_kraus_operators_and_the_stated_errors():
+    target, circuit = FakeLimaV2().target, QuantumCircuit(2)
+    assert target.qubit_properties[0].t2 > target.qubit_properties[0].t1
+    circuit.cx(0, 1)
+    model = noisy_tile.DeviceNoise(target).aer_model(circuit, [0, 1], as_mixture=True)
+    error = model._local_quantum_errors["cx"][0, 1]
+    assert not any("kraus" in part.count_ops() for part in error.circuits)
+    assert 1 - average_gate_fidelity(error) == pytest.approx(target["cx"][0, 1].error)
 
 
 @pytest.mark.parametrize("ladder", [False, True])
@@ -134,3 +157,21 @@ def test_a_wide_fidelity_kernel_runs_as_matrix_product_states_and_a_deep_one_is_
     assert found[0, 1] == pytest.approx(expected[0], abs=0.04)
     with pytest.raises(MemoryError, match="48 deeply entangled qubits"):
         BackendKernel(feature_map=shallow_map(20 * list(pairwise(order))), kind="projected").evaluate(X)
+
+
+def test_a_wide_fidelity_kernel_runs_on_a_noisy_fake_backend(monkeypatch):
+    pairs = list(pairwise(range(30)))
+    circuit, X = shallow_map(pairs[::2] + pairs[1::2]), np.array([[0, 0, 0], [0.2, 0, 0.3]])
+    # Aer takes minutes for these shots.
+    monkeypatch.delattr(TileSimulator, "_on_aer")
+    found = BackendKernel(feature_map=circuit, backend=FakeFez(), shots=4000, seed=0).evaluate(X)
+    np.testing.assert_allclose(found, ExactKernel(feature_map=circuit).evaluate(X), atol=0.05)
+
+
+def test_aers_matrix_product_states_take_a_chain_in_any_numbering():
+    pairs = list(pairwise(np.random.default_rng(0).permutation(70).tolist()))
+    circuit, X = shallow_map(pairs), np.array([[1.0, 1, 1]])
+    # In the order of their numbers, the qubits would need far larger bonds than these.
+    backend = AerSimulator(method="matrix_product_state", matrix_product_state_max_bond_dimension=2)
+    kernel = BackendKernel(feature_map=circuit, kind="projected", backend=backend, shots=500, seed=0)
+    assert (kernel.bloch_vectors(X) - ExactKernel(feature_map=circuit).bloch_vectors(X)).std() < 0.04
