@@ -221,36 +221,6 @@ class FeatureExtractor:
         names = inputs[: self.num_columns] + components + unscaled
         return names + self.learned.names([names[k] for k in self.learned.inputs]) if self.learned else names
 
-    def linear_form(self, features: np.ndarray) -> dict[str, Any]:
-        """The way from the reducer's output to ``features`` as plain data, for the NumPy predictor.
-
-        It is ``(held - centre) @ projection + offset``, with the ``raw`` pairs (feature, column) copied
-        from the rows before they were held, and clipped to ``limits``. Learned features then take such
-        values and their ``ranks`` through the matrix ``mix``, and are clipped to ``mix_limits``.
-        """
-        if self.learned is not None and features.max(initial=-1) >= self.size:
-            needed = np.union1d(features[features < self.size], self.learned.inputs)
-            return self.linear_form(needed) | self.learned.linear_form(features, needed)
-        columns, components, raw = self._parts(features)
-        projection, centre = np.zeros((len(features), len(self.centre))), self.centre
-        projection[np.arange(len(columns)), columns] = self.scale[columns]
-        projection[len(columns) : len(features) - len(raw)] = self.axes[components]
-        offset = np.zeros(len(features))
-        if self.kept is not None:
-            of_kept, of_sums = np.split(projection, [len(self.kept)], axis=1)
-            offset, projection, centre = -projection @ centre, of_sums @ self.sums, np.zeros(1)
-            projection[:, self.kept] += of_kept
-        unbounded = np.array([-np.inf, np.inf])
-        return {
-            "bounds": unbounded if self.bounds is None else self.bounds,
-            "knots": [[column, *knots.tolist()] for column, knots in self.knots.items()],
-            "centre": centre,
-            "projection": projection.T,
-            "offset": offset,
-            "raw": list(enumerate(raw.tolist(), len(features) - len(raw))),
-            "limits": unbounded if self.limits is None else self.limits[:, features],
-        }
-
     def _fit_numbers(self, X: Any, y: np.ndarray, folds: Callable[[], np.ndarray]) -> np.ndarray:
         if self.table is not None and not self._takes_frames:
             self.notes, self.is_cross_fitted = list(self.table.notes), bool(self.table.effects)
@@ -325,7 +295,7 @@ class FeatureExtractor:
 
     def _fit_limits(self, numbers: np.ndarray, inputs: np.ndarray, as_given: bool) -> np.ndarray:
         """Set the limits from the training rows, and return their pool."""
-        columns, components, raw = self._parts(np.arange(self.size))
+        columns, components, raw = self.parts(np.arange(self.size))
         pool = self._scaled(inputs, columns, components)
         if self.paper:
             self.limits = _range(pool, _SLACK_GAPS) if len(components) else None
@@ -376,7 +346,7 @@ class FeatureExtractor:
         numbers = self._numbers(X)
         return numbers if self.reducer is None else dense(self.reducer.transform(numbers))
 
-    def _parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of ``features``: the columns, the components, and which of the numbers the raw ones repeat."""
         starts = [self.num_columns, len(self.spreads)]
         columns, components, raw = np.split(features, np.searchsorted(features, starts))
@@ -388,7 +358,7 @@ class FeatureExtractor:
             own, learned = np.split(features, [np.searchsorted(features, self.size)])
             values = self.learned.transform(self._pool(numbers, self.learned.inputs), learned)
             return np.hstack([self._pool(numbers, own), values]) if len(own) else values
-        columns, components, raw = self._parts(features)
+        columns, components, raw = self.parts(features)
         inputs = pulled_in(numbers if self.bounds is None else numbers.clip(*self.bounds), self.knots)
         if self.kept is not None:
             inputs = np.hstack([inputs[:, self.kept], inputs @ self.sums.T])

@@ -132,7 +132,7 @@ class LearnedFeatures:
     def transform(self, values: np.ndarray, features: np.ndarray) -> np.ndarray:
         """The ``features``, ascending, from the pool's ``inputs``."""
         parts = [
-            view.transform(self.prepared(view.recipe, values), own) for view, own in self._split(features)
+            view.transform(self.prepared(view.recipe, values), own) for view, own in self.split(features)
         ]
         return np.hstack([values[:, :0], *parts])
 
@@ -147,21 +147,7 @@ class LearnedFeatures:
                 names += [f"{inputs[k]} ({steps})" for k in view.weights.argmax(axis=0)]
         return names
 
-    def linear_form(self, features: np.ndarray, given: np.ndarray) -> dict[str, Any]:
-        """The ``ranks``, and the ``mix`` that makes ``features`` from the pool's ``given`` and those."""
-        places, own = np.searchsorted(given, self.inputs), features[features < self.start]
-        mix = np.zeros((len(given) + len(self.ranks), len(features)))
-        limits = np.outer([-np.inf, np.inf], np.ones(len(features)))
-        mix[np.searchsorted(given, own), range(len(own))], done = 1, len(own)
-        for view, wanted in self._split(features[len(own) :]):
-            is_ranked = self.ranks and RECIPES[view.recipe].reads_ranks
-            rows, block = slice(len(given), None) if is_ranked else places, slice(done, done + len(wanted))
-            mix[rows, block] = view.weights[:, wanted] * self.sizes[:, None]
-            limits[:, block], done = view.limits[:, wanted], block.stop
-        ranks = [[place, *knots.tolist()] for place, knots in zip(places.tolist(), self.ranks, strict=False)]
-        return {"ranks": ranks, "mix": mix, "mix_limits": limits}
-
-    def _split(self, features: np.ndarray) -> list[tuple[View, np.ndarray]]:
+    def split(self, features: np.ndarray) -> list[tuple[View, np.ndarray]]:
         """Each view that has some of ``features``, with their places in it."""
         owners = self.view_of(features)
         return [(self.views[k], features[owners == k] - self.starts[k]) for k in np.unique(owners)]

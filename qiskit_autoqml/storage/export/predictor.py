@@ -18,6 +18,7 @@ from qiskit_autoqml.features.colour import LUMA
 from qiskit_autoqml.features.pixel_scale import pixel_limits
 from qiskit_autoqml.model.adapters import evolved
 from qiskit_autoqml.model.kernel_model import KernelModel
+from qiskit_autoqml.storage.export.linear_form import linear_form
 from qiskit_autoqml.storage.export.runtime import cluster_states, joined_states
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
@@ -128,7 +129,7 @@ def _inputs(model: Any, width: int) -> dict[str, Any]:
     """The way from raw rows to the features that the circuit reads."""
     features, read = model.encoding.features, model.encoding.inputs
     values = {"width": width, "image_shape": features.image_shape, "labels": None}
-    values |= features.linear_form(read)
+    values |= linear_form(features, read)
     if model.encoding.scaling is not None:
         values["scaling"] = model.encoding.scaling
     if features.paper and features.image_shape is not None:
