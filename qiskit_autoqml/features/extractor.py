@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
 from qiskit_autoqml.features.colour import colour_components, with_colour
 from qiskit_autoqml.features.learned import LearnedFeatures
 from qiskit_autoqml.features.outliers import Knots, outlier_knots, pulled_in
 from qiskit_autoqml.features.pca import block_rows, lasting_components, principal_components
-from qiskit_autoqml.features.reducers import cross_fitted, dense, make_reducer
+from qiskit_autoqml.features.reducers import cross_fitted, dense, make_reducer, takes_frames, takes_images
 from qiskit_autoqml.features.resize import resize_images
 from qiskit_autoqml.features.screening import MAX_POOLED_COLUMNS, needs_screening, screen
 from qiskit_autoqml.features.splits import cross_fitting_folds
@@ -222,7 +219,7 @@ class FeatureExtractor:
         return names + self.learned.names([names[k] for k in self.learned.inputs]) if self.learned else names
 
     def _fit_numbers(self, X: Any, y: np.ndarray, folds: Callable[[], np.ndarray]) -> np.ndarray:
-        if self.table is not None and not self._takes_frames:
+        if self.table is not None and not takes_frames(self.reducer):
             self.notes, self.is_cross_fitted = list(self.table.notes), bool(self.table.effects)
         numbers = (
             self.table.fit_effects(X, y, folds()) if self.table and self.is_cross_fitted else self._numbers(X)
@@ -319,28 +316,15 @@ class FeatureExtractor:
         self.limits = None if limits is None else _range(np.vstack([limits, pool]))
         return pool
 
-    @property
-    def _first_step(self) -> Any:
-        step = self.reducer
-        while isinstance(step, Pipeline):
-            step = step[0]
-        return step
-
-    @property
-    def _takes_frames(self) -> bool:
-        return isinstance(self._first_step, ColumnTransformer)
-
     def _numbers(self, X: Any) -> Any:
         """What the reducer, or else the scaler, takes."""
         if self.image_shape is not None:
             images = resize_images(with_colour(X, self.in_colour), self.image_shape)
-            step = self._first_step
-            takes_images = step is not None and get_tags(step).input_tags.three_d_array
-            return images if takes_images else images.reshape(len(X), -1)
+            return images if takes_images(self.reducer) else images.reshape(len(X), -1)
         if self.table is None:
             return X
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=self.table.labels)
-        return frame if self._takes_frames else self.table.transform(frame)
+        return frame if takes_frames(self.reducer) else self.table.transform(frame)
 
     def _reduced(self, X: Any) -> np.ndarray:
         numbers = self._numbers(X)
@@ -377,7 +361,7 @@ class FeatureExtractor:
 
 
 def _range(values: np.ndarray, gaps: int = 0) -> np.ndarray:
-    """Each column's least and greatest value, moved outwards by so many mean gaps between rows."""
+    """Each column's least and greatest value, moved outwards by ``gaps`` mean gaps between rows."""
     low, high = values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64)
     slack = gaps * (high - low) / max(1, len(values) - 1) if gaps else 0
     return np.array([low - slack, high + slack])

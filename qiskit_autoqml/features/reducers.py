@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 
 from qiskit_autoqml.features.association import evidence, shapes, standardised, target_columns, threshold
 from qiskit_autoqml.features.image_stacks import ImageEncoder
@@ -38,6 +39,18 @@ def make_reducer(reducer: Any, for_images: bool, seed: int, device: Any) -> Any:
         choices = f" must be 'auto', 'pca', 'cae', None or a scikit-learn transformer, got {reducer!r}."
         raise ValueError(Message(Setting("reducer"), choices))
     return seeded_clone(reducer, seed)
+
+
+def takes_frames(reducer: Any) -> bool:
+    return isinstance(_first_step(reducer), ColumnTransformer)
+
+
+def takes_images(reducer: Any) -> bool:
+    return reducer is not None and get_tags(_first_step(reducer)).input_tags.three_d_array
+
+
+def _first_step(reducer: Any) -> Any:
+    return _first_step(reducer[0]) if isinstance(reducer, Pipeline) else reducer
 
 
 def dense(reduced: Any) -> np.ndarray:
