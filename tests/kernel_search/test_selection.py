@@ -51,4 +51,4 @@ def test_a_challenger_must_beat_the_best_standard_circuit_by_a_paired_standard_e
 )
 def test_a_smaller_circuit_wins_only_a_tie(behind, spread, chosen):
     terms = np.array([[0.5], [0.2 + behind], [0.2]]) + np.outer([0, spread, 0], np.resize([-1, 1], 100))
-    assert selection.smallest_tied(terms.mean(axis=1), terms) == chosen
+    assert selection.smallest_tied(terms.mean(axis=1), terms, np.array([8, 9, 10])) == chosen

@@ -73,11 +73,12 @@ def lay_out(
     features = features[: capacity(genome, width)]
     variances = np.square(genome.deviations(view, whitening)[features])
     counts = (width * variances / (variances.sum() or 1) + 0.25).astype(int).clip(1, MOST_COPIES)
-    # Copies displace no feature: the strongest get what room there is.
-    spare = max(0, per_qubit(genome) * width - len(features))
-    counts = 1 + np.diff(np.cumsum(counts - 1).clip(0, spare), prepend=0)
-    owners = np.repeat(np.arange(len(features)), counts)
-    ranks = np.concatenate([np.arange(count) for count in counts])
+    room = max(len(features), per_qubit(genome) * width)
+    if view or features[0] < genome.num_columns:
+        # Copies displace the last principal components, but no other feature.
+        counts = 1 + np.diff(np.cumsum(counts - 1).clip(0, room - len(features)), prepend=0)
+    owners = np.repeat(np.arange(len(features)), counts)[:room]
+    ranks = np.concatenate([np.arange(count) for count in counts])[:room]
     # Copies get different weights, so that their periods do not coincide.
     stagger = np.where(counts[owners] > 1, 0.5 - ranks / np.maximum(1, counts[owners] - 1), 0)
     angles = UNIT_WEIGHT + STEPS_PER_OCTAVE * (stagger - np.log2(counts[owners]) / 2)
