@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli.console import Console, UsageError
-from qiskit_autoqml.support.extras import import_extra
 
 _NEED_A_BACKEND = (
     *("budget", "executions", "estimate", "search_on_backend", "refit", "mitigation", "textbook"),
@@ -35,7 +35,7 @@ def find_backend(name: str) -> Any:
 
         return AerSimulator()
     if key.startswith("fake"):
-        kinds = vars(import_extra("qiskit_ibm_runtime.fake_provider", "ibm")).values()
+        kinds = vars(_runtime("qiskit_ibm_runtime.fake_provider")).values()
         fakes = {kind.backend_name: kind for kind in kinds if getattr(kind, "backend_name", None)}
         for known, kind in fakes.items():
             if key in (known.replace("_", ""), kind.__name__.lower()):
@@ -50,7 +50,7 @@ def find_backend(name: str) -> Any:
     from qiskit.exceptions import QiskitError
 
     try:
-        return import_extra("qiskit_ibm_runtime", "ibm").QiskitRuntimeService().backend(name)
+        return _runtime("qiskit_ibm_runtime").QiskitRuntimeService().backend(name)
     except QiskitError as error:
         raise ValueError(
             f"Cannot open {name} with your saved IBM account: {error.message} Check the name, and save an "
@@ -110,3 +110,12 @@ def account_for(model: Any, args: Namespace, console: Console) -> dict[str, Any]
 def cost_fields(estimate: Any, args: Namespace) -> dict[str, Any]:
     cost = {name: getattr(estimate, name) for name in ("executions", "jobs", "qpu_seconds")}
     return {"name": args.backend, "shots": args.shots or 1024, **cost, "submitted": not args.estimate}
+
+
+def _runtime(module: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            'IBM\'s devices and fake backends need the ibm extra. In the checkout, run: pip install ".[ibm]"'
+        ) from error
