@@ -59,8 +59,7 @@ def open_model(path: str, args: Namespace) -> Any:
     if Path(path).is_dir():
         raise UsageError(f"{path} is a folder, where a model file belongs. MODEL comes before DATA.")
     model = aq.load_model(path)
-    for part in (model, *([model.kernel_] if hasattr(model, "kernel_") else [])):
-        part.n_jobs, part.device = getattr(args, "jobs", None), getattr(args, "device", "cpu")
+    model.n_jobs, model.device = getattr(args, "jobs", None), getattr(args, "device", "cpu")
     return model
 
 
