@@ -71,7 +71,7 @@ def ablate(
 ) -> Ablation:
     """Score ``model`` on held-out rows as it is, and with each part of its search taken away.
 
-    The rows are "no evolution" (the first population alone), "random search" (as many generations, with
+    The rows are "no evolution" (the first population alone), "random search" (as much work, with
     every circuit drawn afresh), "no entanglers", "no linear map" (a table's own columns only), "best library
     map" (Qiskit's Z, ZZ and Pauli maps, tuned), "your map as given" and the tuned SVM, where they apply.
 

@@ -19,6 +19,7 @@ from qiskit_autoqml.kernel_search.costs import check_cost
 from qiskit_autoqml.kernel_search.family_settings import check_families
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
+from qiskit_autoqml.kernel_search.migration import equal_effort
 from qiskit_autoqml.kernel_search.on_device import OnDeviceEstimator
 from qiskit_autoqml.kernel_search.search import search_front
 from qiskit_autoqml.kernel_search.states.search import search_states
@@ -44,7 +45,8 @@ class KernelEstimator(OnDeviceEstimator):
     scoring: Any
 
     def ablations(self) -> dict[str, dict[str, Any]]:
-        shared, as_long = super().ablations(), {"generations": len(self.history_), "patience": None}
+        shared = super().ablations()
+        as_long = {"generations": equal_effort(len(self.history_), self.progress_.state), "patience": None}
         first = {"no evolution": shared.pop("no evolution")}
         if self.protocol == "paper":
             # Flipping each bit with probability one half forgets the parent.

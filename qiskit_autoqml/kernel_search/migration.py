@@ -1,7 +1,7 @@
 """Between the islands and pymoo's population: when the islands run, and which of their maps move over."""
 
 from dataclasses import dataclass, field
-from math import inf
+from math import ceil, inf
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,23 @@ _SOLVED, _UNEXPLAINED = 0.08, 0.9
 _LEVEL = 1.05
 # The generations without a gain after which islands rest, when they are not needed and when they are level.
 _BRIEFLY, _A_WHILE = 4, 12
+# What a generation takes while the islands run, and while they rest, in generations of random search.
+_RUNNING, _RESTING = 1.2, 0.2
+
+
+def equal_effort(generations: int, state: dict[str, Any] | None) -> int:
+    """The generations of random search that take at least as long as a search that ended in ``state``."""
+    if not (running := (state or {}).get("problem", {}).get("generations")):
+        return generations
+    return 1 + ceil(_RUNNING * running + _RESTING * (generations - 1 - running))
 
 
 @dataclass
 class Migration:
-    """``records`` has the least plain and guarded loss so far, of term maps and then of other circuits."""
+    """``records`` has the least plain and guarded loss so far, of term maps and then of other circuits.
+
+    ``generations`` counts those in which the islands ran.
+    """
 
     family: TermFamily
     islands: Islands
@@ -29,6 +41,7 @@ class Migration:
     chance_loss: float
     at_random: bool
     is_due: bool = False
+    generations: int = 0
     records: np.ndarray = field(default_factory=lambda: np.full((2, 2), inf))
 
     def observe(self, family: Family, loss: float, guarded: float) -> None:
@@ -43,16 +56,17 @@ class Migration:
         is_due, self.is_due = self.is_due, False
         # Random search is a yardstick, so it never rests.
         if is_due and (self.at_random or self.may_gain_within(inf)):
+            self.generations += 1
             is_new = self.islands.advance(rng, self.at_random)
             if len(maps := self.islands.maps[is_new & (self.islands.fitness > 0)][:most]):
                 return self.family.tune(self.family.space.pack(maps), self.tuner)
         return np.empty((0, self.family.num_bits), bool)
 
     def state(self) -> dict[str, Any]:
-        return {"records": self.records.copy(), **self.islands.state()}
+        return {"records": self.records.copy(), "generations": self.generations, **self.islands.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.records = np.array(state["records"])
+        self.records, self.generations = np.array(state["records"]), state["generations"]
         self.islands.restore(state)
 
     @property
