@@ -72,7 +72,7 @@ def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Fin
 
         return search.families.map(of_family, genomes[block])
 
-    table = _in_time(evidence, len(genomes), np.count_nonzero(origins == STANDARD) + 2, validator, deadline)
+    table = _in_time(evidence, len(genomes), int(np.sum(origins == STANDARD)) + 2, validator, deadline)
     genomes, origins = genomes[: len(table)], origins[: len(table)]
     guarded, verdicts, terms = np.hsplit(table, [1, 4])
     guarded = guarded[:, 0] + selection.burden_of_proof(guarded[:, 0], terms, origins)
