@@ -98,6 +98,8 @@ def _amplitudes(formulas: list[Any], X: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         for row, formula in zip(values, formulas, strict=True):
             row[:] = evaluate(formula, X.T) if isinstance(formula, str) else formula
+        # Squares of very large or small amplitudes would leave the range of a float.
+        values /= np.abs(values).max(axis=0)
         values = values.T / np.linalg.norm(values, axis=0)[:, None]
     if not (is_state := np.isfinite(values).all(axis=1)).all():
         raise ValueError(

@@ -22,7 +22,8 @@ class ProjectedFeatures(TransformerMixin, BaseEstimator):
     ----------
     feature_map : QuantumCircuit, ExactKernel or BackendKernel
         A circuit runs on the exact engine; column ``i`` of the data binds to ``feature_map.parameters[i]``.
-        A kernel lends its circuit, its trained parameters, and its backend and budget.
+        A kernel lends its circuit, its trained parameters, and its backend and budget. To list several
+        circuits in a grid search, wrap each in an ``ExactKernel``: scikit-learn cannot tabulate circuits.
     n_jobs : int, optional
         Threads, for a circuit. The default is every core.
 
@@ -45,7 +46,8 @@ class ProjectedFeatures(TransformerMixin, BaseEstimator):
         kernel = self._kernel()
         checked_rows(X, kernel.num_features, "X", allow_complex=True)
         validate_data(self, X, skip_check_array=True)
-        self.kernel_ = kernel
+        # Training the kernel again must not change the columns that a later step was fitted on.
+        self.kernel_ = copy.deepcopy(kernel) if kernel.num_training_parameters else kernel
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -66,7 +68,7 @@ class ProjectedFeatures(TransformerMixin, BaseEstimator):
         """
         from qiskit_autoqml.kernels.backend import BackendKernel
 
-        circuit = self._kernel().bound_feature_map
+        circuit = self._current_kernel().bound_feature_map
         kernel = BackendKernel(feature_map=circuit, kind="projected", backend=backend, shots=shots, **options)
         twin = copy.copy(self)
         twin.feature_map = kernel
@@ -76,9 +78,12 @@ class ProjectedFeatures(TransformerMixin, BaseEstimator):
 
     def estimate(self, X: Any) -> Any:
         """What transforming ``X`` would cost on the backend now. Nothing is submitted."""
-        if isinstance(kernel := self._kernel(), ExactKernel):
+        if isinstance(kernel := self._current_kernel(), ExactKernel):
             raise ValueError("The exact engine takes no device time. Call on_backend(backend) first.")
         return kernel.estimate_bloch_vectors(X)
+
+    def _current_kernel(self) -> Any:
+        return self.kernel_ if hasattr(self, "kernel_") else self._kernel()
 
     def _kernel(self) -> Any:
         if isinstance(self.feature_map, CircuitKernel):

@@ -6,6 +6,7 @@ import pytest
 from qiskit.circuit import QuantumCircuit, library
 from qiskit.quantum_info import Pauli, Statevector
 from qiskit_ibm_runtime.fake_provider import FakeGuadalupeV2
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -54,3 +55,18 @@ def test_a_backend_measures_each_row_once_within_one_budget():
         fitted.on_backend(FakeGuadalupeV2(), budget=0.01).transform(X)
     with pytest.raises(ValueError, match="on_backend"):
         fitted.estimate(X)
+
+
+@pytest.mark.parametrize("kind", [ExactKernel, BackendKernel])
+def test_training_the_kernel_again_leaves_a_fitted_transformer_alone(kind):
+    kernel = kind(feature_map=CIRCUIT, training_parameters=CIRCUIT.parameters[:1])
+    kernel.assign_training_parameters([X[0, 0]])
+    transformer = ProjectedFeatures(kernel).fit(X[:1, 1:])
+    kernel.assign_training_parameters([X[0, 0] + 1])
+    for fitted in (transformer, transformer.on_backend(seed=0)):
+        np.testing.assert_allclose(fitted.transform(X[:1, 1:]), EXPECTED[:1], atol=0.15)
+
+
+def test_amplitudes_of_any_magnitude_give_the_same_columns():
+    columns = ProjectedFeatures(raw_feature_vector(2)).fit_transform(np.outer([1, 1e200, 1e-200], [3, 4]))
+    np.testing.assert_allclose(columns, [[0.96, 0, -0.28]] * 3, atol=1e-12)
