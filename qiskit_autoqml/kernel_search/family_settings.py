@@ -118,7 +118,10 @@ def _couplers(settings: Any, features: FeatureExtractor, gate_set: GateSet, qubi
     # A device measures the projected kernel row by row at any width, and others only on small clusters.
     most_entangled = settings.max_cluster or (qubits if kernel_kind == PROJECTED else DEFAULT_CLUSTER)
     maps = coupler_maps(settings.design_for, inputs[:qubits].tolist(), most_entangled)
-    bases = [Base(circuit) for circuit in maps if _fits(circuit, gate_set, settings.num_layers)]
+    bases: list[Base] = []
+    for circuit in maps:
+        options = Base.with_spare_layer(circuit), Base(circuit)
+        bases += [base for base in options if _fits(base.circuit, gate_set, settings.num_layers)][:1]
     genome = MapGenome(quickest(bases, kernel_kind), gate_set.kinds, kernel_kind, _tunes_gamma(settings))
     return [CouplerFamily(genome)] if genome.bases else []
 

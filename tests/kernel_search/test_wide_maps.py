@@ -15,6 +15,7 @@ from qiskit_autoqml.circuits.simplify import FIDELITY, PROJECTED, with_pair_rota
 from qiskit_autoqml.engine.paths import gram_seconds
 from qiskit_autoqml.hardware.target import coupled_pairs
 from qiskit_autoqml.kernel_search.maps.couplers import coupler_maps
+from qiskit_autoqml.kernel_search.maps.edits import mutate
 from qiskit_autoqml.kernel_search.maps.genome import TURN, Base, MapGenome
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
 
@@ -94,6 +95,29 @@ def test_a_map_designed_along_the_couplers_keeps_its_accuracy_under_noise():
     assert model.kernel_.gamma == model.pareto_front_["gamma"][model.chosen_] != 1
     assert model.score(X[100:], y[100:]) > 0.9
     assert model.on_backend(backend, seed=0).score(X[100:], y[100:]) > 0.9
+
+
+def test_a_hidden_map_of_two_layers_is_found_along_the_couplers():
+    backend, rng = FakeGuadalupeV2(), np.random.default_rng(0)
+    layer, X = coupler_maps(backend, range(6), 6)[1].to_qiskit(), rng.normal(size=(500, 6))
+    scores = aq.ProjectedFeatures(layer.compose(layer)).fit_transform(X) @ rng.normal(size=18)
+    y = scores > np.median(scores)
+    settings = {"design_for": backend, "kernel": "projected", "families": ["couplers"], **QUICK}
+    deep, shallow = (aq.AutoQSVC(**settings, num_layers=most).fit(X[:200], y[:200]) for most in (None, 4))
+    assert deep.score(X[200:], y[200:]) > max(0.8, shallow.score(X[200:], y[200:]) + 0.05)
+    assert fits(deep.feature_map_, backend)
+    assert shallow.feature_map_.size() <= layer.size() < deep.feature_map_.size()
+
+
+def test_evolution_adds_a_spare_layer_whole_or_in_part_unless_it_is_slow():
+    maps = coupler_maps(FakeFez(), range(100), 100)
+    for circuit, kernel_kind, may_grow in ((maps[1], PROJECTED, True), (maps[4], FIDELITY, False)):
+        genome = MapGenome([Base.with_spare_layer(circuit)], frozenset(), kernel_kind)
+        headers, genes = genome.unedited(np.zeros(40, int))
+        children = genome.decode(mutate(genome, genome.pack(headers, genes), np.random.default_rng(0)))
+        sizes = [len(children.circuit(index)) / len(circuit) for index in range(len(children))]
+        assert (max(sizes) == 2) == may_grow
+        assert any(1 < size < 2 for size in sizes) or not may_grow
 
 
 def test_couplers_need_a_device():

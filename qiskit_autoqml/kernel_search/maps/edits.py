@@ -9,6 +9,7 @@ from qiskit_autoqml.kernel_search.maps.genome import (
     DROPPED,
     GAMMA,
     LOG_C,
+    STEPS_PER_OCTAVE,
     TURN,
     WEIGHT,
     Base,
@@ -39,6 +40,10 @@ def mutate(genome: MapGenome, bits: np.ndarray, rng: np.random.Generator) -> np.
             headers[owner, GAMMA] += step
         elif move == "bandwidth":
             headers[owner, BANDWIDTH] += 2 * step
+        elif move == "restore" and base.spare and rng.random() < 0.5:
+            # A second layer turns the qubits further, so its angles may need to be smaller.
+            genes[base.is_spare, DROPPED] = 0
+            headers[owner, BANDWIDTH] -= rng.integers(STEPS_PER_OCTAVE + 1)
         elif move == "C" or not len(candidates):
             headers[owner, LOG_C] += step
         else:

@@ -58,6 +58,7 @@ class MapFamily(Family):
             genes = genes[: len(base.circuit)]
             kept = base.reads[genes[:, DROPPED] == 0].any(axis=0)
             others = ~base.without_features(kept)
+            genes[:, DROPPED] ^= base.is_spare
             # A move edits a run of gates, in the circuit's order or in that of their terms, at one stroke.
             orders = (slice(None), np.argsort(base.terms[others], kind="stable"))
             strokes = min(np.diff(genes[others][order], axis=0).any(axis=1).sum() for order in orders)
@@ -93,12 +94,18 @@ class LibraryFamily(MapFamily):
 
 
 class CouplerFamily(MapFamily):
-    """Maps along a device's couplers."""
+    """Maps along a device's couplers. Each starts with one layer and, if it has a spare one, with two."""
 
     name = "couplers"
 
     def seeds(self, tuner: Validator) -> tuple[np.ndarray, np.ndarray]:
-        bits = self.tune(self._unedited(range(len(self.genome.bases))), tuner)
+        single = self._unedited(range(len(self.genome.bases)))
+        headers, genes = self.genome.unpack(single)
+        genes[..., DROPPED] = 0
+        double = self.genome.pack(headers, genes)
+        # Two layers that are too slow to simulate decode as one.
+        is_new = np.not_equal(self.decode(double).keys(), self.decode(single).keys())
+        bits = self.tune(np.concatenate([single, double[is_new]]), tuner)
         return bits, np.full(len(bits), PLAIN)
 
 

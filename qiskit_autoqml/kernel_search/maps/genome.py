@@ -33,9 +33,26 @@ _AXES = ((RX, RY, RZ), (RXX, RYY, RZZ))
 
 @dataclass(frozen=True, eq=False)
 class Base:
-    """A map, and what edits need to know about its gates."""
+    """A map, and what edits need to know about its gates.
+
+    The last ``spare`` gates start out dropped, so that evolution can add them.
+    """
 
     circuit: Circuit
+    spare: int = 0
+
+    @classmethod
+    def with_spare_layer(cls, circuit: Circuit) -> "Base":
+        gates, angles = (np.tile(part, (2, 1)) for part in (circuit.gates, circuit.angles))
+        return cls(replace(circuit, gates=gates, angles=angles), len(circuit))
+
+    @cached_property
+    def is_spare(self) -> np.ndarray:
+        return np.arange(len(self.circuit)) >= len(self.circuit) - self.spare
+
+    @cached_property
+    def unedited(self) -> Circuit:
+        return self.circuit.keep(~self.is_spare)
 
     @cached_property
     def reads(self) -> np.ndarray:
@@ -81,7 +98,7 @@ class Base:
 
 def quickest(bases: list[Base], kernel_kind: int) -> list[Base]:
     """The maps that are not much slower to simulate than the quickest."""
-    times = [_timed(base.circuit, kernel_kind) for base in bases]
+    times = [_timed(base.unedited, kernel_kind) for base in bases]
     most = max(_QUICK_SECONDS, _SLOWDOWN * min(times, default=0))
     return [base for base, time in zip(bases, times, strict=True) if time <= most]
 
@@ -119,7 +136,10 @@ class MapGenome:
             [(base, UNIT_BANDWIDTH, 8, _UNIT_GAMMA)[: len(self.header_bits)] for base in bases], np.int16
         )
         shape = len(bases), len(self.boundaries) - len(self.header_bits), 1
-        return headers, np.tile(np.array([0, 0, UNIT_WEIGHT], np.int16), shape)
+        genes = np.tile(np.array([0, 0, UNIT_WEIGHT], np.int16), shape)
+        for own, index in zip(genes, bases, strict=True):
+            own[: len(self.bases[index].circuit), DROPPED] = self.bases[index].is_spare
+        return headers, genes
 
     def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         head, rest = np.hsplit(bits, [sum(self.header_bits)])
@@ -143,16 +163,19 @@ class MapGenome:
 
     def seconds(self, rows: int) -> float:
         """Roughly the time of a Gram matrix of the slowest wide map."""
-        times = [gram_seconds(base.circuit, self.kernel_kind, rows) for base in self.bases if base.is_wide]
+        times = [gram_seconds(base.unedited, self.kernel_kind, rows) for base in self.bases if base.is_wide]
         return max(times, default=0.0)
 
     def _circuit(self, header: np.ndarray, genes: np.ndarray) -> Circuit:
         base = self.bases[header[BASE]]
         circuit, genes = self._edited(header, genes), genes[: len(base.circuit)]
-        # A wide map is quick because its gates commute. An edit that changes an axis can undo that.
-        drops_fixed = genes[base.circuit.gates[:, FEATURE] == NONE, DROPPED].any()
-        if base.is_wide and (genes[:, TURN].any() or drops_fixed) and self._is_slow(circuit):
-            return self._edited(header, genes * (np.arange(genes.shape[1]) == WEIGHT))
+        # A wide map is quick because it is shallow and its gates commute. A new gate or axis can undo that.
+        is_risky = base.is_spare | (base.circuit.gates[:, FEATURE] == NONE)
+        may_be_slow = genes[:, TURN].any() or (genes[:, DROPPED] != base.is_spare)[is_risky].any()
+        if base.is_wide and may_be_slow and self._is_slow(circuit):
+            genes = genes.copy()
+            genes[:, DROPPED], genes[:, TURN] = base.is_spare, 0
+            return self._edited(header, genes)
         return circuit
 
     def _is_slow(self, circuit: Circuit) -> bool:
