@@ -23,8 +23,11 @@ class Family(ABC):
     """
 
     name: str
-    num_bits: int
     boundaries: np.ndarray
+
+    @property
+    def num_bits(self) -> int:
+        return int(self.boundaries[-1])
 
     @abstractmethod
     def decode(self, bits: np.ndarray) -> Designs: ...

@@ -12,7 +12,7 @@ from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.term_maps import moves
 from qiskit_autoqml.term_maps.genes import LOG_C, MAX_LOG_C, blank
 from qiskit_autoqml.term_maps.islands import MAX_ROWS, MIN_ROWS, Islands, screening_targets
-from qiskit_autoqml.term_maps.space import BOUNDARIES, NUM_BITS, TermSpace
+from qiskit_autoqml.term_maps.space import BOUNDARIES, TermSpace
 from qiskit_autoqml.term_maps.walks import choices
 
 # Genes for C = 0.5, 4 and 32.
@@ -21,7 +21,7 @@ _C_GENES = np.array([6, 12, 18])
 
 class TermFamily(Family):
     name = "random"
-    boundaries, num_bits = BOUNDARIES, NUM_BITS
+    boundaries = BOUNDARIES
 
     def __init__(self, space: TermSpace) -> None:
         self.space = space

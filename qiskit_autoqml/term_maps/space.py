@@ -8,7 +8,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.gates import GATES, KINDS, NONE, RZ, H
-from qiskit_autoqml.evolution.fields import to_bits, to_integers
+from qiskit_autoqml.evolution.fields import BitLayout
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.term_maps.genes import (
     COLUMN,
@@ -53,9 +53,9 @@ _HEADER_BITS = (2, 2, 2, 4, 1, 5, *[8] * MAX_READS)
 _HEADER_LEAST = np.array([1, 1, 0, 1, 0, 0, *[0] * MAX_READS])
 _TERM_BITS = (4, 2, 2, 2, 5, 1, *[8] * MAX_READS, *[13] * MAX_READS)
 _TERM_LEAST = np.array([0] * WEIGHT + [-MAX_WEIGHT] * MAX_READS)
+_BIT_LAYOUT = BitLayout(_HEADER_BITS, _TERM_BITS, MAX_TERMS)
 # The bit positions at which the header and each term end.
-BOUNDARIES = np.cumsum([sum(_HEADER_BITS), *[sum(_TERM_BITS)] * MAX_TERMS], dtype=np.int32)
-NUM_BITS = int(BOUNDARIES[-1])
+BOUNDARIES = _BIT_LAYOUT.boundaries[len(_HEADER_BITS) - 1 :]
 
 
 def term_gates(term: str, gate: Gate) -> list[Gate]:
@@ -106,17 +106,14 @@ class TermSpace:
 
     def pack(self, maps: np.ndarray) -> np.ndarray:
         is_used = np.arange(MAX_TERMS) < maps[:, :1, COUNT]
-        terms = to_bits((maps[:, 1:] - _TERM_LEAST) * is_used[..., None], _TERM_BITS)
-        headers = to_bits(maps[:, 0, :WEIGHT] - _HEADER_LEAST, _HEADER_BITS)
-        return np.hstack([headers, terms.reshape(len(maps), MAX_TERMS * sum(_TERM_BITS))])
+        terms = (maps[:, 1:] - _TERM_LEAST) * is_used[..., None]
+        return _BIT_LAYOUT.pack(maps[:, 0, :WEIGHT] - _HEADER_LEAST, terms)
 
     def unpack(self, bits: np.ndarray) -> np.ndarray:
         """The map of each bit string. Any bits give a map that the vocabulary allows."""
         words, maps = self.vocabulary, np.zeros((len(bits), MAX_TERMS + 1, FIELDS), np.int64)
-        head, rest = np.hsplit(bits, [sum(_HEADER_BITS)])
-        headers, terms = maps[:, 0], maps[:, 1:]
-        headers[:, :WEIGHT] = to_integers(head, _HEADER_BITS) + _HEADER_LEAST
-        terms[:] = to_integers(rest.reshape(len(bits), MAX_TERMS, sum(_TERM_BITS)), _TERM_BITS) + _TERM_LEAST
+        (head, rest), headers, terms = _BIT_LAYOUT.unpack(bits), maps[:, 0], maps[:, 1:]
+        headers[:, :WEIGHT], terms[:] = head + _HEADER_LEAST, rest + _TERM_LEAST
         most = [words.max_width, MAX_REPEATS, EACH_BLOCK * words.has_hadamard, MAX_TERMS, 1, MAX_LOG_C]
         headers[:, : LOG_C + 1] = np.minimum(headers[:, : LOG_C + 1], most)
         maps[..., COLUMN:WEIGHT] %= words.columns

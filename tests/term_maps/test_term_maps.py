@@ -8,7 +8,7 @@ from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.term_maps.genes import WIDTH
 from qiskit_autoqml.term_maps.islands import Islands, screening_targets
 from qiskit_autoqml.term_maps.screening import evidence, padded, simulate, workspace
-from qiskit_autoqml.term_maps.space import NUM_BITS, TermSpace
+from qiskit_autoqml.term_maps.space import BOUNDARIES, TermSpace
 
 
 def space_and_pool(rows, columns=5, **limits):
@@ -22,7 +22,7 @@ def qiskit_states(circuit, values):
 
 
 def random_maps(space, count):
-    maps = space.unpack(np.random.default_rng(1).random((count, NUM_BITS)) < 0.5)
+    maps = space.unpack(np.random.default_rng(1).random((count, BOUNDARIES[-1])) < 0.5)
     # Smaller weights keep the angles within single precision.
     maps[:, 1:, -5:] //= 32
     return maps

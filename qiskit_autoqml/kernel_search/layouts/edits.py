@@ -13,7 +13,7 @@ from qiskit_autoqml.kernel_search.layouts.genome import (
     DATA_RZ,
     EMPTY,
     ENTANGLE,
-    HEADER_TOP,
+    HEADER_BITS,
     LOG_C,
     READS,
     STEPS_PER_OCTAVE,
@@ -93,10 +93,10 @@ def lay_out(
         slots += [(3, qubit, DATA_RY), (4, qubit, DATA_RX)]
         genes[2, qubit, TYPE] = ENTANGLE
     for (layer, qubit, kind), feature, angle in zip(slots, reads, angles, strict=False):
-        genes[layer, qubit, :3] = kind, feature, np.clip(round(angle), 0, _TOP_ANGLE)
+        genes[layer, qubit, :3] = kind, feature, round(angle)
 
     components = features.max() - genome.num_columns
-    components = components if components >= 0 and not view else HEADER_TOP[COMPONENTS]
+    components = components if components >= 0 and not view else 2 ** HEADER_BITS[COMPONENTS] - 1
     header = np.array([[28, 14, components, whitening, view]])
     return genome.pack(header, genes.reshape(1, -1, 4))[0]
 
@@ -108,7 +108,7 @@ def with_headers(
     headers, genes = (np.repeat(part, len(settings), axis=0) for part in genome.unpack(bits))
     pair = [BANDWIDTH, LOG_C]
     headers[:, pair] = relative * headers[:, pair] + np.tile(settings, (len(bits), 1))
-    return genome.pack(headers.clip(0, HEADER_TOP), genes)
+    return genome.pack(headers, genes)
 
 
 def mutate(genome: LayoutGenome, bits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -121,8 +121,7 @@ def mutate(genome: LayoutGenome, bits: np.ndarray, rng: np.random.Generator) -> 
         owners, moves, steps, rng.random((len(owners), 3)).tolist(), strict=True
     ):
         _move(genome, headers[owner], genes[owner], _MOVE_NAMES[move], step, *draws)
-    genes[..., ANGLE].clip(0, _TOP_ANGLE, out=genes[..., ANGLE])
-    return genome.pack(headers.clip(0, HEADER_TOP), genes)
+    return genome.pack(headers, genes)
 
 
 def _move(

@@ -32,8 +32,7 @@ class LayoutFamily(Family):
     name = "layout"
 
     def __init__(self, genome: LayoutGenome) -> None:
-        self.genome, self.boundaries = genome, genome.boundaries
-        self.num_bits = int(genome.boundaries[-1])
+        self.genome, self.boundaries = genome, genome.bit_layout.boundaries
         self.bases = seeding.bases(genome)
         narrowest = seeding.whole_layout(genome, self.bases[0], least_width=1)
         self.untuned = edits.with_headers(genome, narrowest[None], _NEARLY_LINEAR, relative=False)

@@ -8,14 +8,13 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import KIND
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 from qiskit_autoqml.circuits.simplify import live_gates
-from qiskit_autoqml.evolution.fields import to_bits, to_integers
+from qiskit_autoqml.evolution.fields import BitLayout
 from qiskit_autoqml.features.learned import LearnedFeatures
 from qiskit_autoqml.kernel_search.designs import Designs
 
 # Header genes, and how many bits each has.
 BANDWIDTH, LOG_C, COMPONENTS, WHITENING, VIEW = range(5)
 HEADER_BITS = (6, 5, 6, 2, 3)
-HEADER_TOP = np.array([2**bits - 1 for bits in HEADER_BITS])
 # Fields of a gate gene.
 TYPE, READS, ANGLE, SIGN = range(4)
 ANGLE_BITS = 6
@@ -63,31 +62,23 @@ class LayoutGenome:
         return self.view_spreads[view] if view else (self.spreads > 0) * self.spreads ** (1 - whitening / 3)
 
     @cached_property
-    def gene_bits(self) -> tuple[int, ...]:
-        return 3, max(1, (len(self.spreads) - 1).bit_length()), ANGLE_BITS, 1
-
-    @cached_property
-    def boundaries(self) -> np.ndarray:
-        """The bit positions at which a gene ends."""
-        return np.cumsum([*HEADER_BITS, *[sum(self.gene_bits)] * self.num_genes], dtype=np.int32)
+    def bit_layout(self) -> BitLayout:
+        gene_bits = 3, max(1, (len(self.spreads) - 1).bit_length()), ANGLE_BITS, 1
+        return BitLayout(HEADER_BITS, gene_bits, self.num_genes)
 
     def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Headers (genomes, 5) and gate genes (genomes, genes, 4) as integers."""
-        head, rest = bits[:, : sum(HEADER_BITS)], bits[:, sum(HEADER_BITS) :]
-        genes = to_integers(rest.reshape(-1, sum(self.gene_bits)), self.gene_bits).reshape(len(bits), -1, 4)
-        genes[..., READS] %= len(self.spreads)
-        headers = to_integers(head, HEADER_BITS)
+        headers, genes = self.bit_layout.unpack(bits)
         headers[:, VIEW] %= len(self.view_spreads)
+        genes[..., READS] %= len(self.spreads)
         return headers, genes
 
     def pack(self, headers: np.ndarray, genes: np.ndarray) -> np.ndarray:
-        return np.hstack(
-            [to_bits(headers, HEADER_BITS), to_bits(genes, self.gene_bits).reshape(len(genes), -1)]
-        )
+        return self.bit_layout.pack(headers, genes)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Random genomes on the pool itself, from nearly empty to half full."""
-        headers, genes = self.unpack(rng.random((count, self.boundaries[-1])) < 0.5)
+        headers, genes = self.unpack(rng.random((count, self.bit_layout.boundaries[-1])) < 0.5)
         genes[rng.random(genes.shape[:2]) > rng.uniform(0.05, 0.5, (count, 1)), TYPE] = EMPTY
         headers[:, LOG_C] //= 2
         headers[:, VIEW] = 0

@@ -34,8 +34,7 @@ _MOST_FOR_SUBSETS = 7
 
 class MapFamily(Family):
     def __init__(self, genome: MapGenome) -> None:
-        self.genome, self.boundaries = genome, genome.boundaries
-        self.num_bits = int(genome.boundaries[-1])
+        self.genome, self.boundaries = genome, genome.bit_layout.boundaries
 
     def decode(self, bits: np.ndarray) -> Designs:
         return self.genome.decode(bits)

@@ -12,7 +12,7 @@ from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.circuits.simplify import clusters, live_gates
 from qiskit_autoqml.engine.paths import gram_seconds
 from qiskit_autoqml.engine.wide.choice import NARROW
-from qiskit_autoqml.evolution.fields import to_bits, to_integers
+from qiskit_autoqml.evolution.fields import BitLayout
 from qiskit_autoqml.kernel_search.designs import Designs
 
 # Header genes: which map, the factor on all data angles, C as 2^(LOG_C / 2 - 4) and, if the genome tunes it,
@@ -21,7 +21,6 @@ BASE, BANDWIDTH, LOG_C, GAMMA = range(4)
 # Fields of a gate gene. TURN moves a rotation on to the next axis or the one after.
 DROPPED, TURN, WEIGHT = range(3)
 _HEADER_BITS, _GENE_BITS = (8, 7, 5, 5), (1, 2, 6)
-HEADER_TOP, GENE_TOP = (2 ** np.array(bits) - 1 for bits in (_HEADER_BITS, _GENE_BITS))
 # The BANDWIDTH and WEIGHT that change nothing. Each step is an eighth of an octave.
 UNIT_BANDWIDTH, UNIT_WEIGHT, STEPS_PER_OCTAVE = 88, 32, 8
 # The GAMMA that gives this number over the width, at which no map's projected kernel is near the identity.
@@ -120,37 +119,24 @@ class MapGenome:
     tunes_gamma: bool = False
     _are_slow: dict[bytes, bool] = field(default_factory=dict)
 
-    @property
-    def header_bits(self) -> tuple[int, ...]:
-        return _HEADER_BITS[: GAMMA + self.tunes_gamma]
-
     @cached_property
-    def boundaries(self) -> np.ndarray:
-        """The bit positions at which a gene ends."""
+    def bit_layout(self) -> BitLayout:
         genes = max(1, *(len(base.circuit) for base in self.bases))
-        return np.cumsum([*self.header_bits, *[sum(_GENE_BITS)] * genes], dtype=np.int32)
+        return BitLayout(_HEADER_BITS[: GAMMA + self.tunes_gamma], _GENE_BITS, genes)
 
     def unedited(self, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The headers and genes of these maps as they are, with C = 1."""
-        headers = np.array(
-            [(base, UNIT_BANDWIDTH, 8, _UNIT_GAMMA)[: len(self.header_bits)] for base in bases], np.int16
-        )
-        shape = len(bases), len(self.boundaries) - len(self.header_bits), 1
-        genes = np.tile(np.array([0, 0, UNIT_WEIGHT], np.int16), shape)
-        for own, index in zip(genes, bases, strict=True):
-            own[: len(self.bases[index].circuit), DROPPED] = self.bases[index].is_spare
-        return headers, genes
+        headers = np.array([(base, UNIT_BANDWIDTH, 8, _UNIT_GAMMA) for base in bases])
+        genes = np.tile([0, 0, UNIT_WEIGHT], (len(bases), self.bit_layout.num_genes, 1))
+        return headers[:, : GAMMA + self.tunes_gamma], genes
 
     def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        head, rest = np.hsplit(bits, [sum(self.header_bits)])
-        headers = to_integers(head, self.header_bits)
+        headers, genes = self.bit_layout.unpack(bits)
         headers[:, BASE] %= len(self.bases)
-        return headers, to_integers(rest.reshape(len(bits), -1, sum(_GENE_BITS)), _GENE_BITS)
+        return headers, genes
 
     def pack(self, headers: np.ndarray, genes: np.ndarray) -> np.ndarray:
-        gene_bits = to_bits(genes.clip(0, GENE_TOP), _GENE_BITS).reshape(len(genes), -1)
-        headers = headers.clip(0, HEADER_TOP[: len(self.header_bits)])
-        return np.hstack([to_bits(headers, self.header_bits), gene_bits])
+        return self.bit_layout.pack(headers, genes)
 
     def decode(self, bits: np.ndarray) -> Designs:
         headers, genes = self.unpack(bits)
