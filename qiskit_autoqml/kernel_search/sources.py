@@ -38,13 +38,16 @@ class ShotNoiseSource:
         circuit = without_dead_gates(circuit, self.kernel_kind)
         if self.kernel_kind == PROJECTED:
             return projected_gram(self._measured_bloch_vectors(circuit, pool), None, gamma, 1)
-        if len(pool) not in self.draws:
-            upper = np.triu(np.random.default_rng(self.seed).standard_normal((len(pool),) * 2), 1)
-            self.draws[len(pool)] = upper + upper.T
-        exact = circuit_gram(circuit, self.kernel_kind, pool)
-        survival = max((1 - self.two_qubit_error) ** (2 * circuit.two_qubit_cost), 1e-12)
+        return self.measured_gram(circuit_gram(circuit, self.kernel_kind, pool), circuit.two_qubit_cost)
+
+    def measured_gram(self, exact: np.ndarray, two_qubit_gates: int) -> np.ndarray:
+        """Fidelities or overlaps with the error of their shots."""
+        if len(exact) not in self.draws:
+            upper = np.triu(np.random.default_rng(self.seed).standard_normal(exact.shape), 1)
+            self.draws[len(exact)] = upper + upper.T
+        survival = max((1 - self.two_qubit_error) ** (2 * two_qubit_gates), 1e-12)
         chance = survival * np.abs(exact)
-        return exact + self.draws[len(pool)] * np.sqrt(np.abs(chance * (1 - chance)) / self.shots) / survival
+        return exact + self.draws[len(exact)] * np.sqrt(np.abs(chance * (1 - chance)) / self.shots) / survival
 
     def _measured_bloch_vectors(self, circuit: Circuit, pool: np.ndarray) -> np.ndarray:
         """A qubit suffers only from the gates near it, so a wide map is no noisier than a narrow one."""

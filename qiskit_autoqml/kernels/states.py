@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit_machine_learning.kernels import BaseKernel
-from scipy.spatial.distance import cdist
 
 from qiskit_autoqml.circuits.lowering import lower
+from qiskit_autoqml.engine.bloch import projected_gram
 from qiskit_autoqml.engine.dense_states import bloch_vectors_of, evolved_states
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.kernels.base import check_gamma
@@ -27,12 +27,6 @@ def fidelities(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     overlaps = left.conj() @ right.T
     # Rounded, so that the last bits, which a global phase can change, do not steer the SVM's solver.
     return (overlaps.real**2 + overlaps.imag**2).round(12)
-
-
-def projected_kernel(left: np.ndarray, right: np.ndarray, gamma: float) -> np.ndarray:
-    """From Bloch vectors (rows, qubits, 3), whose squared distance is twice that of the reduced states."""
-    distances = cdist(left.reshape(len(left), -1), right.reshape(len(right), -1), "sqeuclidean")
-    return np.exp(-gamma / 2 * distances)
 
 
 class StateKernel(BaseKernel):
@@ -81,8 +75,7 @@ class StateKernel(BaseKernel):
         X, Y = self._sides(x_vec, y_vec)
         if self.kind == "fidelity":
             return fidelities(X.states, Y.states)
-        left = self.bloch_vectors(X)
-        return projected_kernel(left, left if Y is X else self.bloch_vectors(Y), self.gamma)
+        return projected_gram(self.bloch_vectors(X), None if Y is X else self.bloch_vectors(Y), self.gamma, 1)
 
     def bloch_vectors(self, X: Any) -> np.ndarray:
         """The exact expectations of X, Y and Z on ``qubits`` after the basis, (rows, qubits, 3)."""

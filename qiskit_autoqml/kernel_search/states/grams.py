@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_autoqml.engine.bloch import projected_gram
 from qiskit_autoqml.engine.dense_states import bloch_vectors_of, evolved_states
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
 from qiskit_autoqml.kernel_search.states.genome import CS, RATES, Basis, Step, live_steps
-from qiskit_autoqml.kernels.states import fidelities, projected_kernel
+from qiskit_autoqml.kernels.states import fidelities
 
 # Below this, reduced states differ by rounding or by a solver's tolerance, which no rate should magnify.
 _LEAST_SPREAD = 1e-5
@@ -63,8 +64,7 @@ class StateGrams:
         rows = pool[:, 0].astype(int)
         if not basis.measured:
             return self._fidelities()[np.ix_(rows, rows)]
-        vectors = self._bloch_vectors(basis)[rows]
-        return projected_kernel(vectors, vectors, rate / self._spread(basis))
+        return projected_gram(self._bloch_vectors(basis)[rows], None, rate / self._spread(basis), 1)
 
     def gamma(self, basis: Basis) -> float:
         return float(RATES[basis.rate] / self._spread(basis))
@@ -75,10 +75,8 @@ class StateGrams:
 
     def _fidelities(self) -> np.ndarray:
         if self.fidelities is None:
-            self.fidelities = exact = fidelities(self.states, self.states)
-            if self.noise is not None:
-                upper = np.triu(np.random.default_rng(self.noise.seed).standard_normal(exact.shape), 1)
-                self.fidelities = exact + (upper + upper.T) * np.sqrt(exact * (1 - exact) / self.noise.shots)
+            exact = fidelities(self.states, self.states)
+            self.fidelities = exact if self.noise is None else self.noise.measured_gram(exact, 0)
         return self.fidelities
 
     def _bloch_vectors(self, basis: Basis) -> np.ndarray:
