@@ -6,6 +6,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import KIND
 from qiskit_autoqml.circuits.gates import NONE, RX, RY, two_qubit_costs
+from qiskit_autoqml.eqc.ansatz import fixed_circuit
 from qiskit_autoqml.eqc.basis import Basis, BasisTuner
 from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import FOLDS, Folds
@@ -70,7 +71,8 @@ class BasisBreeder:
         bases.append(min(retuned, key=lambda one: tuner.loss(one) / len(tuner.weights) + self._price(one)))
         while True:
             *siblings, basis = bases
-            circuit, readout = basis.to_circuit(self.num_qubits), logit_readout(basis.logits[None])
+            circuit = fixed_circuit(self.num_qubits, basis.gates.tolist())
+            readout = logit_readout(basis.logits[None])
             yield Finalist(circuit, basis.measured[None], *readout, self._held_out(siblings), origin)
             if len(basis.gates) == 1:
                 return

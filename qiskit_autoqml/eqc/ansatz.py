@@ -1,6 +1,6 @@
 """What the default EQC evolves: rotations whose angles are linear in the features, and a readout."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,3 +92,8 @@ def linear_circuit(num_qubits: int, wiring: np.ndarray, weights: np.ndarray, sca
             formulas.append(" + ".join(terms))
         gates.append(gate)
     return Circuit.from_gates(num_qubits, gates, formulas)
+
+
+def fixed_circuit(num_qubits: int, rotations: list[list[Any]]) -> Circuit:
+    """From each rotation's kind, qubit, partner and angle."""
+    return Circuit.from_gates(num_qubits, (Gate(*row[:3])._replace(offset=row[3]) for row in rotations))

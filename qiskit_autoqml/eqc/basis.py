@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.engine.states import from_panels, to_panels
 from qiskit_autoqml.engine.variational.descent import descend
 from qiskit_autoqml.engine.variational.rotations import evolved, summed_angle_gradients
@@ -30,12 +29,6 @@ class Basis(NamedTuple):
     gates: np.ndarray
     measured: np.ndarray
     logits: np.ndarray
-
-    def to_circuit(self, num_qubits: int) -> Circuit:
-        gates = (
-            Gate(kind, qubit, partner, offset=angle) for kind, qubit, partner, angle in self.gates.tolist()
-        )
-        return Circuit.from_gates(num_qubits, gates)
 
 
 class BasisTuner:

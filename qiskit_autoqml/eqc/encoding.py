@@ -9,6 +9,7 @@ from qiskit.circuit.library import pauli_feature_map
 
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.pca import principal_components
+from qiskit_autoqml.model.encoding import Encoding
 from qiskit_autoqml.support.messages import Message, Setting
 
 # The components that a built-in map reads of images, unless num_qubits says otherwise.
@@ -57,15 +58,8 @@ class FixedEncoding:
         else:
             features = replace(features, centre=np.zeros(inputs), scale=np.ones(inputs))
             pool = features.transform(X)
-        encoding = cls(name, inputs, scaling)
-        return encoding, features, encoding.values(pool[:, :inputs])
-
-    def values(self, features: np.ndarray) -> np.ndarray:
-        """The map's parameter values for the pool's first features."""
-        if self.scaling is None:
-            return features
-        low, high, per_unit = self.scaling
-        return (features.clip(low, high) - low) * per_unit
+        values = Encoding(features, np.arange(inputs), scaling).scaled(pool[:, :inputs])
+        return cls(name, inputs, scaling), features, values
 
     def feature_map(self, custom: Any, num_qubits: int) -> QuantumCircuit:
         """The map on ``num_qubits`` qubits, of which those that it does not need stay in 0."""

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.variational.simulators import simulator_for
+from qiskit_autoqml.eqc.ansatz import fixed_circuit
 from qiskit_autoqml.eqc.front import Candidate, origin_of
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.evolution.pareto import non_dominated
@@ -109,13 +110,9 @@ class PaperBreeder:
         seen, front = list(search.archive.values()), []
         for index in non_dominated([one.size for one in seen], [one.fitness for one in seen]):
             genes, _, _, loss, score = seen[index]
-            circuit = Circuit.from_gates(
-                self.num_qubits,
-                (Gate(kind, qubit, partner, offset=angle) for kind, qubit, partner, angle in genes),
-            )
             front.append(
                 Candidate(
-                    circuit=circuit,
+                    circuit=fixed_circuit(self.num_qubits, genes),
                     measured=np.arange(self.num_qubits)[None],
                     readout=self.readout[None],
                     calibration=None,
