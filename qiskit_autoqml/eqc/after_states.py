@@ -1,4 +1,4 @@
-"""The lineage that follows given states: a :class:`Basis` for each fold, evolved under cross-validation."""
+"""The lineage that follows given states: a :class:`ReadoutBasis` for each cross-validation fold."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,10 +7,10 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import KIND
 from qiskit_autoqml.circuits.gates import NONE, RX, RY, two_qubit_costs
 from qiskit_autoqml.eqc.ansatz import fixed_circuit
-from qiskit_autoqml.eqc.basis import Basis, BasisTuner
+from qiskit_autoqml.eqc.basis import BasisTuner, ReadoutBasis
 from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import FOLDS, Folds
-from qiskit_autoqml.eqc.front import PRUNED, Finalist, origin_of
+from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
 from qiskit_autoqml.eqc.mutations import possible_rotations
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.eqc.readout import logit_readout
@@ -63,7 +63,7 @@ class BasisBreeder:
         size = round(sum(len(basis.gates) for basis in mutants) / FOLDS)
         return Individual([*map(list, zip(*mutants, strict=True)), precision], size, fitness, loss, accuracy)
 
-    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[Finalist]:
+    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[TunedCircuit]:
         """The folds' circuit that fits all rows best, and then that one with ever fewer gates."""
         bases, precision = _decoded(search.parents[0])
         tuner, origin = BasisTuner(self.folds.all_rows), origin_of(search.parents[0], search)
@@ -73,7 +73,7 @@ class BasisBreeder:
             *siblings, basis = bases
             circuit = fixed_circuit(self.num_qubits, basis.gates.tolist())
             readout = logit_readout(basis.logits[None])
-            yield Finalist(circuit, basis.measured[None], *readout, self._held_out(siblings), origin)
+            yield TunedCircuit(circuit, basis.measured[None], *readout, self._held_out(siblings), origin)
             if len(basis.gates) == 1:
                 return
             origin = PRUNED
@@ -84,7 +84,7 @@ class BasisBreeder:
 
     def _founder(
         self, tuner: BasisTuner, precision: float, rng: np.random.Generator, deadline: Deadline
-    ) -> Basis:
+    ) -> ReadoutBasis:
         """The best of the Z, X and Y bases and a random one."""
         count = min(self.num_qubits, _FIRST_MEASURED)
         starts = (self._product_basis(tuner, which, count, rng) for which in range(4))
@@ -96,8 +96,8 @@ class BasisBreeder:
         return basis
 
     def _mutant(
-        self, basis: Basis, tuner: BasisTuner, move: float, amount: float, rng: np.random.Generator
-    ) -> Basis:
+        self, basis: ReadoutBasis, tuner: BasisTuner, move: float, amount: float, rng: np.random.Generator
+    ) -> ReadoutBasis:
         most = min(self.num_qubits, _MOST_MEASURED)
         # Few qubits are all measured, and only need the right gates.
         move *= 0.6 if self.num_qubits <= _NARROW else 1.0
@@ -113,7 +113,9 @@ class BasisBreeder:
             return tuner.measuring(basis.gates, 1 + int(amount * most))
         return self._product_basis(tuner, int(rng.integers(5)), 1 + int(amount**0.5 * most), rng)
 
-    def _product_basis(self, tuner: BasisTuner, which: int, count: int, rng: np.random.Generator) -> Basis:
+    def _product_basis(
+        self, tuner: BasisTuner, which: int, count: int, rng: np.random.Generator
+    ) -> ReadoutBasis:
         """Measure ``count`` qubits in the Z (0), X (1) or Y (2) basis, or else along random axes."""
         turns = [[], [RY], [RX], [RX, RY]][min(which, 3)]
         gates = np.array([[kind, q, NONE, np.pi / 2] for kind in turns for q in range(self.num_qubits)])
@@ -123,7 +125,9 @@ class BasisBreeder:
         kept = basis.gates[np.isin(basis.gates[:, 1], basis.measured)]
         return basis._replace(gates=kept if len(kept) else np.array([[RY, basis.measured[0], NONE, 0.0]]))
 
-    def _grown(self, basis: Basis, tuner: BasisTuner, share: float, rng: np.random.Generator) -> Basis:
+    def _grown(
+        self, basis: ReadoutBasis, tuner: BasisTuner, share: float, rng: np.random.Generator
+    ) -> ReadoutBasis:
         """More rotations: of many that are tried at angle zero, those along which the loss falls fastest."""
         size, count = len(basis.gates), min(_TRIALS, 4 * len(self.options))
         which, places = rng.integers(len(self.options), size=count), rng.integers(size + 1, size=count)
@@ -139,22 +143,22 @@ class BasisBreeder:
         gates[added, -1] = rng.normal(0, 0.05, len(added))
         return basis._replace(gates=gates[order[(order >= count) | np.isin(order, added)]])
 
-    def _price(self, basis: Basis) -> float:
+    def _price(self, basis: ReadoutBasis) -> float:
         entanglers = two_qubit_costs(basis.gates[:, KIND].astype(int)).sum()
         return device_price(len(basis.measured), len(basis.gates), entanglers, len(self.folds.all_rows.y))
 
-    def _held_out(self, bases: list[Basis]) -> dict[int, np.ndarray]:
+    def _held_out(self, bases: list[ReadoutBasis]) -> dict[int, np.ndarray]:
         return {fold: self.unseen[fold].logits(basis) for fold, basis in enumerate(bases)}
 
 
-def _pruned(basis: Basis, tuner: BasisTuner, count: int) -> Basis:
+def _pruned(basis: ReadoutBasis, tuner: BasisTuner, count: int) -> ReadoutBasis:
     """Keep the ``count`` gates, and at least one, whose removal would raise the loss most for their price."""
     losses = [tuner.loss(basis._replace(gates=np.delete(basis.gates, k, 0))) for k in range(len(basis.gates))]
     worth = (np.array(losses) - tuner.loss(basis)) / (1 + two_qubit_costs(basis.gates[:, KIND].astype(int)))
     return basis._replace(gates=basis.gates[np.sort(np.argsort(-worth, kind="stable")[: max(1, count)])])
 
 
-def _decoded(individual: Individual) -> tuple[list[Basis], float]:
+def _decoded(individual: Individual) -> tuple[list[ReadoutBasis], float]:
     *fields, precision = individual.genes
     # Arrays that came from another process may be read-only, for which numba would compile again.
-    return [Basis(*map(np.array, own)) for own in zip(*fields, strict=True)], precision
+    return [ReadoutBasis(*map(np.array, own)) for own in zip(*fields, strict=True)], precision

@@ -20,7 +20,7 @@ from qiskit_autoqml.eqc.readout import marginal, register_outcomes, z_transform
 _TOLERANCE = 1e-4
 
 
-class Basis(NamedTuple):
+class ReadoutBasis(NamedTuple):
     """A row of ``gates`` is a rotation's kind, qubit, partner and angle.
 
     ``logits`` (outcomes, classes) belongs to the outcomes of the ``measured`` qubits, which ascend.
@@ -42,13 +42,13 @@ class BasisTuner:
         self._start = states if self._amplitudes is None else np.eye(states.shape[1], dtype=complex)
         self._panels = _to_panels(self._start)
 
-    def logits(self, basis: Basis) -> np.ndarray:
+    def logits(self, basis: ReadoutBasis) -> np.ndarray:
         return marginal(self._forward(basis.gates)[2], basis.measured) @ basis.logits
 
-    def loss(self, basis: Basis) -> float:
+    def loss(self, basis: ReadoutBasis) -> float:
         return cross_entropy(self.logits(basis).T, self.targets)[0]
 
-    def gradients(self, basis: Basis) -> tuple[float, np.ndarray, np.ndarray]:
+    def gradients(self, basis: ReadoutBasis) -> tuple[float, np.ndarray, np.ndarray]:
         """The summed cross entropy, and its derivatives by the angles and by the logits."""
         panels, states, probabilities = self._forward(basis.gates)
         probabilities = marginal(probabilities, basis.measured)
@@ -62,15 +62,17 @@ class BasisTuner:
             (errors @ probabilities).T,
         )
 
-    def tuned(self, basis: Basis, precision: float, evaluations: int, deadline: Deadline) -> Basis:
+    def tuned(
+        self, basis: ReadoutBasis, precision: float, evaluations: int, deadline: Deadline
+    ) -> ReadoutBasis:
         """The basis after at most so many steps of L-BFGS. ``precision`` is of each Z string's weight."""
         count, precision = len(basis.gates), precision / len(basis.logits)
         # In this unit a step in the logits changes the loss about as much as one in the angles.
         unit = max(4.0, float(basis.logits.std())) * len(basis.logits) ** 0.5
 
-        def unpacked(point: np.ndarray) -> Basis:
+        def unpacked(point: np.ndarray) -> ReadoutBasis:
             gates = np.column_stack([basis.gates[:, :-1], point[:count]])
-            return Basis(gates, basis.measured, unit * point[count:].reshape(basis.logits.shape))
+            return ReadoutBasis(gates, basis.measured, unit * point[count:].reshape(basis.logits.shape))
 
         def loss_and_gradient(point: np.ndarray, gradient: np.ndarray) -> float:
             trial = unpacked(point)
@@ -83,7 +85,7 @@ class BasisTuner:
         descend.py_func(loss_and_gradient, point, evaluations, _TOLERANCE * len(self.weights))
         return unpacked(point)
 
-    def measuring(self, gates: np.ndarray, count: int) -> Basis:
+    def measuring(self, gates: np.ndarray, count: int) -> ReadoutBasis:
         """The untrained basis that measures the ``count`` qubits of the most telling Z strings."""
         qubits = np.arange(self.num_qubits)
         if count < self.num_qubits:
@@ -98,7 +100,7 @@ class BasisTuner:
             for string in np.argsort(-gains, kind="stable").tolist():
                 taken |= string if (taken | string).bit_count() <= count else 0
             qubits = qubits[taken >> qubits & 1 == 1]
-        return Basis(gates, qubits, np.zeros((1 << len(qubits), len(self.targets))))
+        return ReadoutBasis(gates, qubits, np.zeros((1 << len(qubits), len(self.targets))))
 
     def _forward(self, gates: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
         """The rotated panels, and each row's amplitudes and outcome probabilities."""

@@ -8,7 +8,7 @@ import numpy as np
 from qiskit_autoqml.eqc.ansatz import Ansatz
 from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import FOLDS, Dataset, Folds, LinearInputs
-from qiskit_autoqml.eqc.front import PRUNED, Finalist, origin_of
+from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
 from qiskit_autoqml.eqc.mutations import Mutator, founder
 from qiskit_autoqml.eqc.pricing import fitness, tuned_and_pruned
 from qiskit_autoqml.eqc.readout import rounded
@@ -73,7 +73,7 @@ class DeepBreeder:
         """An individual for each lineage's genes, scored on these folds and at these prices."""
         return [self._scored(Ansatz(*map(np.array, own)), lineage) for lineage, own in enumerate(genes)]
 
-    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[Finalist]:
+    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[TunedCircuit]:
         """The survivor that is fittest once tuned on all rows, and then that one pruned ever harder."""
         individuals = [
             last if last.fitness < validated.fitness - _DECISIVE_GAIN else validated
@@ -92,7 +92,9 @@ class DeepBreeder:
         for factor in _PRICE_FACTORS:
             held_out = {fold: self.validation[fold].logits(ansatz) for fold, ansatz in siblings.items()}
             circuit, measured = best.to_circuit(self.scales), np.arange(best.num_qubits)[None]
-            yield Finalist(circuit, measured, rounded(best.readout[None]), tuner.link, held_out, origin)
+            yield TunedCircuit(
+                circuit, measured, rounded(best.readout[None]), tuner.calibration, held_out, origin
+            )
             if best.size == 1:
                 return
             best, origin = tuned_and_pruned(best, tuner, factor), PRUNED

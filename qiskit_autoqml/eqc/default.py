@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.eqc.deadline import Deadline
-from qiskit_autoqml.eqc.family import Family, Record
+from qiskit_autoqml.eqc.family import EQCFamily, Record
 from qiskit_autoqml.eqc.folds import Folds
-from qiskit_autoqml.eqc.front import Candidate, Finalist
+from qiskit_autoqml.eqc.front import Candidate, TunedCircuit
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.evolution.pareto import non_dominated
 from qiskit_autoqml.support.incidents import report_incident
@@ -25,7 +25,7 @@ class DefaultStrategy:
     """
 
     def __init__(
-        self, folds: Folds, families: dict[str, Family], patience: int | None, deadline: Deadline
+        self, folds: Folds, families: dict[str, EQCFamily], patience: int | None, deadline: Deadline
     ) -> None:
         self.folds, self.families, self.patience, self.deadline = folds, families, patience, deadline
 
@@ -97,13 +97,13 @@ class DefaultStrategy:
         family = self.families[name]
         return (self.patience or family.patience(self._rival_loss(name))) - family.stalled_for
 
-    def _calibrated(self, family: str, finalist: Finalist) -> Candidate:
+    def _calibrated(self, family: str, finalist: TunedCircuit) -> Candidate:
         factor, loss, accuracy = self.folds.validate(finalist.held_out)
         return Candidate(
             circuit=finalist.circuit,
             measured=finalist.measured,
             readout=finalist.readout,
-            calibration=[factor * finalist.link.scale, finalist.link.smoothing],
+            calibration=[factor * finalist.calibration.scale, finalist.calibration.smoothing],
             family=family,
             origin=finalist.origin,
             search_loss=loss + finalist.charge,

@@ -12,7 +12,7 @@ from qiskit_autoqml.eqc.after_states import BasisBreeder
 from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.deep import DeepBreeder
 from qiskit_autoqml.eqc.default import PATIENCE, DefaultStrategy
-from qiskit_autoqml.eqc.family import Family, Lineages
+from qiskit_autoqml.eqc.family import EQCFamily, Lineages
 from qiskit_autoqml.eqc.folds import Folds, LinearInputs
 from qiskit_autoqml.eqc.front import EVOLVED, FIRST, RANDOM, Candidate
 from qiskit_autoqml.eqc.mapped import MappedFamily
@@ -75,7 +75,9 @@ def search_features(model: Any, data: TrainingData, run: SearchRun) -> tuple[Fea
     # On fewer rows, most of the time goes to Python, which threads cannot share.
     start = partial(_lineages, model, len(pool) * classes >= 1000)
 
-    families: dict[str, Family] = {"wide": start(WideBreeder(folds, inputs, wide_widths, deadline), seeds[0])}
+    families: dict[str, EQCFamily] = {
+        "wide": start(WideBreeder(folds, inputs, wide_widths, deadline), seeds[0])
+    }
     # A search from format 1 had deep lineages for any number of classes, and keeps them.
     saved = run.progress.state
     if classes <= _MOST_ENTANGLED_CLASSES or (saved and "deep" in saved.get("families", ["deep"])):
@@ -152,7 +154,7 @@ def _seconds_left(run: SearchRun) -> float:
 
 
 def _front(
-    folds: Folds, families: dict[str, Family], deadline: Deadline, run: SearchRun
+    folds: Folds, families: dict[str, EQCFamily], deadline: Deadline, run: SearchRun
 ) -> tuple[list[Candidate], int]:
     strategy, end = DefaultStrategy(folds, families, run.settings.patience, deadline), run.deadline
     run.deadline = end and min(end, time.monotonic() + deadline.seconds_left)

@@ -7,13 +7,13 @@ import numpy as np
 
 from qiskit_autoqml.eqc.breeding import breeding
 from qiskit_autoqml.eqc.deadline import Deadline
-from qiskit_autoqml.eqc.front import Finalist
+from qiskit_autoqml.eqc.front import TunedCircuit
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 
 Record = dict[str, float]
 
 
-class Family(Protocol):
+class EQCFamily(Protocol):
     """``record`` is its row of the history, and ``None`` while it has no circuit."""
 
     @property
@@ -28,7 +28,7 @@ class Family(Protocol):
     def step(self, rival_loss: float, is_extra: bool) -> None:
         """Run a generation. It is extra if the user has asked for more than the family's own patience."""
 
-    def finalists(self, deadline: Deadline) -> Iterator[Finalist]:
+    def finalists(self, deadline: Deadline) -> Iterator[TunedCircuit]:
         """The family's best circuit first, and then smaller ones."""
 
     def state(self) -> dict[str, Any]: ...
@@ -44,7 +44,7 @@ class Breeder(Protocol):
 
     def child(self, birth: Birth) -> Individual: ...
 
-    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[Finalist]: ...
+    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[TunedCircuit]: ...
 
 
 class _WithoutHeredity:
@@ -88,7 +88,7 @@ class Lineages:
     def step(self, rival_loss: float, is_extra: bool) -> None:
         self.record = self.search.step()
 
-    def finalists(self, deadline: Deadline) -> Iterator[Finalist]:
+    def finalists(self, deadline: Deadline) -> Iterator[TunedCircuit]:
         return self.breeder.finalists(self.search, deadline)
 
     def state(self) -> dict[str, Any]:

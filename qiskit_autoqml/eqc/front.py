@@ -31,8 +31,8 @@ class Candidate(TypedDict):
     search_score: float
 
 
-class Finalist(NamedTuple):
-    """A circuit tuned on all rows. ``link`` gives the logits that it was tuned on.
+class TunedCircuit(NamedTuple):
+    """A circuit tuned on all rows. ``calibration`` gives the logits that it was tuned on.
 
     ``held_out`` maps a fold to its validation rows' logits, from a sibling that was tuned without them.
     ``charge`` is added to their loss, for choices that did see those rows.
@@ -41,7 +41,7 @@ class Finalist(NamedTuple):
     circuit: Circuit
     measured: np.ndarray
     readout: np.ndarray
-    link: Calibration
+    calibration: Calibration
     held_out: dict[int, np.ndarray]
     origin: str
     charge: float = 0.0

@@ -14,7 +14,7 @@ from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.family import Lineages, Record
 from qiskit_autoqml.eqc.folds import Folds
-from qiskit_autoqml.eqc.front import EVOLVED, FIRST, Finalist
+from qiskit_autoqml.eqc.front import EVOLVED, FIRST, TunedCircuit
 from qiskit_autoqml.term_maps.islands import Islands, screening_targets
 from qiskit_autoqml.term_maps.space import TermSpace
 from qiskit_autoqml.term_maps.walks import choices
@@ -106,7 +106,7 @@ class MappedFamily:
             if previous and self.deadline.has_passed and previous.loss < self.best.loss:
                 self.best = previous
 
-    def finalists(self, deadline: Deadline) -> Iterator[Finalist]:
+    def finalists(self, deadline: Deadline) -> Iterator[TunedCircuit]:
         assert self.best is not None
         first = self.best.circuit
         for finalist in self.best.lineage.finalists(deadline):

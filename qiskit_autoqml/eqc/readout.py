@@ -32,7 +32,7 @@ def rounded(shares: np.ndarray) -> np.ndarray:
 
 
 def logit_readout(logits: np.ndarray) -> tuple[np.ndarray, Calibration]:
-    """A readout, and the link from its values back to the sum of the registers' ``logits``.
+    """A readout, and the calibration from its values back to the sum of the registers' ``logits``.
 
     The values are the logits, shifted and scaled so that they are never negative and sum to 1.
     """

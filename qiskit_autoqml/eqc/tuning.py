@@ -47,7 +47,7 @@ class AnsatzTuner:
     ) -> None:
         self.columns, self.y, self.weights, self.targets = rows.columns, rows.y, rows.weights, rows.targets
         self.num_columns, self.sharpness, self.deadline = num_columns, sharpness, deadline
-        self.link = Calibration(sharpness, _SMOOTHING)
+        self.calibration = Calibration(sharpness, _SMOOTHING)
         self.simulator = simulator_for(device)
         self.tables = self.simulator.table(self.columns), self.simulator.table(self.targets)
 
@@ -71,7 +71,7 @@ class AnsatzTuner:
         return self._evaluated(ansatz)[1]
 
     def logits(self, ansatz: Ansatz) -> np.ndarray:
-        return self.link.logits(self.probabilities(ansatz))
+        return self.calibration.logits(self.probabilities(ansatz))
 
     def curvature(self, ansatz: Ansatz) -> Curvature:
         objective, probabilities, loss = self._evaluated(ansatz)
@@ -97,7 +97,7 @@ class AnsatzTuner:
         )
 
     def _likelihoods(self, probabilities: np.ndarray) -> np.ndarray:
-        raised = np.exp(self.link.logits(probabilities))
+        raised = np.exp(self.calibration.logits(probabilities))
         return raised[np.arange(len(self.y)), self.y] / (raised @ np.ones(raised.shape[1]))
 
     def _evaluated(self, ansatz: Ansatz) -> tuple[Objective, np.ndarray, float]:

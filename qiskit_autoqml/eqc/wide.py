@@ -6,7 +6,7 @@ import numpy as np
 
 from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import FOLDS, Folds, LinearInputs
-from qiskit_autoqml.eqc.front import PRUNED, Finalist, origin_of
+from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
 from qiskit_autoqml.eqc.layer import Layer, LayerTuner, Prior
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.eqc.readout import logit_readout
@@ -76,7 +76,7 @@ class WideBreeder:
         fitness = loss + device_price(width, width, 0, len(self.folds.all_rows.y))
         return Individual([*map(np.array, zip(*layers, strict=True)), *prior], width, fitness, loss, accuracy)
 
-    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[Finalist]:
+    def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[TunedCircuit]:
         """The survivor tuned on all rows, and then on ever fewer qubits."""
         layers, prior = _decoded(search.parents[0])
         tuners = [*self.tuners, LayerTuner(self.folds.all_rows, self.features)]
@@ -86,7 +86,7 @@ class WideBreeder:
             *siblings, layer = layers
             circuit = layer.to_circuit(self.features, self.scales)
             measured, readout = np.arange(layer.num_qubits)[:, None], logit_readout(layer.register_logits())
-            yield Finalist(circuit, measured, *readout, self._held_out(siblings), origin)
+            yield TunedCircuit(circuit, measured, *readout, self._held_out(siblings), origin)
             if layer.num_qubits <= self.widths[0]:
                 return
             width, origin = max(self.widths[0], round(layer.num_qubits * 2 / 3)), PRUNED

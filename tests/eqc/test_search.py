@@ -12,7 +12,7 @@ from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc import paper as eqc_paper
 from qiskit_autoqml.eqc import pricing as eqc_pricing
 from qiskit_autoqml.eqc.ansatz import Ansatz
-from qiskit_autoqml.eqc.basis import Basis, BasisTuner
+from qiskit_autoqml.eqc.basis import BasisTuner, ReadoutBasis
 from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import Dataset
 from qiskit_autoqml.eqc.mutations import Mutator, founder, possible_rotations
@@ -102,13 +102,17 @@ def test_a_basis_has_qiskits_logits_and_exact_gradients(count):
     rng, states = np.random.default_rng(0), [random_statevector(8, seed=seed) for seed in range(count)]
     tuner = BasisTuner(Dataset(np.array(states), np.arange(count) % 3, rng.uniform(1, 2, count), 3))
     wiring = rng.permutation(possible_rotations(3, [(0, 1), (1, 2), (0, 2)]))
-    basis = Basis(np.c_[wiring, rng.normal(size=len(wiring))], np.array([0, 2]), rng.normal(size=(4, 3)))
+    basis = ReadoutBasis(
+        np.c_[wiring, rng.normal(size=len(wiring))], np.array([0, 2]), rng.normal(size=(4, 3))
+    )
     circuit = basis.to_circuit(3).to_qiskit()
     expected = [state.evolve(circuit).probabilities([0, 2]) @ basis.logits for state in states]
     np.testing.assert_allclose(tuner.logits(basis), expected, atol=1e-12)
 
     _, by_angle, by_logit = tuner.gradients(basis)
     turn, shift = np.c_[0 * wiring, rng.normal(0, 1e-6, len(wiring))], rng.normal(0, 1e-6, (4, 3))
-    ahead, behind = (Basis(basis.gates + s * turn, basis.measured, basis.logits + s * shift) for s in (1, -1))
+    ahead, behind = (
+        ReadoutBasis(basis.gates + s * turn, basis.measured, basis.logits + s * shift) for s in (1, -1)
+    )
     change = (tuner.loss(ahead) - tuner.loss(behind)) / 2
     assert change == pytest.approx(by_angle @ turn[:, -1] + np.vdot(by_logit, shift), rel=1e-6)

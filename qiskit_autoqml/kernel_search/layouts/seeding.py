@@ -14,7 +14,7 @@ _USUAL_WIDTH = 8
 _NEGLIGIBLE = 0.02
 
 
-class Basis(NamedTuple):
+class FeatureSet(NamedTuple):
     """Features to lay out together. If they are ``ordered``, the first few make sense without the rest.
 
     A ``standard`` basis is what one would use without a search.
@@ -27,36 +27,38 @@ class Basis(NamedTuple):
     standard: bool = False
 
 
-def bases(genome: LayoutGenome) -> list[Basis]:
+def bases(genome: LayoutGenome) -> list[FeatureSet]:
     """The ways to see the data, beginning with the standard one: the columns, or else the components."""
     usable = np.flatnonzero(genome.spreads > 0)
     columns, components = usable[usable < genome.num_columns], usable[usable >= genome.num_columns]
     columns = columns[np.argsort(-genome.spreads[columns], kind="stable")]
-    found = [Basis(columns, 0, 3, False), Basis(components, 0, 0, True)]
+    found = [FeatureSet(columns, 0, 3, False), FeatureSet(components, 0, 0, True)]
     for view, learned in enumerate(genome.learned.views if genome.learned else (), 1):
         least = _NEGLIGIBLE * learned.spreads.max() * learned.is_learned
         features = np.flatnonzero(learned.spreads > least)
-        found.append(Basis(features, view, 3, ordered=learned.is_learned, standard=not learned.is_learned))
-    found += [Basis(columns, 0, 0, False), Basis(components, 0, 2, True, standard=not len(columns))]
+        found.append(
+            FeatureSet(features, view, 3, ordered=learned.is_learned, standard=not learned.is_learned)
+        )
+    found += [FeatureSet(columns, 0, 0, False), FeatureSet(components, 0, 2, True, standard=not len(columns))]
     if not len(columns) and len(components) > (plain := per_qubit(genome) * genome.num_qubits):
         # The last components need entanglers, and are often noise.
-        found.insert(2, Basis(components[:plain], 0, 0, True, standard=True))
+        found.insert(2, FeatureSet(components[:plain], 0, 0, True, standard=True))
     if 0 < len(columns) <= capacity(genome, genome.num_qubits):
         # A Gaussian kernel does not tell the columns from their components.
         del found[1]
     first, *others = [basis for basis in found if len(basis.features)] or [
-        Basis(np.zeros(1, int), 0, 3, False)
+        FeatureSet(np.zeros(1, int), 0, 3, False)
     ]
     return [first._replace(standard=True), *others]
 
 
-def whole_layout(genome: LayoutGenome, basis: Basis, least_width: int = _USUAL_WIDTH) -> np.ndarray:
+def whole_layout(genome: LayoutGenome, basis: FeatureSet, least_width: int = _USUAL_WIDTH) -> np.ndarray:
     """The layout of all the features that fit."""
     count = len(basis.features)
     return _layout(genome, basis, count, max(least_width, ceil(count / per_qubit(genome))))
 
 
-def resized_layouts(genome: LayoutGenome, basis: Basis) -> np.ndarray:
+def resized_layouts(genome: LayoutGenome, basis: FeatureSet) -> np.ndarray:
     """Layouts on fewer and on more qubits, and of fewer features where that makes sense."""
     whole, most, each = len(basis.features), genome.num_qubits, per_qubit(genome)
     sizes = [(whole, ceil(whole / each)), (whole, most), (each * most, most)]
@@ -65,7 +67,7 @@ def resized_layouts(genome: LayoutGenome, basis: Basis) -> np.ndarray:
     return np.unique([_layout(genome, basis, count, width) for count, width in sizes], axis=0)
 
 
-def _layout(genome: LayoutGenome, basis: Basis, count: int, width: int) -> np.ndarray:
+def _layout(genome: LayoutGenome, basis: FeatureSet, count: int, width: int) -> np.ndarray:
     features = basis.features[:count]
     width = min(width, genome.num_qubits, MOST_COPIES * len(features))
     return lay_out(genome, features, width, view=basis.view, whitening=basis.whitening)

@@ -18,7 +18,7 @@ RATES = 2.0 ** np.arange(-6, 5)
 _HEADER, _MOST_GATES = 3, 48
 
 
-class Step(NamedTuple):
+class BasisGate(NamedTuple):
     """A gate of the table, with its angle in steps."""
 
     kind: int
@@ -37,7 +37,7 @@ class Basis(NamedTuple):
     ``C`` and ``rate`` are places in ``CS`` and ``RATES``.
     """
 
-    steps: tuple[Step, ...] = ()
+    steps: tuple[BasisGate, ...] = ()
     measured: frozenset[int] = frozenset()
     C: int = 4
     rate: int = 5
@@ -53,7 +53,7 @@ class Basis(NamedTuple):
         return Circuit.from_gates(num_qubits, (Gate(*s[:3], offset=radians(s.angle)) for s in self.steps))
 
 
-def live_steps(steps: Iterable[Step], measured: Iterable[int]) -> tuple[Step, ...]:
+def live_steps(steps: Iterable[BasisGate], measured: Iterable[int]) -> tuple[BasisGate, ...]:
     """The steps that can change the kernel. A qubit's last turns only rotate every row's Bloch vector."""
     reached, entangled, live = set(measured), set[int](), []
     for step in reversed(list(steps)):
@@ -110,10 +110,10 @@ class BasisGenome:
             if place % (len(self.kinds) + 1):
                 gate = GATES[kind := self.kinds[place % (len(self.kinds) + 1) - 1]]
                 partner = partner % width if gate.num_qubits == 2 else NONE
-                steps.append(Step(kind, qubit % width, partner, angle * bool(gate.axes)))
+                steps.append(BasisGate(kind, qubit % width, partner, angle * bool(gate.axes)))
         return Basis(self._allowed(steps, measured), measured, C, row[2] % len(RATES))
 
-    def _allowed(self, steps: Iterable[Step], measured: frozenset[int]) -> tuple[Step, ...]:
+    def _allowed(self, steps: Iterable[BasisGate], measured: frozenset[int]) -> tuple[BasisGate, ...]:
         counts, kept = [0] * self.num_qubits, []
         clusters = [{qubit} for qubit in range(self.num_qubits)]
         for step in steps:

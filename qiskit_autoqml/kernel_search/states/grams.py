@@ -8,7 +8,7 @@ import numpy as np
 from qiskit_autoqml.engine.bloch import projected_gram
 from qiskit_autoqml.engine.dense_states import bloch_vectors_of, evolved_states
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
-from qiskit_autoqml.kernel_search.states.genome import CS, RATES, Basis, Step, live_steps
+from qiskit_autoqml.kernel_search.states.genome import CS, RATES, Basis, BasisGate, live_steps
 from qiskit_autoqml.kernels.states import fidelities
 
 # Below this, reduced states differ by rounding or by a solver's tolerance, which no rate should magnify.
@@ -57,7 +57,7 @@ class StateGrams:
     states: np.ndarray
     noise: ShotNoiseSource | None = None
     # A child mostly keeps its parent's light cones, and so its Bloch vectors.
-    known: dict[tuple[tuple[Step, ...], int], np.ndarray] = field(default_factory=dict)
+    known: dict[tuple[tuple[BasisGate, ...], int], np.ndarray] = field(default_factory=dict)
     fidelities: np.ndarray | None = None
 
     def __call__(self, basis: Basis, pool: np.ndarray, rate: float) -> np.ndarray:

@@ -11,8 +11,8 @@ from qiskit_autoqml.kernel_search.states.genome import (
     QUARTER_TURN,
     RATES,
     Basis,
+    BasisGate,
     BasisGenome,
-    Step,
 )
 from qiskit_autoqml.kernel_search.states.observables import tilted_basis, with_string
 from qiskit_autoqml.kernel_search.states.screening import Observables
@@ -95,7 +95,7 @@ def _add_gate(basis: Basis, genome: BasisGenome, _: Observables, rng: np.random.
         partner = int(qubit + rng.choice([-1, 1]) if rng.random() < 0.6 else rng.integers(width)) % width
         wires = (qubit, partner) if rng.random() < 0.5 else (partner, qubit)
     place = rng.integers(len(basis.steps) + 1)
-    added = Step(kind, *wires, angle * bool(gate.axes))
+    added = BasisGate(kind, *wires, angle * bool(gate.axes))
     return basis._replace(steps=(*basis.steps[:place], added, *basis.steps[place:]))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from qiskit.quantum_info import Pauli
 
 from qiskit_autoqml.circuits.gates import GATES, NONE, RY, RZ
-from qiskit_autoqml.kernel_search.states.genome import FULL_TURN, QUARTER_TURN, Basis, Step
+from qiskit_autoqml.kernel_search.states.genome import FULL_TURN, QUARTER_TURN, Basis, BasisGate
 from qiskit_autoqml.kernel_search.states.screening import PauliString
 
 _LETTERS = "IXYZ"
@@ -31,7 +31,7 @@ def with_string(basis: Basis, string: PauliString, kinds: tuple[int, ...]) -> Ba
         if merge is None:
             return basis
         moved = [
-            Step(s.kind, pair[s.qubit], NONE if s.partner == NONE else pair[s.partner], s.angle)
+            BasisGate(s.kind, pair[s.qubit], NONE if s.partner == NONE else pair[s.partner], s.angle)
             for s in merge
         ]
         seen, steps = _after(seen, moved) or seen, steps + moved
@@ -43,13 +43,13 @@ def tilted_basis(axes: dict[int, np.ndarray], num_qubits: int, kinds: tuple[int,
     steps = []
     for qubit, (x, y, z) in axes.items():
         for kind, angle in ((RZ, -np.arctan2(y, x)), (RY, -np.arccos(np.clip(z, -1, 1)))):
-            steps.append(Step(kind, qubit, NONE, round(angle / (2 * np.pi) * FULL_TURN) % FULL_TURN))
+            steps.append(BasisGate(kind, qubit, NONE, round(angle / (2 * np.pi) * FULL_TURN) % FULL_TURN))
     product_of_z = tuple(3 * (qubit in axes) for qubit in range(num_qubits))
     rest = with_string(Basis(), product_of_z, kinds)
     return rest._replace(steps=(*steps, *rest.steps))
 
 
-def _after(string: PauliString, steps: Iterable[Step]) -> PauliString | None:
+def _after(string: PauliString, steps: Iterable[BasisGate]) -> PauliString | None:
     """The string that, measured after ``steps``, gives ``string`` up to its sign; ``None`` if none does."""
     letters = list(string)
     for step in steps:
@@ -63,7 +63,7 @@ def _after(string: PauliString, steps: Iterable[Step]) -> PauliString | None:
 
 @cache
 def _image(kind: int, angle: int, letters: PauliString) -> PauliString:
-    gate = Basis((Step(kind, 0, 1 if len(letters) == 2 else NONE, angle),)).circuit(len(letters))
+    gate = Basis((BasisGate(kind, 0, 1 if len(letters) == 2 else NONE, angle),)).circuit(len(letters))
     image = Pauli("".join(_LETTERS[letter] for letter in reversed(letters))).evolve(
         gate.to_qiskit(), frame="s"
     )
@@ -71,7 +71,7 @@ def _image(kind: int, angle: int, letters: PauliString) -> PauliString:
 
 
 @cache
-def _merge(letters: PauliString, protected: bool, kinds: tuple[int, ...]) -> tuple[Step, ...] | None:
+def _merge(letters: PauliString, protected: bool, kinds: tuple[int, ...]) -> tuple[BasisGate, ...] | None:
     """The cheapest gates on qubits 0 and 1 after which ``letters`` acts on qubit 1 alone.
 
     If qubit 0 is ``protected``, its own letter must stay on it, since another observable shows there.
@@ -80,7 +80,9 @@ def _merge(letters: PauliString, protected: bool, kinds: tuple[int, ...]) -> tup
     for kind, qubit in product(kinds, range(2)):
         gate = GATES[kind]
         moves.append(
-            Step(kind, qubit, 1 - qubit if gate.num_qubits == 2 else NONE, QUARTER_TURN * bool(gate.axes))
+            BasisGate(
+                kind, qubit, 1 - qubit if gate.num_qubits == 2 else NONE, QUARTER_TURN * bool(gate.axes)
+            )
         )
     queue: list = [(0, (), (letters, (letters[0] * protected, 0)))]
     seen = set()

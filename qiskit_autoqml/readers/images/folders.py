@@ -33,7 +33,7 @@ _PORTION = re.compile(r"(.*[-_ ])?(part|batch|fold|split|subset|images|chunk)[-_
 
 def label_by_folder(root: Path, found: Listing, class_folder: str | None) -> Listing:
     """The images of ``found`` that have a class, or all of them without labels if none has."""
-    layout = _Layout(root, found)
+    layout = _FolderLayout(root, found)
     layout.drop_masks()
     layout.drop_nested_copy()
     images = list(layout.places)
@@ -50,7 +50,7 @@ def label_by_folder(root: Path, found: Listing, class_folder: str | None) -> Lis
     return layout.listing()
 
 
-class _Layout:
+class _FolderLayout:
     """Peels folders off each image's place, until the first one that is left is its class."""
 
     def __init__(self, root: Path, found: Listing) -> None:
