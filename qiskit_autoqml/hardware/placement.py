@@ -1,5 +1,6 @@
 """Disjoint sites for copies of a circuit on a device's graph: of its own shape, or just connected."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from scipy.optimize import LinearConstraint, milp
 Pair = tuple[int, int]
 Site = tuple[int, ...]
 Neighbours = dict[int, set[int]]
+# For each qubit and coupler, the logarithm of the factor by which it raises the variance of a result.
+Noise = tuple[tuple[Site, float], ...]
 _PACKING_TRIES = 8
 # Backtracking from one starting qubit gives up after this many steps for each qubit of the circuit.
 _STEPS_PER_QUBIT = 10
@@ -19,6 +22,8 @@ _SMALL_SITE = 6
 # Backtracking finds shorter chains wherever they fit, but may miss these.
 _LONG_CHAIN = 40
 _MOST_CUTS = 100
+# A site with over this many times the usual variance adds more error than it saves device time.
+_NOISIEST_SITE = 3
 
 
 class Graph(NamedTuple):
@@ -40,7 +45,7 @@ class Graph(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def disjoint_sites(graphs: tuple[Graph, ...], shape: Graph) -> tuple[Site, ...]:
+def disjoint_sites(graphs: tuple[Graph, ...], shape: Graph, noise: Noise = ()) -> tuple[Site, ...]:
     """Many disjoint sites for a circuit of this ``shape``, on the first of the device's graphs that has any.
 
     Where the shape fits, ``site[i]`` is the place of its qubit ``i``, and no SWAP is needed.
@@ -56,13 +61,13 @@ def disjoint_sites(graphs: tuple[Graph, ...], shape: Graph) -> tuple[Site, ...]:
             continue
         if not is_chain:
             return sites + _connected_sites(graph.without(sites), size) if size <= _SMALL_SITE else sites
-        if len(sites) >= 0.9 * len(_connected_sites(graph, size)):
+        # Fewer tiles than SWAPs would allow cost more device time, so make up the number on worse qubits.
+        wanted = len(_connected_sites(graph, size))
+        if size <= _SMALL_SITE and len(shape.pairs) == size - 1 and len(sites) < wanted:
+            return _quietest_sites(graphs[-1], shape, dict(noise), sites, wanted)
+        if len(sites) >= 0.9 * wanted:
             return sites
-        # Fewer tiles cost more device time, so make up the number on slightly worse qubits.
-        wider = graphs[min(level + 1, len(graphs) - 1)]
-        if size <= _SMALL_SITE and len(shape.pairs) == size - 1:
-            return _most_sites(wider, shape, graph.qubits)
-        return max(sites, _shaped_sites(wider, shape), key=len)
+        return max(sites, _shaped_sites(graphs[min(level + 1, len(graphs) - 1)], shape), key=len)
     return next(filter(None, (_connected_sites(graph, size) for graph in graphs)), ())
 
 
@@ -129,16 +134,24 @@ def _depth_first(near: Neighbours) -> list[int]:
     return list(order)
 
 
-def _most_sites(graph: Graph, shape: Graph, preferred: frozenset[int]) -> tuple[Site, ...]:
-    """The most disjoint sites of a small connected shape, and of those the most on ``preferred`` qubits."""
+def _quietest_sites(
+    graph: Graph, shape: Graph, noise: dict[Site, float], usual: tuple[Site, ...], count: int
+) -> tuple[Site, ...]:
+    """Up to ``count`` disjoint sites of a small connected shape, with the least variance in all."""
+
+    def variance(site: Site) -> float:
+        pairs = (tuple(sorted((site[a], site[b]))) for a, b in shape.pairs)
+        return math.exp(math.fsum(noise.get(part, 0.0) for part in (*zip(site), *pairs)))
+
     device, pattern = _as_rustworkx(graph.pairs), _as_rustworkx(shape.pairs)
     matches = rustworkx.vf2_mapping(device, pattern, subgraph=True, induced=False)
-    sites = list(
-        {frozenset(match): tuple(sorted(match, key=match.__getitem__)) for match in matches}.values()
-    )
+    found = sorted((tuple(sorted(match, key=match.__getitem__)) for match in matches), key=variance)
+    limit = _NOISIEST_SITE * np.median([*map(variance, usual)])
+    sites = list({frozenset(site): site for site in found[::-1] if variance(site) <= limit}.values())
     uses = np.array([[qubit in site for site in sites] for qubit in sorted(graph.qubits)])
-    worth = np.array([1 - 0.01 * len(set(site) - preferred) for site in sites])
-    chosen = milp(-worth, constraints=LinearConstraint(uses, 0, 1), integrality=1, bounds=(0, 1)).x
+    rules = [LinearConstraint(uses, 0, 1), LinearConstraint(np.ones(len(sites)), 0, count)]
+    costs = np.array([*map(variance, sites)]) - 2 * limit
+    chosen = milp(costs, constraints=rules, integrality=1, bounds=(0, 1)).x
     return tuple(sites[index] for index in np.flatnonzero(chosen > 0.5))
 
 

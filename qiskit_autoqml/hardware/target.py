@@ -8,7 +8,7 @@ import numpy as np
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.transpiler import Target
 
-from qiskit_autoqml.hardware.placement import Graph, Pair
+from qiskit_autoqml.hardware.placement import Graph, Noise, Pair
 
 # A target marks a broken gate with an error of 1; a readout error of a half is a coin toss.
 BROKEN = 0.5
@@ -127,6 +127,18 @@ def usable_graphs(target: Target) -> tuple[Graph, ...]:
         pairs = frozenset(pair for pair in _passing(pair_errors, outlier) if good.issuperset(pair))
         graphs.append(Graph(frozenset(good), pairs))
     return tuple(dict.fromkeys(graphs))
+
+
+def noise_by_part(target: Target) -> Noise:
+    """What each working qubit and coupler adds to the variance of a corrected result."""
+    readout, *_ = one_qubit = _qubit_errors(target) or [{}]
+    # Inverting a readout error e divides by 1 - 2e. The gates' weights were tuned on fake backends.
+    qubits = {
+        (qubit,): -math.log(1 - 2 * readout.get((qubit,), 0.0))
+        + 6 * sum(errors.get((qubit,), 0.0) for errors in one_qubit[1:])
+        for qubit in qubits_by_quality(target)
+    }
+    return (*qubits.items(), *((pair, 3 * error) for pair, error in _pair_errors(target).items()))
 
 
 def pairs_within(target: Target, site: Iterable[int]) -> dict[str, list[Pair]]:

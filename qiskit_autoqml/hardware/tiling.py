@@ -8,11 +8,12 @@ from qiskit.circuit import ClassicalRegister, Gate, ParameterVector, QuantumCirc
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
-from qiskit_autoqml.hardware.placement import Graph, Pair, Site, disjoint_sites
+from qiskit_autoqml.hardware.placement import Graph, Noise, Pair, Site, disjoint_sites
 from qiskit_autoqml.hardware.program import LONE_QUBIT, Template
 from qiskit_autoqml.hardware.target import (
     Durations,
     check_instructions,
+    noise_by_part,
     pairs_within,
     qubits_by_quality,
     ranked_errors,
@@ -101,6 +102,10 @@ class Tiler:
     def _graphs(self) -> tuple[Graph, ...]:
         return usable_graphs(self.target) if self._coupled else ()
 
+    @cached_property
+    def _noise(self) -> Noise:
+        return noise_by_part(self.target)
+
     def capacity(self, template: Template) -> int:
         """How many copies of ``template`` run at once."""
         return len(self._tiles.get(template, ())[: self.max_tiles] or self._sites(template)[: self.max_tiles])
@@ -135,7 +140,7 @@ class Tiler:
         size = template.num_qubits
         if self._graphs:
             pairs = frozenset((min(cnot), max(cnot)) for cnot in template.cnots)
-            sites = disjoint_sites(self._graphs, Graph(frozenset(range(size)), pairs))
+            sites = disjoint_sites(self._graphs, Graph(frozenset(range(size)), pairs), self._noise)
         else:
             qubits = range(size * (self.max_tiles or 1)) if self._any_width else self._ranked_qubits
             starts = range(0, len(qubits) - size + 1, size)[: self.max_tiles]

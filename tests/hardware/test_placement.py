@@ -6,7 +6,7 @@ import rustworkx
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
-from qiskit_ibm_runtime.fake_provider import FakeFez, FakeMiami, FakeSherbrooke
+from qiskit_ibm_runtime.fake_provider import FakeFez, FakeMiami, FakeSherbrooke, FakeTorino
 
 from qiskit_autoqml import BackendKernel
 from qiskit_autoqml.hardware.program import Cnot, Template
@@ -64,6 +64,14 @@ def test_a_chain_that_fits_the_device_gets_no_swap(device, sizes):
         for tile in Tiler(backend.target, None).tiles(chain(size)):
             assert (len(couplers(tile)), tile.timing.two_qubit_depth) == (size - 1, 2)
             assert set(couplers(tile)) <= set(coupled_pairs(backend))
+
+
+def test_short_chains_fit_as_often_as_with_swaps_on_the_quietest_qubits_that_allow_it():
+    target = FakeTorino().target
+    tiles = Tiler(target, None).tiles(chain(6))
+    assert [len(couplers(tile)) for tile in tiles] == [5] * 15
+    # Fifteen chains that are chosen by their number alone take qubits that misread 18% of the time.
+    assert max(target["measure"][qubit,].error for tile in tiles for qubit in tile.qubits) < 0.16
 
 
 @pytest.mark.parametrize("size", [12, 60, 120])
