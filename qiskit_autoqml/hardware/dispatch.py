@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,6 +17,7 @@ from qiskit_autoqml.hardware.journal import Journal
 from qiskit_autoqml.hardware.options import option
 from qiskit_autoqml.hardware.plan import Planner, Pub
 from qiskit_autoqml.hardware.services import Order, Submit, status_name
+from qiskit_autoqml.hardware.tariff import time_limits
 from qiskit_autoqml.support.messages import Message, Setting
 
 logger = logging.getLogger("qiskit_autoqml.jobs")
@@ -113,11 +113,11 @@ class Dispatcher:
 
     def submit(self, planned: list[list[Pub]], planner: Planner, call: Call) -> None:
         costs = [planner.estimate([job]) for job in planned]
-        unsent = total = sum(costs, Estimate())
-        self.budget.spend(total, by_shot=self.connection.bills_by_shot)
+        unsent = sum(costs, Estimate())
+        self.budget.spend(unsent, by_shot=self.connection.bills_by_shot)
         what = "Connecting to the backend"
         try:
-            limits = [self._time_limit(cost, total) for cost in costs]
+            limits = self._time_limits([cost.qpu_seconds for cost in costs])
             # What the backend cannot run should come to light before anything is paid for.
             for template in {pub.procedure.template for job in planned[1:] for pub in job}:
                 planner.tiler.join(planner.tiler.tiles(template)[:1])
@@ -214,20 +214,17 @@ class Dispatcher:
         self.budget.settle(tag, Estimate())
         return True
 
-    def _time_limit(self, cost: Estimate, total: Estimate) -> int:
-        """When the service stops a job: late, as a stopped job is still billed, but within the budget."""
-        seconds, options = cost.qpu_seconds, self.service.options
+    def _time_limits(self, seconds: list[float]) -> list[int]:
+        """When the service stops each job: late, as a stopped job is still billed, but within the budget."""
+        options = self.service.options
         wanted = option(options, "max_execution_time", option(options, "environment.max_execution_time"))
-        if wanted is None or not self.service.tags_jobs:
-            wanted = 3 * seconds + 60
-        elif wanted < seconds:
+        wanted = wanted if self.service.tags_jobs else None
+        if wanted is not None and wanted < max(seconds):
             raise ValueError(
-                f"A job needs about {seconds:.0f} s, so max_execution_time={wanted} would stop it, and it "
-                "would be billed for no result. Raise that option, or lower max_executions_per_job."
+                f"A job needs about {max(seconds):.0f} s, so max_execution_time={wanted} would stop it, and "
+                "it would be billed for no result. Raise that option, or lower max_executions_per_job."
             )
-        # What the run leaves of the budget is shared among its jobs by their size.
-        affordable = seconds * (1 + self.budget.remaining / total.qpu_seconds)
-        return max(math.ceil(seconds), math.floor(min(wanted, affordable)))
+        return time_limits(seconds, self.budget.remaining, wanted)
 
     def _begin(self, job: list[Pub], planner: Planner, cost: Estimate, limit: int) -> Order:
         pubs, manifest = jobs.build(job, planner)

@@ -1,9 +1,10 @@
 """The device time of a circuit, by IBM's formula: shots times (repetition delay + reset + duration)."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from qiskit_autoqml.hardware.budget import SECONDS_PER_EXECUTION
+from qiskit_autoqml.hardware.budget import SECONDS_PER_EXECUTION, SECONDS_PER_JOB
 from qiskit_autoqml.hardware.options import is_twirled, option, shots_taken
 from qiskit_autoqml.hardware.target import Durations
 from qiskit_autoqml.hardware.tiling import Tile
@@ -17,6 +18,22 @@ _MARGIN = 1.05
 def default_rep_delay(backend: Any) -> float:
     stated = getattr(backend, "default_rep_delay", None)
     return _USUAL_REP_DELAY if stated is None else float(stated)
+
+
+def time_limits(estimates: list[float], spare: float, most: float | None = None) -> list[int]:
+    """Whole seconds for each job, which sum to no more than the ``estimates`` and the ``spare`` seconds.
+
+    They exceed that only if a job would otherwise get less than the formula gives without its margin.
+    """
+    total, limits = sum(estimates), [math.ceil(seconds) for seconds in estimates]
+    left = total + spare - sum(limits)
+    for job, seconds in enumerate(estimates):
+        if left < 0 and limits[job] - 1 >= SECONDS_PER_JOB + (seconds - SECONDS_PER_JOB) / _MARGIN:
+            limits[job], left = limits[job] - 1, left + 1
+    return [
+        math.floor(min(limit + max(left, 0) * seconds / total, 3 * seconds + 60 if most is None else most))
+        for limit, seconds in zip(limits, estimates, strict=True)
+    ]
 
 
 @dataclass(frozen=True)

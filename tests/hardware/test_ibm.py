@@ -114,6 +114,18 @@ def test_repeating_a_doomed_call_never_bills_past_the_budget(ibm, device, troubl
     assert ibm.bill <= kernel.budget.spent.qpu_seconds <= kernel.budget.seconds
 
 
+@pytest.mark.parametrize(
+    ("shots", "jobs", "spare"), [(6000, 1, 0), (6000, 3, 0), (100, 3, 2.5)], ids=["long", "several", "short"]
+)
+def test_whole_second_time_limits_fit_a_budget_with_little_or_nothing_to_spare(ibm, shots, jobs, spare):
+    most = (7 if jobs == 3 else 99) * shots
+    kernel = kernel_on(ibm.backend("miami"), shots=shots, max_executions_per_job=most)
+    kernel.budget.seconds = kernel.estimate(X).qpu_seconds + spare
+    kernel.evaluate(X)
+    assert len(ibm.jobs) == jobs
+    assert sum(job["cost"] for job in ibm.jobs.values()) <= kernel.budget.seconds
+
+
 def test_usage_above_the_estimate_is_what_counts(ibm):
     kernel, ibm.slowdown = kernel_on(ibm.backend()), 1.5
     assert_right(kernel.evaluate(X))
