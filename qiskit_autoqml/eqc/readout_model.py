@@ -63,6 +63,8 @@ class ReadoutModel(FittedModel):
         from qiskit_autoqml.hardware.outcomes import OutcomeSampler
         from qiskit_autoqml.hardware.row_circuits import RowSampler
 
+        if options.pop("refit", False):
+            raise ValueError("refit=True solves an SVM again, and EQC has none. Leave it out.")
         sampler: Any = RowSampler if self.takes_states else partial(OutcomeSampler, marginals=self._is_layer)
         circuit, qubits = self.circuit.over_columns(), self.measured.ravel().tolist()
         return replace(self, on_device=sampler(circuit, qubits, backend, shots=shots, **options))

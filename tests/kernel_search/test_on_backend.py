@@ -108,13 +108,14 @@ def small(iris):
 
 @pytest.mark.parametrize("options", [{"refit": True}, {"method": "textbook"}])
 def test_a_refit_waits_for_the_first_prediction_and_is_in_its_quote(ibm, small, options, tmp_path):
-    model, X, _ = small
+    model, X, y = small
     measured = model.on_backend(ibm.backend(), budget=(budget := Budget()), **options)
     quote, training = (
         measured.estimate(X),
         measured.kernel_.estimate(model.front_.training_rows(model.chosen_)),
     )
     assert "AutoQSVC" in measured._repr_html_()
+    write_report(measured, tmp_path / "report.html", X, y)
     budget.seconds = training.qpu_seconds
     with pytest.raises(BudgetError):
         measured.predict(X)
@@ -130,6 +131,11 @@ def test_a_refit_waits_for_the_first_prediction_and_is_in_its_quote(ibm, small, 
     np.testing.assert_array_equal(measured.decision_function(X), decisions)
     assert measured.record().corrected.shape == (len(X), len(expected.support_))
     assert "by exact simulation" in measured.select(measured.chosen_).provenance
+
+
+def test_eqc_has_nothing_to_refit(iris):
+    with pytest.raises(ValueError, match="EQC has none"):
+        EQC(generations=1, n_jobs=1).fit(iris[0][:20], iris[2][:20]).on_backend(None, refit=True)
 
 
 def test_saving_a_refit_trains_it_and_the_file_says_where(small, tmp_path):

@@ -12,6 +12,7 @@ from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.model.adapters import checked_input, fitted_model
 from qiskit_autoqml.model.fitted import FittedModel
+from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.labels import plain_labels
 
 _MOST_ROWS = 400
@@ -31,7 +32,10 @@ class Probe:
     """Changes the ``values`` of a model's parameters, and measures how far its outputs move."""
 
     def __init__(self, estimator: Any) -> None:
-        self.model = replace(fitted_model(estimator), on_device=None)
+        model = fitted_model(estimator)
+        # A refit that is still to come would be paid for as soon as the copy predicts.
+        pending: dict[str, Any] = {"refit": None} if isinstance(model, KernelModel) else {}
+        self.model = replace(model, on_device=None, **pending)
         self.encoding = self.model.encoding
 
     def outputs(self, values: np.ndarray) -> np.ndarray:
