@@ -10,7 +10,8 @@ _STOPS = {
     "generations": "as set",
     "stagnation": "when it stopped gaining",
     "max_time": "at the time limit",
-    "budget": "at its device budget or its quote",
+    "budget": "at its device budget",
+    "quote": "at its quote; --generations sets a longer search",
     "interrupted": "on Ctrl-C",
 }
 

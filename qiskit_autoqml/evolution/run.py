@@ -62,7 +62,7 @@ def run_search(
 ) -> str:
     """Advance ``progress`` and return why it stopped. The first generation always runs.
 
-    The reason is "generations", "stagnation", "max_time", "callback", "interrupted" or "budget".
+    The reason is "generations", "stagnation", "max_time", "callback", "interrupted", "budget" or "quote".
     """
     if progress.state is not None:
         strategy.restore(progress.state)

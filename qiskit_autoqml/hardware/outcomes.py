@@ -127,7 +127,7 @@ class OutcomeSampler(Measurer):
         recipe["marginals"] = self.marginals
         measured = f"the outcomes of {counted(len(X), 'row')}"
         if len(parts) > 1:
-            measured += f", on {len(parts)} clusters of qubits apart"
+            measured += f", on {len(parts)} separate clusters of qubits"
         projected = ("negative probabilities",) * self.runner.planner.mitigation
         self.last_run = Provenance(usage, recipe, measured, corrected=projected)
         return joint_distribution(recipe, readings)

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,18 +18,34 @@ from qiskit_autoqml.evolution.run import SearchStopped
 from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate
 from qiskit_autoqml.kernel_search.front import KernelFront
 
+# An open-ended search on a billed backend may spend what this many generations of average first circuits
+# would. Children reuse their parents' clusters, so that buys more generations, but seldom enough to stagnate.
+_ALLOWED_GENERATIONS = 3
 _WHY_NOT = {
-    "budget": "Too little of the budget or the quote was left to train and predict on the backend",
+    "budget": "Too little of the budget was left to train and predict on the backend",
+    "quote": "Too little of the quote was left to train and predict on the backend",
     "interrupted": "Nothing was submitted after Ctrl-C",
 }
+
+
+class Plan(NamedTuple):
+    """A search's length. It is open-ended if the user set no length and no rule for stopping."""
+
+    children: int
+    done: int
+    generations: int
+    is_open_ended: bool
+
+    def children_until(self, generation: int) -> int:
+        return self.children * max(0, generation - max(1, self.done))
 
 
 class BackendSource:
     """Measures kernels on one pool of rows. ``options`` are ``BackendKernel``'s.
 
     If it ``remembers``, a circuit that is scored again, on other folds, is not measured again.
-    Circuits that are not bred yet have no known cost, so the quote prices each like the dearest of the
-    first ones. The search stops sooner than exceed that, which makes the quote a bound.
+    Circuits that are not bred yet have no known cost, so the quote prices them like the first ones. The
+    search stops sooner than exceed that, which makes the quote a bound.
     """
 
     # The budget, the job queue and the credentials are in this process.
@@ -39,6 +55,9 @@ class BackendSource:
         self.budget, self.seed, self.remembers, self.options = budget, seed, remembers, options
         self._grams: dict[tuple, np.ndarray] = {}
         self._left_of_quote = self._reserve = Estimate()
+        self._charged: set[str] = set()
+        self._first: set[tuple] = set()
+        self._scale = 1
         self._is_measuring = self._is_interrupted = False
 
     def __call__(self, circuit: Circuit, pool: np.ndarray, gamma: float) -> np.ndarray:
@@ -46,11 +65,22 @@ class BackendSource:
         if (key := _key(circuit)) in self._grams:
             return self._grams[key]
         kernel, rows = self._kernel(circuit), pool[:, circuit.features]
-        with self._spending(kernel.estimate(rows), self._reserve):
+        reserve = self._reserve
+        if key not in self._first:
+            # Any child may become the model, which must then still be able to train and predict.
+            as_model = 2 * self._scale * self._kernel(circuit, journal=False).estimate(rows)
+            reserve = _most([reserve, as_model])
+        with self._spending(kernel.estimate(rows), reserve):
             gram = kernel.evaluate(rows).astype(np.float32)
+        self._reserve = reserve
+        # Jobs of an earlier run count too, so that a rerun stops where that one did and pays nothing more.
+        for job in kernel.last_run.usage.jobs:
+            if job["tag"] not in self._charged:
+                self._charged.add(job["tag"])
+                self._left_of_quote -= Estimate(*job.get("cost", ()))
         return self._grams.setdefault(key, gram) if self.remembers else gram
 
-    def start(self, first: list[Circuit], pool: np.ndarray, children: int, training_rows: int) -> None:
+    def start(self, first: list[Circuit], pool: np.ndarray, training_rows: int, plan: Plan) -> None:
         """Price the search, and refuse it unless its ``first`` circuits and a final model are affordable."""
         first = list({_key(circuit): circuit for circuit in first}.values())
 
@@ -58,20 +88,22 @@ class BackendSource:
             return [self._kernel(one, **options).estimate(pool[:, one.features]) for one in first]
 
         afresh, scale = costs(journal=False), math.ceil(training_rows / len(pool))
-        dearest = Estimate(*map(max, *map(astuple, [Estimate(), *afresh])))
+        self._first, self._scale = set(map(_key, first)), scale
+        runner, total = self._kernel(first[0]).runner, sum(afresh, Estimate())
+        dearest = _most(afresh)
         median = sorted(afresh, key=lambda cost: cost.qpu_seconds)[len(afresh) // 2]
         # The final model measures every training row, and then needs as much again to predict.
         self._reserve = 2 * scale * min(dearest, 3 * median, key=lambda cost: cost.qpu_seconds)
-        self._left_of_quote = sum(afresh, Estimate()) + (children + 3 * scale) * dearest
-        if not self.budget.allows(least := sum(afresh, self._reserve)):
+        if plan.is_open_ended and runner.connection.billed:
+            share = plan.children_until(1 + _ALLOWED_GENERATIONS) / len(afresh)
+            children = _allowance(total, share, by_shot=runner.connection.bills_by_shot) + self._reserve
+        else:
+            children = (plan.children_until(plan.generations) + 3 * scale) * dearest
+        self._left_of_quote = total + children
+        if not self.budget.allows(least := total + self._reserve):
             # The journal may hold an earlier run's results.
             least = sum(costs(), self._reserve)
-        try:
-            needs = f"The search may take up to {self._left_of_quote}. One generation and a model need"
-            self._kernel(first[0]).runner.check(least, needs)
-        except BudgetError as error:
-            error.estimate = self._left_of_quote
-            raise
+        self._check(runner, least, "One generation and a model need")
         if self.remembers:
             # The final choice looks at these again, even in a resumed search, and must find them paid for.
             for circuit in first:
@@ -101,9 +133,18 @@ class BackendSource:
             if is_handled:
                 signal.signal(signal.SIGINT, previous)
 
-    def trained(self, front: KernelFront, index: int, notes: list[str]) -> tuple[KernelFront, Any] | None:
+    def start_training(self, kernel: Any, rows: Any) -> None:
+        """Like :meth:`start`, where the search was on the engine and only ``kernel`` is to be measured."""
+        cost = kernel.estimate(rows)
+        # A fidelity measures each pair of training rows once, but new rows against every one of them.
+        self._left_of_quote = cost * (4 if kernel.kind == "fidelity" else 2)
+        self._check(kernel.runner, 2 * cost, "Training and predicting need")
+
+    def trained(
+        self, front: KernelFront, index: int, notes: list[str], kernel: Any = None
+    ) -> tuple[KernelFront, Any] | None:
         """The front with circuit ``index`` trained on the backend, and its kernel; or a note on why not."""
-        kernel = self._kernel(front.finalists[index].circuit)
+        kernel = kernel or self._kernel(front.finalists[index].circuit)
         try:
             with self._spending(cost := kernel.estimate(front.training_rows(index)), cost):
                 return front.trained(index, kernel), kernel
@@ -113,6 +154,13 @@ class BackendSource:
                 "predicts that way. on_backend(backend, refit=True) measures it."
             )
             return None
+
+    def _check(self, runner: Any, least: Estimate, needs: str) -> None:
+        try:
+            runner.check(least, f"The search may take up to {self._left_of_quote}. {needs}")
+        except BudgetError as error:
+            error.estimate = self._left_of_quote
+            raise
 
     @contextmanager
     def _spending(self, cost: Estimate, reserve: Estimate) -> Iterator[None]:
@@ -124,8 +172,7 @@ class BackendSource:
             if cost.jobs:
                 self.budget.check(cost + reserve)
                 if min(astuple(self._left_of_quote - cost - reserve)) < 0:
-                    raise BudgetError(f"A circuit needs {cost}, more than is left of the search's quote.")
-            self._left_of_quote -= cost
+                    raise SearchStopped("quote")
             yield
         except BudgetError as error:
             raise SearchStopped("budget") from error
@@ -145,6 +192,20 @@ class BackendSource:
         seed = zlib.crc32(circuit.gates.tobytes() + circuit.angles.tobytes(), self.seed % 2**32)
         options = {**self.options, **options, "seed": seed, "budget": self.budget}
         return BackendKernel(feature_map=circuit.to_qiskit(), **options)
+
+
+def _most(costs: list[Estimate]) -> Estimate:
+    return Estimate(*map(max, *map(astuple, [Estimate(), *costs])))
+
+
+def _allowance(cost: Estimate, times: float, *, by_shot: bool) -> Estimate:
+    """``times`` the ``cost`` in the unit that is billed, with room in the others so that they seldom bind."""
+    executions, seconds = (1, 3) if by_shot else (2, 1)
+    return Estimate(
+        math.ceil(executions * times * cost.executions),
+        math.ceil(3 * times * cost.jobs),
+        seconds * times * cost.qpu_seconds,
+    )
 
 
 def _key(circuit: Circuit) -> tuple:

@@ -11,7 +11,7 @@ from qiskit_autoqml.circuits.simplify import kernel_code
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out
-from qiskit_autoqml.kernel_search.backend_source import BackendSource
+from qiskit_autoqml.kernel_search.backend_source import BackendSource, Plan
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import DefaultSearch
@@ -85,8 +85,11 @@ def search_front(
     with source.interruptible(run.interrupt) if is_measured else nullcontext():
         if is_measured:
             first = search.first_circuits(run.progress.state and run.progress.state["genomes"])
-            remaining = max(0, common["generations"] - max(1, run.progress.generations))
-            source.start(first, search.validator.pool, remaining * common["children"], trains.sum())
+            is_open = all(getattr(settings, name) is None for name in ("generations", "patience", "max_time"))
+            plan = Plan(
+                common["children"], run.progress.generations, common["generations"], is_open and not paper
+            )
+            source.start(first, search.validator.pool, trains.sum(), plan)
         is_timed = settings.max_time is not None and not paper and settings.backend is None
         run.evolve(
             search.strategy,

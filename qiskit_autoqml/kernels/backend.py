@@ -331,7 +331,7 @@ def _described(recipe: dict[str, Any], usage: Usage, repair: float) -> Provenanc
     }
     measured = ", or ".join(text.format(**words) for way, text in _WAYS.items() if way in ways)
     if len(parts) > 1:
-        measured += f", on {len(parts)} clusters of qubits apart"
+        measured += f", on {len(parts)} separate clusters of qubits"
     share = "" if simulated == len(parts) else f" on {simulated} of the clusters"
     has_bias = any(
         one["method"] == "bloch" or (one["method"], one["width"]) == ("states", 1) for one in parts

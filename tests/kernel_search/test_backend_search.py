@@ -103,6 +103,19 @@ def test_a_quote_is_a_bound(ibm, device, make):
     assert ibm.executions <= quote.executions
 
 
+def test_an_open_ended_search_is_billed_close_to_its_quote_and_a_rerun_nothing(ibm):
+    model = AutoQSVC(
+        backend=ibm.backend(), budget=1e4, shots=64, **TINY | {"children": 3, "num_qubits": None}
+    )
+    quote = model.estimate_fit(X[:16], y[:16]).qpu_seconds
+    model.fit(X[:16], y[:16]).predict(X[16:])
+    assert (model.stop_reason_, model.provenance.count("Measured on ibm_fez")) == ("quote", 2)
+    assert ibm.bill <= quote <= 1.2 * ibm.bill
+    paid = len(ibm.jobs)
+    model.fit(X[:16], y[:16])
+    assert len(ibm.jobs) == paid
+
+
 def test_a_search_at_its_budget_returns_its_best_model_and_can_still_predict(ibm):
     model = AutoQSVC(backend=ibm.backend(), budget=30, generations=1000, **TINY).fit(X[:22], y[:22])
     assert (model.stop_reason_, len(model.history_) > 1) == ("budget", True)
@@ -139,7 +152,7 @@ def test_children_dearer_than_the_quote_allowed_for_end_the_search(monkeypatch):
     model = AutoQSVC(backend=AerSimulator(), generations=3, shots=64, **TINY)
     quote = model.estimate_fit(X, y)
     monkeypatch.setattr(BackendSource, "start", start_and_raise_the_price)
-    assert model.fit(X, y).stop_reason_ == "budget"
+    assert model.fit(X, y).stop_reason_ == "quote"
     assert model.shared_budget().spent.executions < quote.executions
     assert isinstance(model.kernel_, ExactKernel)
     assert "trained by exact simulation" in model.notes_[-1]

@@ -235,8 +235,10 @@ def test_circuits_run_on_a_backend_and_amplitudes_do_not(kernel):
     with pytest.raises(ValueError, match="Only rows that are QuantumCircuits"):
         measured.predict(amplitudes(new))
     assert aq.compare_noise(model, new[:2], y[14:16], FakeGuadalupeV2(), 200, seed=0)["executions"].item() > 0
-    fitted_there = aq.AutoQSVC(kernel=kernel, backend=AerSimulator(), shots=8000, **QUICK).fit(X, y[:14])
-    np.testing.assert_allclose(fitted_there.decision_function(new), expected, atol=0.25)
+    fitted_there = aq.AutoQSVC(kernel=kernel, backend=AerSimulator(), shots=8000, **QUICK)
+    quote = fitted_there.estimate_fit(X, y[:14])
+    np.testing.assert_allclose(fitted_there.fit(X, y[:14]).decision_function(new), expected, atol=0.25)
+    assert fitted_there.shared_budget().spent.executions <= quote.executions
     assert "The training kernel: Measured" in fitted_there.provenance
 
     from_amplitudes = aq.AutoQSVC(kernel=kernel, **QUICK).fit(amplitudes(X), y[:14])

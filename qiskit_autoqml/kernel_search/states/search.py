@@ -57,18 +57,21 @@ def search_states(settings: Any, data: TrainingData, run: SearchRun) -> tuple[St
     training = data.X, data.y, data.weights, epsilon if data.classes is None else None
     front = StateFront(finalists, settings.kernel, np.arange(0), *training, huber)
     run.notes += [*front.notes, account]
-    if settings.backend is not None:
-        run.notes.append(_INTERRUPTED_NOTE if run.interrupt.received else _BACKEND_NOTE)
-    if settings.backend is None or run.interrupt.received:
-        return StateFeatures(width), front.choose(chosen, settings.n_jobs, settings.device), None
+    if settings.backend is not None and run.interrupt.received:
+        run.notes.append(_INTERRUPTED_NOTE)
+    elif settings.backend is not None:
+        from qiskit_autoqml.kernels.backend_states import BackendStateKernel
 
-    from qiskit_autoqml.kernels.backend_states import BackendStateKernel
-
-    device = {name: value for name, value in source.options.items() if name != "kind"}
-    measured = BackendStateKernel(
-        *front.kernel_settings(chosen), seed=source.seed, budget=source.budget, **device
-    )
-    return StateFeatures(width), front.trained(chosen, measured), measured
+        device = {name: value for name, value in source.options.items() if name != "kind"}
+        measured = BackendStateKernel(
+            *front.kernel_settings(chosen), seed=source.seed, budget=source.budget, **device
+        )
+        with source.interruptible(run.interrupt):
+            source.start_training(measured, front.training_rows(chosen))
+            if trained := source.trained(front, chosen, run.notes, measured):
+                run.notes.append(_BACKEND_NOTE)
+                return StateFeatures(width), *trained
+    return StateFeatures(width), front.choose(chosen, settings.n_jobs, settings.device), None
 
 
 def _check_settings(settings: Any, X: QuantumRows) -> None:
