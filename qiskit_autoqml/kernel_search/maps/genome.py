@@ -128,6 +128,8 @@ class MapGenome:
         """The headers and genes of these maps as they are, with C = 1."""
         headers = np.array([(base, UNIT_BANDWIDTH, 8, _UNIT_GAMMA) for base in bases])
         genes = np.tile([0, 0, UNIT_WEIGHT], (len(bases), self.bit_layout.num_genes, 1))
+        for own, index in zip(genes, bases, strict=True):
+            own[: len(self.bases[index].circuit), DROPPED] = self.bases[index].is_spare
         return headers[:, : GAMMA + self.tunes_gamma], genes
 
     def unpack(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
