@@ -95,6 +95,12 @@ def test_a_row_outside_the_training_range_gets_the_features_of_the_edge(reducer)
     assert (np.ptp(features[:, :scaled], axis=0) <= np.ptp(pool[:, :scaled], axis=0)).all()
 
 
+def test_few_training_rows_leave_new_rows_their_own_values():
+    X = np.random.default_rng(0).uniform(0, 2 * np.pi, (1040, 200))
+    extractor, _ = FeatureExtractor.fit(X[:40], None, reducer=None, raw=True)
+    assert (extractor.transform(X[40:], extractor.raw_features) != X[40:]).mean() < 0.003
+
+
 def test_features_for_a_users_own_map_are_never_clipped():
     X = np.random.default_rng(0).normal(size=(30, 300))
     extractor, _ = FeatureExtractor.fit(X, np.arange(30) % 2, as_given=True)
