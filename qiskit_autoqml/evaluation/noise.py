@@ -3,11 +3,13 @@
 from typing import Any
 
 import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
 from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.connection import Connection
 from qiskit_autoqml.model.adapters import adapted, checked_input, fitted_model
+from qiskit_autoqml.model.labels import plain_labels
 
 _SIZES = ["qubits", "gates", "cx", "two_qubit_gates", "depth", "chosen"]
 # The options that change what is measured, rather than where, and so apply to shot noise too.
@@ -57,6 +59,9 @@ def compare_noise(
     """
     model = adapted(model)
     score = check_scoring(model, scoring)
+    # Only a model that was fitted on one-hot labels predicts them.
+    if is_classifier(model) and not hasattr(model, "one_hot_classes_"):
+        y = plain_labels(y)
     if fitted_model(model).takes_states:
         X = checked_input(model, X)
     connection = Connection(backend, options.get("sampler"), shots)

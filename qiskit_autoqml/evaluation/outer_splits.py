@@ -51,8 +51,9 @@ def are_in_time_order(splits: list[Split]) -> bool:
 
 
 def _own_splits(data: TrainingData, rng: np.random.Generator, folds: int, test: Any) -> list[Split]:
-    if np.ndim(test):
-        masks = [np.asarray(test)]
+    if np.iterable(test):
+        # A pair such as (X_test, y_test) is no array.
+        masks = [np.asarray(test if len(test) == len(data.y) else [])]
         if masks[0].dtype != bool or masks[0].shape != data.y.shape:
             raise ValueError(f"test must be a share, or {len(data.y)} booleans that mark the test rows.")
     else:

@@ -106,6 +106,8 @@ def _standardised(amplitudes: np.ndarray) -> np.ndarray:
         raise ValueError(
             "Complex data not supported, other than quantum states: a row for each state, with 2, 4, 8 or "
             f"another power of two of amplitudes. X has shape {amplitudes.shape}."
+            + " Pass a single state as [X]."
+            * (len(shape) == 1)
         )
     states = np.array(amplitudes.reshape(shape), complex, order="C")
     sizes = np.abs(states)

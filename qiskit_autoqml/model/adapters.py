@@ -12,6 +12,8 @@ from qiskit_autoqml.model.stock_svm import StockSVM
 
 def adapted(estimator: Any) -> Any:
     """An evolved estimator as it is; a ``QSVC`` or ``QSVR``, even at a pipeline's end, as a ``StockSVM``."""
+    # A fitted GridSearchCV stands for its best model.
+    estimator = getattr(estimator, "best_estimator_", estimator)
     if isinstance(estimator, EvolvedEstimator | StockSVM):
         return estimator
     if isinstance(estimator[-1] if isinstance(estimator, Pipeline) else estimator, QSVC | QSVR):

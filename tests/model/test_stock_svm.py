@@ -19,6 +19,7 @@ from qiskit_machine_learning.kernels import (
 from qiskit_machine_learning.primitives import QMLSampler
 from qiskit_machine_learning.state_fidelities import ComputeUncompute
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
@@ -183,6 +184,13 @@ def test_a_custom_kernel_that_holds_a_real_backend_is_never_called(tmp_path):
             function(model, X, y)
     aq.write_report(model, tmp_path / "r.html", X, y)
     assert "Kernel matrix" not in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_tuned_qsvc_is_scored_on_one_hot_labels():
+    labels = (X[:, 0] > 0.5).astype(int)
+    search = GridSearchCV(QSVC(quantum_kernel=KERNELS["projected"]()), {"C": [1, 9]}, cv=2).fit(X, labels)
+    table = aq.compare_noise(search, X, np.eye(2)[labels], AerSimulator(), seed=0)
+    assert table["ideal"].item() == search.score(X, labels)
 
 
 def test_what_cannot_be_adapted_says_why():
