@@ -1,5 +1,6 @@
 """Which rows each split of an evaluation trains on, and which it tests."""
 
+from collections.abc import Sized
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ def are_in_time_order(splits: list[Split]) -> bool:
 
 
 def _own_splits(data: TrainingData, rng: np.random.Generator, folds: int, test: Any) -> list[Split]:
-    if np.iterable(test):
+    if isinstance(test, Sized):
         # A pair such as (X_test, y_test) is no array.
         masks = [np.asarray(test if len(test) == len(data.y) else [])]
         if masks[0].dtype != bool or masks[0].shape != data.y.shape:

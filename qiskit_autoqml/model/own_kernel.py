@@ -81,7 +81,7 @@ class OwnKernelModel(KernelModel):
                 if kind == "projected" and own.min() > 0 and ours.min() < 1:
                     gamma = float(np.log(own.min()) / np.log(ours.min()))
                 if gamma > 0 and np.allclose(own, ours if gamma == 1 else ours**gamma, 1e-6, 1e-9):
-                    parts = {field.name: getattr(self, field.name) for field in fields(KernelModel)}
+                    parts: Any = {field.name: getattr(self, field.name) for field in fields(KernelModel)}
                     same = KernelModel(**parts | {"kernel_kind": kind, "gamma": gamma})
                     return same.on_backend(backend, shots, **options)
         raise ValueError(
