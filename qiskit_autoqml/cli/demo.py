@@ -61,7 +61,8 @@ def _paper(settings: dict[str, Any], console: Console) -> None:
 
 def _ad_hoc_among_noise(seed: int) -> tuple[np.ndarray, np.ndarray]:
     algorithm_globals.random_seed = seed
-    X, y = ad_hoc_data(_ROWS_OF_A_CLASS, 1, _USEFUL_COLUMNS, gap=0.3, one_hot=False)[:2]
+    # Qiskit annotates the gap as an integer.
+    X, y = ad_hoc_data(_ROWS_OF_A_CLASS, 1, _USEFUL_COLUMNS, gap=0.3, one_hot=False)[:2]  # type: ignore[arg-type]
     noise = np.random.default_rng(seed).uniform(0, 2 * np.pi, (len(X), _NOISE_COLUMNS))
     return np.hstack([X, noise]), y
 
