@@ -1,5 +1,6 @@
 """Measuring experiments: within a budget, once only, and without losing what was paid for."""
 
+import math
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -219,3 +220,10 @@ def mitigates(mitigation: bool | None, method: str, methods: Sequence[str] = ("a
     if method not in methods:
         raise ValueError(f"method must be one of {', '.join(map(repr, methods))}; got {method!r}.")
     return method != "textbook" if mitigation is None else bool(mitigation)
+
+
+def shots_for(precision: float | None, shots: int) -> int:
+    """The shots that bring a fidelity's shot noise down to ``precision``, or ``shots`` without one."""
+    if precision is not None and not 0 < precision < 1:
+        raise ValueError(f"precision must lie between 0 and 1, got {precision!r}.")
+    return shots if precision is None else math.ceil((0.5 / precision) ** 2)

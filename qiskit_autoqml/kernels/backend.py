@@ -19,8 +19,8 @@ from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
 from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
-from qiskit_autoqml.hardware.runner import Pending, Runner, mitigates
-from qiskit_autoqml.kernels.backend_matrix import kernel_matrix, measured_bloch_vectors
+from qiskit_autoqml.hardware.runner import Pending, Runner, mitigates, shots_for
+from qiskit_autoqml.kernels.backend_matrix import corrections, kernel_matrix, measured_bloch_vectors
 from qiskit_autoqml.kernels.backend_methods import (
     BlochVectors,
     ClusterRows,
@@ -141,10 +141,7 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
         mitigation = mitigates(mitigation, method, _METHODS)
         if method in ("pairs", "textbook") and kernel_kind == PROJECTED:
             raise ValueError("The projected kernel is defined row by row. Use method='auto' or 'rows'.")
-        if precision is not None:
-            if not 0 < precision < 1:
-                raise ValueError(f"precision must lie between 0 and 1, got {precision!r}.")
-            shots = math.ceil((0.5 / precision) ** 2)
+        shots = shots_for(precision, shots)
         self._lowered = lower(feature_map, keep_phase=kernel_kind == OVERLAP)
         enforce_psd = mitigation if enforce_psd is None else bool(enforce_psd)
         if method == "textbook":
@@ -333,14 +330,5 @@ def _described(recipe: dict[str, Any], usage: Usage, repair: float) -> Provenanc
     if len(parts) > 1:
         measured += f", on {len(parts)} separate clusters of qubits"
     share = "" if simulated == len(parts) else f" on {simulated} of the clusters"
-    has_bias = any(
-        one["method"] == "bloch" or (one["method"], one["width"]) == ("states", 1) for one in parts
-    )
-    corrected = {
-        "mixed states (by fitting pure ones)": "states" in ways,
-        "the length of Bloch vectors": "bloch" in ways and recipe["mitigation"],
-        "bias from shot noise": recipe["corrects_bias"] and has_bias,
-        f"negative eigenvalues (a change of {repair:.2g} in Frobenius norm)": repair > 0,
-    }
     exact = (f"the states of {counted(width, 'support vector')}{share}",) * bool(simulated)
-    return Provenance(usage, recipe, measured, exact, tuple(text for text, done in corrected.items() if done))
+    return Provenance(usage, recipe, measured, exact, corrections(recipe, repair))

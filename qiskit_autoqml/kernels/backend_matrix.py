@@ -136,3 +136,16 @@ def _excess_distances(cluster: Cluster, zeros: np.ndarray) -> np.ndarray:
     if cluster["simulated"] is not None:
         return errors[left]
     return np.where(left == right, 0, errors[left] + errors[right])
+
+
+def corrections(recipe: dict[str, Any], repair: float) -> tuple[str, ...]:
+    """In words, what :func:`kernel_matrix` corrects under this recipe."""
+    ways = {(cluster["method"], cluster["width"]) for cluster in recipe["clusters"]}
+    methods = {method for method, _ in ways}
+    done = {
+        "mixed states (by fitting pure ones)": "states" in methods,
+        "the length of Bloch vectors": "bloch" in methods and recipe["mitigation"],
+        "bias from shot noise": recipe["corrects_bias"] and ("bloch" in methods or ("states", 1) in ways),
+        f"negative eigenvalues (a change of {repair:.2g} in Frobenius norm)": repair > 0,
+    }
+    return tuple(filter(done.get, done))

@@ -14,8 +14,8 @@ from qiskit_autoqml.hardware.budget import Estimate, counted
 from qiskit_autoqml.hardware.program import towards_zero
 from qiskit_autoqml.hardware.provenance import Provenance
 from qiskit_autoqml.hardware.row_circuits import CircuitBatch, distinct_circuits, joined
-from qiskit_autoqml.hardware.runner import Runner, mitigates
-from qiskit_autoqml.kernels.backend_matrix import Cluster, distinct_pairs, kernel_matrix
+from qiskit_autoqml.hardware.runner import Runner, mitigates, shots_for
+from qiskit_autoqml.kernels.backend_matrix import Cluster, corrections, distinct_pairs, kernel_matrix
 from qiskit_autoqml.kernels.backend_record import RecordedKernel
 from qiskit_autoqml.kernels.states import StateKernel
 from qiskit_autoqml.support.memory import require_memory
@@ -53,8 +53,7 @@ class BackendStateKernel(RecordedKernel, StateKernel):
                 "takes the circuits of both rows. Fit it on QuantumCircuits, or with kernel='projected', "
                 "which needs circuits only for the rows that it predicts."
             )
-        shots = shots if precision is None else math.ceil((0.5 / precision) ** 2)
-        self.runner = Runner(backend, shots=shots, mitigation=mitigation, **options)
+        self.runner = Runner(backend, shots=shots_for(precision, shots), mitigation=mitigation, **options)
         self._enforce_psd = self.runner.mitigation if enforce_psd is None else enforce_psd
         self._known_rows = known_rows if kind == "projected" else None
 
@@ -95,17 +94,12 @@ class BackendStateKernel(RecordedKernel, StateKernel):
         matrix, repair = kernel_matrix(recipe, readings)
         count = len(batch.order)
         measured = f"{counted(count, 'pair')} of circuits, by compute-uncompute"
-        corrected = {
-            "the length of Bloch vectors": is_projected and mitigated,
-            "bias from shot noise": recipe["corrects_bias"],
-            f"negative eigenvalues (a change of {repair:.2g} in Frobenius norm)": repair > 0,
-        }
         self.last_run = Provenance(
             usage,
             recipe,
             f"the Bloch vectors of {counted(count, 'circuit')}" if is_projected else measured,
             (f"the states of {counted(len(Y), 'support vector')}",) * is_simulated,
-            tuple(text for text, done in corrected.items() if done),
+            corrections(recipe, repair),
         )
         if recipe["symmetric"]:
             self.training_run = self.last_run
