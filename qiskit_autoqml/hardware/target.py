@@ -78,12 +78,6 @@ def two_qubit_error(backend: Any) -> float:
     return float(np.median(errors)) if errors else 0.0
 
 
-def coupled_pairs(backend: Any) -> list[Pair] | None:
-    """The pairs ``(low, high)`` that a working two-qubit gate joins, or ``None`` if any pair will do."""
-    errors = _pair_errors(backend.target)
-    return sorted(pair for pair, error in errors.items() if error < BROKEN) if errors else None
-
-
 def check_instructions(circuit: QuantumCircuit, target: Target, *, any_width: bool = False) -> None:
     """Raise if the target cannot run ``circuit``. IBM's Sampler would submit it without looking."""
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}

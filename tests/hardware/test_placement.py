@@ -10,7 +10,7 @@ from qiskit_ibm_runtime.fake_provider import FakeFez, FakeMiami, FakeSherbrooke,
 
 from qiskit_autoqml import BackendKernel
 from qiskit_autoqml.hardware.program import Cnot, Template
-from qiskit_autoqml.hardware.target import coupled_pairs
+from qiskit_autoqml.hardware.target import usable_graphs
 from qiskit_autoqml.hardware.tiling import Tiler
 
 
@@ -35,7 +35,7 @@ def couplers(tile):
 
 
 def test_sites_are_disjoint_and_many_and_avoid_bad_parts(fez):
-    working, tiler = coupled_pairs(fez), Tiler(fez.target, None)
+    working, tiler = sorted(usable_graphs(fez.target)[-1].pairs), Tiler(fez.target, None)
     assert 0 < len(working) < len(fez.target["cz"]) / 2
     graph = rustworkx.PyGraph()
     graph.extend_from_edge_list(working)
@@ -63,7 +63,7 @@ def test_a_chain_that_fits_the_device_gets_no_swap(device, sizes):
     for size in sizes:
         for tile in Tiler(backend.target, None).tiles(chain(size)):
             assert (len(couplers(tile)), tile.timing.two_qubit_depth) == (size - 1, 2)
-            assert set(couplers(tile)) <= set(coupled_pairs(backend))
+            assert set(couplers(tile)) <= usable_graphs(backend.target)[-1].pairs
 
 
 def test_short_chains_fit_as_often_as_with_swaps_on_the_quietest_qubits_that_allow_it():
@@ -77,7 +77,7 @@ def test_short_chains_fit_as_often_as_with_swaps_on_the_quietest_qubits_that_all
 @pytest.mark.parametrize("size", [12, 60, 120])
 def test_a_patch_of_the_devices_own_couplers_gets_no_swap(fez, size):
     graph = rustworkx.PyGraph()
-    graph.extend_from_edge_list(coupled_pairs(fez))
+    graph.extend_from_edge_list(sorted(usable_graphs(fez.target)[-1].pairs))
     patch = graph.subgraph([qubit for layer in rustworkx.bfs_layers(graph, [87]) for qubit in layer][:size])
     shape = template(size, patch.edge_list())
     assert len(shape.cnots) >= size - 1

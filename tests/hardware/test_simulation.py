@@ -17,7 +17,7 @@ from qiskit_autoqml.hardware import noisy_tile
 from qiskit_autoqml.hardware.program import Cnot, Template
 from qiskit_autoqml.hardware.simulation import TileSimulator, split_tiles
 from qiskit_autoqml.hardware.sweep import plan_sweep
-from qiskit_autoqml.hardware.target import coupled_pairs
+from qiskit_autoqml.hardware.target import usable_graphs
 from qiskit_autoqml.hardware.tiling import Tiler
 
 TRIANGLE = Template(3, (Cnot(0, 1), Cnot(1, 2), Cnot(2, 0)), (2, 0))
@@ -129,7 +129,7 @@ def aer_bloch_vectors(circuit, row):
 def test_a_wide_projected_kernel_runs_on_a_noisy_fake_backend(shape):
     fez = FakeFez()
     graph = rustworkx.PyGraph()
-    graph.extend_from_edge_list(coupled_pairs(fez))
+    graph.extend_from_edge_list(sorted(usable_graphs(fez.target)[-1].pairs))
     patch = graph.subgraph([qubit for layer in rustworkx.bfs_layers(graph, [87]) for qubit in layer][:40])
     patch = patch if shape == "lattice" else rustworkx.generators.path_graph(70)
     colours = rustworkx.graph_bipartite_edge_color(patch)

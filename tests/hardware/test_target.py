@@ -4,16 +4,16 @@ from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
-from qiskit_autoqml.hardware.target import check_instructions, coupled_pairs, two_qubit_error
+from qiskit_autoqml.hardware.target import check_instructions, two_qubit_error, usable_graphs
 
 
 def test_pairs_and_typical_error():
     backend = FakeManilaV2()
-    assert coupled_pairs(backend) == [(0, 1), (1, 2), (2, 3), (3, 4)]
+    assert sorted(usable_graphs(backend.target)[-1].pairs) == [(0, 1), (1, 2), (2, 3), (3, 4)]
     assert two_qubit_error(backend) == pytest.approx(
         np.median([p.error for p in backend.target["cx"].values()])
     )
-    assert coupled_pairs(AerSimulator()) is None
+    assert not usable_graphs(AerSimulator().target)
     assert two_qubit_error(AerSimulator()) == 0
 
 

@@ -13,7 +13,7 @@ import qiskit_autoqml as aq
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.circuits.simplify import FIDELITY, PROJECTED, with_pair_rotations
 from qiskit_autoqml.engine.paths import gram_seconds
-from qiskit_autoqml.hardware.target import coupled_pairs
+from qiskit_autoqml.hardware.target import usable_graphs
 from qiskit_autoqml.kernel_search.maps.couplers import coupler_maps
 from qiskit_autoqml.kernel_search.maps.edits import mutate
 from qiskit_autoqml.kernel_search.maps.genome import TURN, Base, MapGenome
@@ -38,7 +38,9 @@ def graph_of(pairs):
 
 def fits(circuit, backend):
     pairs = [tuple(circuit.find_bit(q).index for q in step.qubits) for step in circuit if step.qubits[1:]]
-    return is_subgraph_isomorphic(graph_of(coupled_pairs(backend)), graph_of(pairs), induced=False)
+    return is_subgraph_isomorphic(
+        graph_of(sorted(usable_graphs(backend.target)[-1].pairs)), graph_of(pairs), induced=False
+    )
 
 
 @pytest.mark.parametrize("kernel", ["fidelity", "projected"])
