@@ -29,11 +29,16 @@ _MOST_CELLS, _MOST_PAIRED, _LASSO_COLUMNS, _LASSO_CLASSES, _TRIAL_ROWS = 2_000_0
 _PENALTIES = np.geomspace(0.8, 0.04, 10)
 # Many weak columns defeat a lasso. These sums weight each by its correlation less so many standard errors.
 _SHRINKAGES = np.array([3.0, 1.5, 0.0], np.float32)
+# On few rows the held-out scores are noisy, and a few columns are the better guess. So each penalty, and then
+# each shrinkage, must make up this many nats. They were chosen on simulated tables of 80 by 20,000.
+_HANDICAPS = np.array([2, 0, 0, 2, 4, 6, 6, 6, 6, 6, 2, 4, 4])
 # A sum is used if it predicts unseen rows this many standard errors better than chance.
 _LEAST_Z = 1.5
 # A candidate replaces a plainer one if it takes this share off the loss, and a table that circuits could
 # read whole if it takes the second.
 _GAIN, _GAIN_OVER_WHOLE = 0.02, 0.08
+# A column passes narrowly with less than this many times the evidence needed. So many such are charged for.
+_CLEAR_PASS, _MOST_CHARGED = 2.0, 3
 
 
 class Screen(NamedTuple):
@@ -57,7 +62,7 @@ def screen(
     sample, folds = X[rows].astype(np.float64, copy=False), folds[rows]
     Z = standardised(sample).astype(np.float32)
     targets = standardised(association.target_columns(y[rows])).astype(np.float32)
-    kept = _significant_columns(Z, targets, has_groups)
+    kept, narrow_passes = _significant_columns(Z, targets, has_groups)
     penalties = _PENALTIES if targets.shape[1] <= _LASSO_CLASSES else _PENALTIES[:0]
     fits = [fit for target in targets.T if (fit := _best_sum(Z, target, folds, penalties)) is not None]
     weights = np.reshape([weights for weights, _ in fits], (len(fits), X.shape[1]))
@@ -68,15 +73,18 @@ def screen(
     axes = axes[: lasting_components(deviations, int(Z.any(axis=0).sum()), len(Z[trial]))]
     components, columns = Z[trial] @ axes.T, Z[trial, kept]
     rivals = (components, components[:, :8])
-    best, choice = min(_trial_loss(rival, targets[trial], folds[trial]) for rival in rivals), None
+    best = min(_trial_loss(rival, targets[trial], folds[trial]) for rival in rivals)
     if X.shape[1] <= MAX_POOLED_COLUMNS:
         best = (1 + _GAIN - _GAIN_OVER_WHOLE) * min(best, _trial_loss(Z[trial], targets[trial], folds[trial]))
+    # A column that only just passed looks better on these rows than it is, while the sums are held out.
+    luck = np.exp(min(narrow_passes, _MOST_CHARGED) * np.log(X.shape[1]) / len(Z))
+    choice, least = None, np.inf
     for with_columns, with_sums in ((True, False), (True, True), (False, True)):
         parts = [columns] * with_columns + [standardised(scores[trial])] * with_sums
         if all(part.size for part in parts):
             loss = _trial_loss(np.hstack(parts), targets[trial], folds[trial])
-            if loss < (1 - _GAIN) * best:
-                best, choice = loss, (with_columns, with_sums)
+            if loss < (1 - _GAIN) * best and (charged := loss * luck**with_columns) < (1 - _GAIN) * least:
+                choice, least = (with_columns, with_sums), charged
     if choice is None:
         return None
 
@@ -87,18 +95,24 @@ def screen(
     return Screen(kept if choice[0] else kept[:0], sums, values)
 
 
-def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -> np.ndarray:
-    """Columns that go with the target alone or in pairs, or with what the earlier finds leave of it."""
+def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -> tuple[np.ndarray, int]:
+    """Columns that go with the target alone or in pairs, or with what the earlier finds leave of it.
+
+    Then comes the number of them that passed only narrowly.
+    """
     width, shapes = Z.shape[1], association.shapes(Z)
     # Lines get a threshold of their own, and the other shapes share one.
     tests = width * targets.shape[1]
     thresholds = [threshold(tests), *[threshold(tests * (len(shapes) - 1))] * (len(shapes) - 1)]
+
+    clear: set[int] = set()
 
     def passing(statistics: np.ndarray, least: float, outputs: int) -> np.ndarray:
         if has_groups:
             # Rows of a group are not independent, which inflates every statistic alike.
             typical = np.median(statistics[statistics > 0]) if statistics.any() else 0.0
             least *= max(1.0, typical / stats.chi2.ppf(0.5 ** (1 / outputs), 1))
+        clear.update(np.argwhere(statistics > _CLEAR_PASS * least).flat)
         found = np.argwhere(statistics > least)
         return found[np.argsort(-statistics[tuple(found.T)], kind="stable")[:_MOST_KEPT]]
 
@@ -120,7 +134,7 @@ def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -
         if len(kept) == known or len(kept) >= _MOST_KEPT or 2 * basis.shape[1] > len(Z):
             break
         residual = targets - basis @ np.linalg.lstsq(basis, targets, rcond=1e-4)[0]
-    return np.sort(np.array(list(kept)[:_MOST_KEPT], int))
+    return np.sort(np.array(list(kept)[:_MOST_KEPT], int)), len(kept.keys() - clear)
 
 
 def _best_sum(
@@ -144,9 +158,10 @@ def _best_sum(
         scores[test] = Z[test] @ fitted
         weights += fitted / len(tests)
     correlations = target @ standardised(scores) / len(Z)
-    choice = correlations.argmax()
-    if correlations[choice] * np.sqrt(len(Z)) < _LEAST_Z:
+    if not (beats_chance := correlations * np.sqrt(len(Z)) >= _LEAST_Z).any():
         return None
+    nats = -len(Z) / 2 * np.log1p(-np.square(correlations).clip(max=1 - 1e-9))
+    choice = np.where(beats_chance, nats - _HANDICAPS[-len(nats) :], -np.inf).argmax()
     return weights[:, choice], scores[:, choice]
 
 
