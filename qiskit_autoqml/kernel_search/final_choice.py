@@ -67,14 +67,16 @@ def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Fin
     def evidence(block: slice) -> np.ndarray:
         def of_family(family: Family, which: np.ndarray, bits: np.ndarray) -> np.ndarray:
             verdicts, terms = validator.evidence(designs := family.decode(bits))
-            guarded = verdicts[:, LOSS] * search.guard(family, bits, designs, origins[block][which], rows)
-            return np.column_stack([guarded, verdicts, terms])
+            guard = search.guard(family, bits, designs, origins[block][which], rows)
+            trust = validator.trust(verdicts, guard / selection.fragility(designs))
+            verdicts[:, SHARPNESS] *= trust
+            return np.column_stack([verdicts[:, LOSS] * guard, trust, verdicts[:, : SHARPNESS + 1], terms])
 
         return search.families.map(of_family, genomes[block])
 
     table = _in_time(evidence, len(genomes), int(np.sum(origins == STANDARD)) + 2, validator, deadline)
     genomes, origins = genomes[: len(table)], origins[: len(table)]
-    guarded, verdicts, terms = np.hsplit(table, [1, 4])
+    guarded, trust, verdicts, terms = np.hsplit(table, [1, 2, 5])
     guarded = guarded[:, 0] + selection.burden_of_proof(guarded[:, 0], terms, origins)
     finalists = list(map(_finalist, [search] * len(genomes), genomes, origins, verdicts, guarded))
     costs = np.array([finalist.figures["cost"] for finalist in finalists])
@@ -97,9 +99,8 @@ def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Fin
             order, _in_time(calibrations, len(order), 1, validator, deadline), strict=False
         ):
             figures = finalists[index].figures | {"search_score": float(verdict[SCORE])}
-            finalists[index] = replace(
-                finalists[index], calibration_slope=float(verdict[SHARPNESS]), figures=figures
-            )
+            slope = float(verdict[SHARPNESS] * trust[index, 0])
+            finalists[index] = replace(finalists[index], calibration_slope=slope, figures=figures)
     return [finalists[index] for index in shown], shown.index(chosen), account
 
 

@@ -31,6 +31,10 @@ _TOLERANCE, _MOST_REPEATS = 1e-2, 8
 _JACKKNIFE_BLOCKS = 10
 # Under a user's scorer, the smooth loss only breaks ties.
 _TIE_BREAK = 1e-4
+# Further columns of the verdicts from ``evidence``.
+_SMOOTH_LOSS, _BASE_SHARE, _EVIDENCE_COLUMNS = 3, 4, 5
+# Fitting the slope costs a parameter, as in Akaike's criterion. Some slope stays, to keep the rows' order.
+_SLOPE_COST, _LEAST_TRUST = 2.0, 0.02
 
 
 class Validator:
@@ -114,9 +118,28 @@ class Validator:
         return (_BATCHES if self.workers else self.threads) * max(1, _PREDICTIONS_AT_ONCE // predictions)
 
     def evidence(self, designs: Designs) -> tuple[np.ndarray, np.ndarray]:
-        """The verdicts, and for each design independent terms whose mean varies as its loss does."""
+        """The verdicts, and for each design independent terms whose mean varies as its loss does.
+
+        These verdicts have the further columns that :meth:`trust` reads.
+        """
         both = self._spread("batch_evidence", designs)
-        return both[:, :3], both[:, 3:]
+        return both[:, :_EVIDENCE_COLUMNS], both[:, _EVIDENCE_COLUMNS:]
+
+    def trust(self, verdicts: np.ndarray, optimism: np.ndarray) -> np.ndarray:
+        """The share of each design's sharpness to keep, if its loss is too low by the factor ``optimism``.
+
+        The best of many circuits has some skill even on noise. The slope shrinks as that skill does when
+        the optimism is taken back, down to the slope that only gives the classes' base rates.
+        """
+        if self.data.classes is None:
+            return np.ones(len(verdicts))
+        shares = (
+            np.add.reduceat(self.splits.weights, self.splits.class_starts[:-1]) / self.splits.weights.sum()
+        )
+        chance, loss, floor = (1 - shares @ shares) / 2, verdicts[:, _SMOOTH_LOSS], verdicts[:, _BASE_SHARE]
+        honest = loss * optimism * np.exp(_SLOPE_COST / self.data.independent_rows)
+        kept = np.maximum(chance - honest, 0) / np.maximum(chance - loss, 1e-12)
+        return np.maximum(floor + kept * (1 - floor), _LEAST_TRUST)
 
     def calibrations(self, designs: Designs) -> np.ndarray:
         """For three classes or more: the verdicts from every pair, with the sharpness for a model."""
@@ -134,8 +157,13 @@ class Validator:
     def batch_evidence(self, designs: Designs, threads: int = 1) -> np.ndarray:
         return np.array(
             [
-                np.r_[verdict, self._terms(row_losses, decisions, verdict[SHARPNESS])]
-                for verdict, row_losses, _, decisions in self._each(designs, threads, every_pair=False)
+                np.r_[
+                    verdict,
+                    np.average(row_losses, weights=self.splits.weights),
+                    self._base_share(margins),
+                    self._terms(row_losses, decisions, verdict[SHARPNESS]),
+                ]
+                for verdict, row_losses, margins, decisions in self._each(designs, threads, every_pair=False)
             ]
         )
 
@@ -150,6 +178,17 @@ class Validator:
         # A few at a time, because many classes make the decision values large.
         for block in row_blocks(len(designs), 2 * threads):
             yield from zip(*self._outcomes(designs.take(block), threads, every_pair), strict=True)
+
+    def _base_share(self, margins: np.ndarray) -> float:
+        """The share of the mean margin for a row's own class that shuffled labels would get too."""
+        weights, starts = self.splits.weights, self.splits.class_starts[:-1]
+        means = np.where(margins == UNOPPOSED, 0, margins).mean(axis=0)
+        sums, sizes = (
+            np.add.reduceat(means * weights[:, None], starts),
+            np.add.reduceat(weights, starts)[:, None],
+        )
+        shuffled = sizes * (sums - sums.T) / (sizes + sizes.T)
+        return float(np.clip(shuffled.sum() / sums.sum(), 0, 1)) if sums.sum() > 0 else 1.0
 
     def _terms(self, row_losses: np.ndarray, decisions: np.ndarray, sharpness: float) -> np.ndarray:
         if self.scorer is None:

@@ -146,6 +146,28 @@ def test_more_columns_than_rows_match_a_sparse_linear_model(model, columns, usef
     assert held_out_score(model, X, y, 80) > sparse.score(X[80:], y[80:]) - 0.03
 
 
+def test_a_column_that_narrowly_passed_does_not_displace_the_sum():
+    gaps = []
+    for seed in range(5):
+        X = np.random.default_rng(seed).standard_normal((380, 5000), np.float32)
+        y = X[:, :3].sum(axis=1) > 0
+        sparse = LinearSVC(penalty="l1", C=0.03, random_state=0).fit(X[:80], y[:80])
+        gaps.append(sparse.score(X[80:], y[80:]) - held_out_score(QSVC, X, y, 80))
+    assert np.mean(gaps) < 0.02
+
+
+@pytest.mark.parametrize(("shares", "most"), [([0.5, 0.5], 0.58), ([0.9, 0.1], 0.92), ([1 / 3] * 3, 0.39)])
+def test_plain_noise_gives_the_base_rates(shares, most):
+    confidences = []
+    for rng in map(np.random.default_rng, range(4)):
+        X, y = (
+            rng.normal(size=(300, 10)),
+            np.arange(len(shares)).repeat(np.multiply(shares, 90).round().astype(int)),
+        )
+        confidences.append(fitted(QSVC, X, y, 90).predict_proba(X[90:]).max(axis=1).mean())
+    assert max(shares) - 0.03 < np.mean(confidences) < most
+
+
 @pytest.mark.parametrize(
     "reducer", ["auto", "pca", SelectKBest(), LinearDiscriminantAnalysis(), PLSRegression(2)]
 )
@@ -154,7 +176,7 @@ def test_wide_noise_gives_no_confidence(reducer):
     for seed in range(3):
         X, y = np.random.default_rng(seed).normal(size=(200, 1000)), np.arange(200) % 2
         confidences.append(fitted(QSVC, X, y, 100, reducer=reducer).predict_proba(X[100:]).max(axis=1).mean())
-    assert np.mean(confidences) < 0.63
+    assert np.mean(confidences) < 0.6
 
 
 @each(QSVC, VARIATIONAL)

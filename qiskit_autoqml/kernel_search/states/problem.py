@@ -114,7 +114,8 @@ class StateSearch(BitStringProblem):
         validator: Any = cross_validator(rows, _FINAL_ROWS, np.random.default_rng(self.final_seed))
         verdicts, terms = validator.evidence(bases)
         origins = np.array([self.first.get(basis, EVOLVED) for basis in bases.members])
-        guarded, costs = verdicts[:, LOSS] * self._guard(bases, rows), self._costs(bases)
+        guard, costs = self._guard(bases, rows), self._costs(bases)
+        guarded = verdicts[:, LOSS] * guard
         guarded += selection.burden_of_proof(guarded, terms, origins)
         front, chosen = selection.front_and_choice(np.arange(len(bases)), costs, guarded, terms)
         unevolved = selection.front_and_choice(np.flatnonzero(origins != EVOLVED), costs, guarded, terms)[1]
@@ -123,6 +124,7 @@ class StateSearch(BitStringProblem):
         if rows.classes is not None and len(rows.classes) > 2:
             calibrated = validator.calibrations(bases.take(shown))
             verdicts[np.ix_(shown, [SCORE, SHARPNESS])] = calibrated[:, [SCORE, SHARPNESS]]
+        verdicts[:, SHARPNESS] *= validator.trust(verdicts, guard / selection.fragility(bases))
         figures = np.column_stack([verdicts[:, SCORE], verdicts[:, LOSS], guarded, costs]).tolist()
         made = {
             k: self._finalist(bases.members[k], origins[k], figures[k], verdicts[k])
