@@ -8,28 +8,31 @@ import numpy as np
 _LEAST_PIXELS = 49
 
 
-def pixel_limits(darkest: float, brightest: float) -> tuple[float, float, tuple[float, float, float]]:
-    """For this training range: the least and greatest pixel to accept, and the signs of a smaller scale.
+def pixel_limits(darkest: float, brightest: float) -> tuple[float, float, list[tuple[float, float, float]]]:
+    """For this training range: the least and greatest pixel to accept, and the signs of each smaller scale.
 
-    Images are on a smaller scale if the darkest pixel lies between the first two signs, and the brightest
+    Images are on such a scale if the darkest pixel lies between the first two signs, and the brightest
     is at most the third.
     """
     span = brightest - darkest or max(1.0, abs(brightest))
     if span >= 8:
         # From bytes, or from 16 bits.
         top = 255.0 if span > 2000 else 1.0
-        smaller = (-1.0, top, top)
+        # Standardised images have negative pixels, and reach a few standard deviations.
+        smaller = [(-1.0, top, top), *[(-span, -0.01, span / 16)] * (darkest >= 0)]
     else:
-        # A bright image on a signed scale has no negative pixel either, but seldom starts at 0.
-        smaller = (0.0, 0.03, 1.0 if darkest < -0.1 * span else 0.0)
+        # A bright image on a signed scale has no negative pixel either, but seldom starts at 0. On an
+        # unsigned scale, the mistake is to divide by 255 twice.
+        smaller = [(0.0, 0.03, 1.0 if darkest < -0.1 * span else span / 200)]
     return darkest - 0.75 * span, brightest + 3 * span, smaller
 
 
 def check_pixel_scale(images: np.ndarray, darkest: float, brightest: float) -> None:
     """Raise if ``images`` cannot be on the scale of training images from ``darkest`` to ``brightest``."""
-    least, greatest, (floor, black, white) = pixel_limits(darkest, brightest)
+    least, greatest, smaller = pixel_limits(darkest, brightest)
     low, high = float(images.min()), float(images.max())
-    if low < least or high > greatest or (floor <= low <= black and low < high <= white):
+    is_smaller = any(floor <= low <= black and low < high <= white for floor, black, white in smaller)
+    if low < least or high > greatest or is_smaller:
         _refuse(low, high, darkest, brightest)
 
 

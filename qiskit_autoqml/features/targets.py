@@ -11,6 +11,8 @@ from qiskit_autoqml.features.tables import TableEncoder
 
 # Far targets in more rows than this are a part of the distribution.
 _MOST_SHARE = 0.1
+# Unless they are all one of these codes for "missing", and in under half of the rows.
+_CODES = 10.0 ** np.arange(2, 11) - 1
 # A heavy tail seldom has a value this many times as far from the median as the next one.
 _JUMP = 8.0
 _FOREST_ROWS = 2000
@@ -34,7 +36,8 @@ def tamed_targets(X: Any, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
             far = reach > limit
             # By chance, the mean of these ranks is 0.5 with a standard error of 0.29 / sqrt(rows).
             is_explained = ranks[far].mean() > np.clip(0.5 + 0.7 / np.sqrt(far.sum()), 0.75, 0.9)
-            if far.mean() <= _MOST_SHARE and (not is_explained or (limit in jumps and far.sum() < 3)):
+            most = 0.5 if np.isin(np.abs(y[far]), _CODES).all() else _MOST_SHARE
+            if far.mean() <= most and (not is_explained or (limit in jumps and far.sum() < 3)):
                 tamed = np.where(far, median + side * limit, tamed)
                 break
     if not (moved := tamed != y).any():

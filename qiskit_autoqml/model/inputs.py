@@ -162,6 +162,11 @@ def prediction_input(estimator: Any, X: Any, takes_images: bool) -> Any:
         )
     if not same_names and (names is not None or hasattr(X, "columns")):
         validate_data(estimator, X, reset=False, skip_check_array=True)
+    # scikit-learn checks only names that are text.
+    if names is None and hasattr(X, "columns") and (table := estimator.features_.table) is not None:
+        labels = list(map(str, X.columns))
+        if labels != table.labels and sorted(labels) == sorted(table.labels):
+            raise ValueError("X's columns must be in the same order as they were in fit.")
     if hasattr(estimator, "flat_pixel_range_"):
         check_flat_pixel_scale(X, *estimator.flat_pixel_range_)
     return X

@@ -98,6 +98,14 @@ def test_a_wild_target_is_tamed_and_noted(value, rng):
     assert f"1 row (as far as {value})" in model.notes_[0]
 
 
+def test_a_frequent_code_for_a_missing_target_is_tamed(rng):
+    X = rng.normal(size=(300, 2))
+    y = np.where(np.arange(300) < 20, -999, X[:, 0])
+    model = fitted(QSVR, X, y, 120)
+    assert model.score(X[120:], y[120:]) > 0.5
+    assert "20 rows (as far as -999)" in model.notes_[0]
+
+
 def test_the_baselines_get_the_tamed_target_too(rng):
     X = rng.normal(size=(160, 2))
     y = np.r_[9999, X[1:, 0] + 0.1 * rng.normal(size=159)]
@@ -217,6 +225,14 @@ def test_pixels_on_another_scale_are_refused(model, flat):
             trained.predict(other[:1])
 
 
+def test_standardised_and_twice_divided_pixels_are_refused():
+    digits = load_digits(n_class=2)
+    images = 15 * digits.images[:40]
+    for known, other in ((images, (images - images.mean()) / images.std()), (images / 255, images / 255**2)):
+        with pytest.raises(ValueError, match="Scale new images"):
+            fitted(QSVC, known, digits.target, 40).predict(other)
+
+
 @pytest.mark.filterwarnings("ignore:.*training rows")
 def test_encoders_and_exports_refuse_another_scale_too(tmp_path):
     pytest.importorskip("torch")
@@ -244,6 +260,11 @@ def test_other_libraries_tables_keep_their_names(library):
     )
     with pytest.raises(ValueError, match="same order"):
         model.predict(table.select(["d", "c", "b", "a", "kind"]))
+
+
+def test_numbered_columns_keep_their_order_too():
+    with pytest.raises(ValueError, match="same order"):
+        fitted(QSVC, pd.DataFrame(IRIS), SPECIES).predict(pd.DataFrame(IRIS)[[3, 2, 1, 0]])
 
 
 @pytest.mark.parametrize("word", ["?", " n/a", "unknown"])

@@ -103,8 +103,9 @@ def _images(stack: np.ndarray) -> np.ndarray:
         raise ValueError(f"Expected {wanted}, got shape {stack.shape}.")
     if stack.ndim == 3 and stack.shape[2] in (1, 3, 4) and stack.shape[2] != MODEL["image_size"][1]:
         raise ValueError(f"Shape {stack.shape} looks like one image with channels. Pass a stack: X[None].")
-    (least, greatest, (floor, black, white)), low, high = MODEL["pixel_limits"], stack.min(), stack.max()
-    if low < least or high > greatest or (floor <= low <= black and low < high <= white):
+    (least, greatest, smaller), low, high = MODEL["pixel_limits"], stack.min(), stack.max()
+    is_smaller = any(floor <= low <= black and low < high <= white for floor, black, white in smaller)
+    if low < least or high > greatest or is_smaller:
         fitted = "{:g} to {:g}".format(*MODEL["pixel_range"])
         raise ValueError(f"Pixels run from {low:g} to {high:g}, but the model was fitted on {fitted}.")
     return np.moveaxis(stack, 3, 1) if channels else stack[:, None]
