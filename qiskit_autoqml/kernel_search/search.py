@@ -84,7 +84,7 @@ def search_front(
     is_measured = isinstance(source, BackendSource)
     with source.interruptible(run.interrupt) if is_measured else nullcontext():
         if is_measured:
-            first = search.first_circuits(run.progress.state and run.progress.state["genomes"])
+            first = search.first_circuits((run.progress.state or {}).get("genomes"))
             is_open = all(getattr(settings, name) is None for name in ("generations", "patience", "max_time"))
             plan = Plan(
                 common["children"], run.progress.generations, common["generations"], is_open and not paper
@@ -111,7 +111,7 @@ def search_front(
         if warning := front.warning(chosen, shots, settings.n_jobs):
             run.notes.append(warning)
         if is_measured and (trained := source.trained(front, chosen, run.notes)):
-            return features, *trained
+            return features, trained[0], trained[1]
     return features, front.choose(chosen, settings.n_jobs, settings.device), None
 
 

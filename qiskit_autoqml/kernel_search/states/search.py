@@ -1,6 +1,6 @@
 """From a kernel estimator's settings to its search on quantum rows."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def search_states(settings: Any, data: TrainingData, run: SearchRun) -> tuple[St
             source.start_training(measured, front.training_rows(chosen))
             if trained := source.trained(front, chosen, run.notes, measured):
                 run.notes.append(_BACKEND_NOTE)
-                return StateFeatures(width), *trained
+                return StateFeatures(width), cast(StateFront, trained[0]), measured
     return StateFeatures(width), front.choose(chosen, settings.n_jobs, settings.device), None
 
 
