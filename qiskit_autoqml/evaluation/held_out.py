@@ -24,6 +24,7 @@ from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.inputs import TrainingData, checked_features
 from qiskit_autoqml.model.labels import checked_target
+from qiskit_autoqml.support.messages import counted
 from qiskit_autoqml.support.threads import single_threaded_blas
 
 _STATES_NOTE = "The baselines got each state's exact Pauli expectations on single and neighbouring qubits."
@@ -67,11 +68,8 @@ class Evaluation:
     notes: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        splits = len(self.split_scores)
-        heading = (
-            f"Held-out {self.metric} on {self.predictions.index.nunique()} rows "
-            f"in {splits} split{'s' * (splits > 1)}"
-        )
+        rows, splits = self.predictions.index.nunique(), counted(len(self.split_scores), "split")
+        heading = f"Held-out {self.metric} on {rows} rows in {splits}"
         table = self.table.to_string(float_format="{:.3f}".format, na_rep="")
         return "\n".join([f"{heading}, with 95% intervals:", table, self.verdict, *self.notes])
 

@@ -9,6 +9,7 @@ from qiskit_autoqml.features.duplicates import duplicate_groups, merge_groups, r
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.features.table_groups import table_groups
 from qiskit_autoqml.features.tables import TableEncoder
+from qiskit_autoqml.support.messages import counted
 
 _TARGET_BINS = 5
 # More folds lose less of what a fit to all rows learns, and are cheap on few rows.
@@ -48,10 +49,10 @@ def check_splittable(codes: np.ndarray, classes: np.ndarray, groups: np.ndarray,
     if independent.min() < least:
         code = int(independent.argmin())
         rows = int(np.count_nonzero(codes == code))
-        counted = f", which count as {independent[code]} since copies and groups stay together"
+        merged = f", which count as {independent[code]} since copies and groups stay together"
         raise ValueError(
-            f"Class {classes.tolist()[code]!r} is too small to split: it has {rows} row{'s' * (rows > 1)}"
-            f"{counted if rows > independent[code] else ''}, and at least {least} are needed. "
+            f"Class {classes.tolist()[code]!r} is too small to split: it has {counted(rows, 'row')}"
+            f"{merged if rows > independent[code] else ''}, and at least {least} are needed. "
             "Add rows of that class, merge it with another, or drop it."
         )
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 from qiskit_autoqml.features.outliers import outlier_knots
 from qiskit_autoqml.features.tables import TableEncoder
+from qiskit_autoqml.support.messages import counted
 
 # Far targets in more rows than this are a part of the distribution.
 _MOST_SHARE = 0.1
@@ -44,7 +45,7 @@ def tamed_targets(X: Any, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
         return y, []
     worst = y[np.abs(y - tamed).argmax()]
     return tamed, [
-        f"The target is far out in {moved.sum()} row{'s' * int(moved.sum() > 1)} (as far as {worst:g}), and "
+        f"The target is far out in {counted(moved.sum(), 'row')} (as far as {worst:g}), and "
         "the columns do not explain that. Training took the nearest ordinary value instead."
     ]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, counted
 
 # IBM's overhead for a job, and its rule of thumb for a backend that states no durations.
 SECONDS_PER_JOB = 2.0
@@ -47,10 +47,6 @@ def is_local(backend: Any) -> bool:
     """
     basic = is_instance(backend, "qiskit.providers.basic_provider", "BasicSimulator")
     return backend is None or basic or is_aer(backend) or is_fake(backend)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.circuits.simplify import clusters
-from qiskit_autoqml.hardware.budget import Estimate, counted
+from qiskit_autoqml.hardware.budget import Estimate
 from qiskit_autoqml.hardware.journal import row_keys
 from qiskit_autoqml.hardware.mitigation import nearest_distribution
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
@@ -16,6 +16,7 @@ from qiskit_autoqml.hardware.program import Template, bind
 from qiskit_autoqml.hardware.provenance import Provenance
 from qiskit_autoqml.hardware.runner import Measurer, Runner, mitigates
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import counted
 
 
 def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

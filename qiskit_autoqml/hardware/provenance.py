@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from qiskit_autoqml.hardware.budget import counted
 from qiskit_autoqml.hardware.journal import Journal, Sources
+from qiskit_autoqml.support.messages import counted
 
 _MOST_IDS = 3
 

@@ -13,7 +13,7 @@ from qiskit_autoqml.circuits.circuit import PARTNER, QUBIT, Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.features.quantum_rows import QuantumRows
-from qiskit_autoqml.hardware.budget import Estimate, counted
+from qiskit_autoqml.hardware.budget import Estimate
 from qiskit_autoqml.hardware.journal import KEY
 from qiskit_autoqml.hardware.mitigation import Reading
 from qiskit_autoqml.hardware.outcomes import joint_distribution, light_cone
@@ -21,6 +21,7 @@ from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import Cnot, Template, Turn, bind, digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
 from qiskit_autoqml.hardware.runner import Measurer, Runner, mitigates
+from qiskit_autoqml.support.messages import counted
 
 _NO_FEATURES = np.empty(0)
 _NO_TURN = np.eye(2)[None]

@@ -15,7 +15,7 @@ from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kernel_code, without_dead_gates
 from qiskit_autoqml.engine.paths import bloch_vectors
 from qiskit_autoqml.engine.states import statevectors
-from qiskit_autoqml.hardware.budget import Budget, Estimate, counted
+from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
 from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
@@ -33,6 +33,7 @@ from qiskit_autoqml.kernels.backend_record import RecordedKernel
 from qiskit_autoqml.kernels.base import CircuitKernel, check_gamma, checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import counted
 
 _METHODS = ("auto", "rows", "pairs", "textbook")
 _WAYS = {

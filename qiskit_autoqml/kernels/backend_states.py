@@ -10,7 +10,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.hardware import tomography
-from qiskit_autoqml.hardware.budget import Estimate, counted
+from qiskit_autoqml.hardware.budget import Estimate
 from qiskit_autoqml.hardware.program import towards_zero
 from qiskit_autoqml.hardware.provenance import Provenance
 from qiskit_autoqml.hardware.row_circuits import CircuitBatch, distinct_circuits, joined
@@ -19,6 +19,7 @@ from qiskit_autoqml.kernels.backend_matrix import Cluster, corrections, distinct
 from qiskit_autoqml.kernels.backend_record import RecordedKernel
 from qiskit_autoqml.kernels.states import StateKernel
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import counted
 
 
 class BackendStateKernel(RecordedKernel, StateKernel):

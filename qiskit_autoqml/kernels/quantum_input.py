@@ -10,6 +10,7 @@ from qiskit.quantum_info import DensityMatrix, StabilizerState, Statevector
 from qiskit_autoqml.engine.dense_states import prepared_state
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import counted
 
 _QUANTUM_TYPES = (QuantumCircuit, Statevector, DensityMatrix, StabilizerState)
 # Wide enough for single precision, and for amplitudes that were printed with five decimals.
@@ -88,7 +89,7 @@ def _size(row: Any, place: int) -> int:
 
 def _width(size: int) -> str:
     qubits = size.bit_length() - 1
-    return f"{size} amplitudes" if size & (size - 1) else f"{qubits} qubit{'s' * (qubits != 1)}"
+    return f"{size} amplitudes" if size & (size - 1) else counted(qubits, "qubit")
 
 
 def _own_copy(circuit: QuantumCircuit) -> QuantumCircuit:

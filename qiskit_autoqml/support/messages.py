@@ -1,6 +1,6 @@
 """Errors and notes that name settings, so that each interface can spell those its own way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 NO_VALUE: Any = ...
@@ -37,3 +37,15 @@ class Message(str):
 
     def spelt(self, spell: Callable[[Setting], str]) -> str:
         return "".join(spell(part) if isinstance(part, Setting) else part for part in self.parts)
+
+
+def counted(number: int, noun: str) -> str:
+    """``"1 file"`` or ``"1,200 files"``."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[object], most: int = 5, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return separator.join(texts[:most]) + rest

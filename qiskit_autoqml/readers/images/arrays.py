@@ -13,9 +13,8 @@ from qiskit_autoqml.readers.images.colour_check import Colour, choose_colour
 from qiskit_autoqml.readers.images.listing import Listing
 from qiskit_autoqml.readers.images.names import split_of, words
 from qiskit_autoqml.readers.images.pixels import Shape, check_extent, stretch, write_unit_range
-from qiskit_autoqml.readers.notes import listed
 from qiskit_autoqml.support.memory import require_memory
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, listed
 from qiskit_autoqml.support.threads import row_blocks
 
 _ROLES = {

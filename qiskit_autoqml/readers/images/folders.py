@@ -18,8 +18,7 @@ from qiskit_autoqml.readers.images.names import (
     subject_of,
     words,
 )
-from qiskit_autoqml.readers.notes import counted, listed
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, counted, listed
 
 # The folders between the root and each image, as far as they are not yet explained.
 Places = dict[Path, tuple[str, ...]]

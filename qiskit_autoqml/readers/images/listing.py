@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from qiskit_autoqml.readers.images.pixels import holds_image
-from qiskit_autoqml.readers.notes import counted, listed
+from qiskit_autoqml.support.messages import counted, listed
 
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir", "@eadir"}
 

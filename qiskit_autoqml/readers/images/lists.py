@@ -13,11 +13,11 @@ from qiskit_autoqml.readers.images.listing import Listing, files_under
 from qiskit_autoqml.readers.images.masks import find_masks, names_a_mask
 from qiskit_autoqml.readers.images.names import names_only_a_split, split_of, words
 from qiskit_autoqml.readers.images.pixels import has_image_suffix
-from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables.columns import read_groups, read_labels
 from qiskit_autoqml.readers.tables.ids import named_ids, shared_ids
 from qiskit_autoqml.readers.tables.table import Table
 from qiskit_autoqml.readers.tables.values import read_text
+from qiskit_autoqml.support.messages import counted, listed
 
 _PROBED_ROWS = 3
 _LABEL_WORDS = {"label", "class", "target"}

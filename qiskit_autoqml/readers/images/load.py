@@ -16,11 +16,10 @@ from qiskit_autoqml.readers.images.folders import label_by_folder
 from qiskit_autoqml.readers.images.listing import Listing, list_paths
 from qiskit_autoqml.readers.images.lists import list_images
 from qiskit_autoqml.readers.images.pixels import MAX_PIXELS, Shape, read_pixels, write_unit_range
-from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables.files import TABLE_SUFFIXES
 from qiskit_autoqml.readers.tables.layout import read_table
 from qiskit_autoqml.support.files import PathLike
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, counted, listed
 from qiskit_autoqml.support.threads import map_threads, thread_count
 
 DEFAULT_SIDE = 250

@@ -8,10 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables import values
 from qiskit_autoqml.readers.tables.table import Table
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, counted, listed
 
 FEATURE_KINDS = ("number", "text", "date", "date_dmy", "date_mdy")
 # With this share of numbers or dates, the other cells are mistakes and not categories.

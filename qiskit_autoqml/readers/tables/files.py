@@ -15,9 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from qiskit_autoqml.readers.notes import listed
 from qiskit_autoqml.readers.tables.table import Table, check_size, named
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, listed
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 PARQUET_SUFFIXES = (".parquet", ".pq")

@@ -12,10 +12,9 @@ import pandas as pd
 from qiskit_autoqml.features.duplicates import merge_groups
 from qiskit_autoqml.features.id_names import ends_in_id, is_named_id, is_plain_id, may_be_id, names_people
 from qiskit_autoqml.features.table_groups import MANY_VALUES, are_people, filled_codes
-from qiskit_autoqml.readers.notes import counted
 from qiskit_autoqml.readers.tables.table import Table, is_positional
 from qiskit_autoqml.readers.tables.values import read_categories
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, counted
 
 _MIN_ROWS = 8
 _LAST_PART = r"[-_. ][^-_. ]*$"

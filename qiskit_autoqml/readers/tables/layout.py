@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables import files, formats
 from qiskit_autoqml.readers.tables.header import find_header, is_value
 from qiskit_autoqml.readers.tables.table import Table, named
 from qiskit_autoqml.readers.tables.values import clean
 from qiskit_autoqml.support.files import PathLike
+from qiskit_autoqml.support.messages import counted, listed
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 

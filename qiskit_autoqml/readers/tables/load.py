@@ -9,7 +9,6 @@ import pyarrow as pa
 from sklearn.utils import Bunch
 
 from qiskit_autoqml.features.table_groups import attach_groups
-from qiskit_autoqml.readers.notes import counted, listed
 from qiskit_autoqml.readers.tables import columns as typed
 from qiskit_autoqml.readers.tables.ids import identifier_reason, named_ids, shared_ids
 from qiskit_autoqml.readers.tables.layout import read_table
@@ -17,7 +16,7 @@ from qiskit_autoqml.readers.tables.table import Table, is_positional
 from qiskit_autoqml.readers.tables.target import default_target
 from qiskit_autoqml.readers.tables.values import read_categories
 from qiskit_autoqml.support.files import PathLike
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, counted, listed
 
 Column = str | int
 Columns = Column | Iterable[Column]

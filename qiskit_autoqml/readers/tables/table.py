@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.readers.notes import listed
 from qiskit_autoqml.readers.tables.values import MISSING
 from qiskit_autoqml.support.memory import require_memory
+from qiskit_autoqml.support.messages import listed
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 100_000

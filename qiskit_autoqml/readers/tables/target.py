@@ -4,10 +4,9 @@ import re
 
 import pandas as pd
 
-from qiskit_autoqml.readers.notes import listed
 from qiskit_autoqml.readers.tables.table import Table, name_key
 from qiskit_autoqml.readers.tables.values import is_number, read_categories, trimmed
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, listed
 
 _CLEAR_NAME = re.compile("target|labels?")
 # These are usually the target, but also name features: a passenger's class, a fish's species.
