@@ -10,12 +10,10 @@ from qiskit_autoqml.circuits.circuit import FEATURE, SCALE, Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.evaluation.baselines import WIDTHS
 from qiskit_autoqml.kernels.concentration import concentration_warning, shots_needed
-from qiskit_autoqml.model.adapters import adapted, checked_input, fitted_model
+from qiskit_autoqml.model.adapters import adapted, fitted_model, sampled_rows
 from qiskit_autoqml.model.kernel_model import KernelModel
-from qiskit_autoqml.model.labels import plain_labels
 from qiskit_autoqml.model.own_kernel import OwnKernelModel
 
-_MOST_ROWS = 400
 _RIDGE = 1e-2
 
 
@@ -48,12 +46,9 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
     on_device: Any = fitted.on_device or getattr(adapted(model), "backend_kernel", None)
     if measured and on_device is None:
         raise ValueError("measured=True needs a model on a backend. Pass model.on_backend(backend).")
-    X, y = checked_input(model, X), plain_labels(y)
-    if len(y) != len(X):
-        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one label for each row.")
-    rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS])
-    encoded = fitted.encoding(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
-    reach, y = fitted.svm.C * max(len(y), len(fitted.svm.rows)), y[rows]
+    reach = fitted.svm.C * max(len(y), len(fitted.svm.rows))
+    X, y = sampled_rows(model, X, y)
+    encoded = fitted.encoding(X)
     K = (on_device if measured else fitted.exact_kernel).evaluate(encoded)
     ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
     centred, ideal = _centred(K), _centred(ideal.astype(float))

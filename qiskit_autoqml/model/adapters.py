@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from qiskit_machine_learning.algorithms import QSVC, QSVR
 from sklearn.pipeline import Pipeline
 
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.fitted import FittedModel
+from qiskit_autoqml.model.inputs import rows_of
+from qiskit_autoqml.model.labels import plain_labels
 from qiskit_autoqml.model.stock_svm import StockSVM
+
+_SAMPLED_ROWS = 400
 
 
 def adapted(estimator: Any) -> Any:
@@ -47,3 +52,13 @@ def model_with_circuit(estimator: Any) -> FittedModel:
 def checked_input(estimator: Any, X: Any) -> Any:
     """``X`` as the model's ``encoding`` takes it, if it is like the rows that the estimator was fitted on."""
     return adapted(estimator)._checked(X)
+
+
+def sampled_rows(estimator: Any, X: Any, y: Any = None) -> tuple[Any, Any]:
+    """Up to 400 checked rows of ``X``, and their ``y``."""
+    X = checked_input(estimator, X)
+    y = None if y is None else plain_labels(y)
+    if y is not None and len(y) != len(X):
+        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one label for each row.")
+    rows = np.sort(np.random.default_rng(0).permutation(len(X))[:_SAMPLED_ROWS])
+    return rows_of(X, rows), None if y is None else y[rows]

@@ -38,8 +38,7 @@ class TrainingData:
     positions: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     def rows(self, which: np.ndarray) -> Any:
-        """Some rows of ``X``, by mask or by position."""
-        return self.X.iloc[which] if isinstance(self.X, pd.DataFrame) else self.X[which]
+        return rows_of(self.X, which)
 
 
 def checked_features(X: Any, estimator: Any = None) -> Any:
@@ -186,3 +185,8 @@ def _checked_images(estimator: Any, X: Any) -> np.ndarray:
         raise ValueError(f"X has shape {X.shape}, but this model was fitted on {wanted}. Pass the same kind.")
     check_pixel_scale(X, *estimator.pixel_range_)
     return X
+
+
+def rows_of(X: Any, which: np.ndarray) -> Any:
+    """Some rows of a table, a stack or quantum rows, by mask or by position."""
+    return X.iloc[which] if isinstance(X, pd.DataFrame) else X[which]

@@ -18,7 +18,7 @@ from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml import __version__
 from qiskit_autoqml.evaluation.held_out import Evaluation
-from qiskit_autoqml.model.adapters import adapted, fitted_model, is_evolved
+from qiskit_autoqml.model.adapters import adapted, fitted_model, is_evolved, sampled_rows
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.own_kernel import OwnKernelModel
 from qiskit_autoqml.reporting.circuit_text import (
@@ -32,7 +32,6 @@ from qiskit_autoqml.reporting.plots import circuit as circuit_plots
 from qiskit_autoqml.reporting.plots import inputs as inputs_plots
 from qiskit_autoqml.reporting.plots import scores as scores_plots
 from qiskit_autoqml.reporting.plots import search as search_plots
-from qiskit_autoqml.reporting.plots.probe import sampled_rows
 from qiskit_autoqml.reporting.plots.style import FIGURE_SIZE
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 

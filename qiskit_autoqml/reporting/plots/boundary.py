@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
+from qiskit_autoqml.model.adapters import sampled_rows
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.reporting.circuit_text import feature_names
-from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
+from qiskit_autoqml.reporting.plots.probe import Probe
 from qiskit_autoqml.reporting.plots.style import (
     add_colourbar,
     axes_for,

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qiskit_autoqml.model.adapters import fitted_model, model_with_circuit
+from qiskit_autoqml.model.adapters import fitted_model, model_with_circuit, sampled_rows
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.reporting.circuit_text import (
@@ -19,7 +19,7 @@ from qiskit_autoqml.reporting.circuit_text import (
     wrapped_list,
 )
 from qiskit_autoqml.reporting.plots.circuit_layout import INCHES_PER_WIRE, draw_circuit, scale_ink
-from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
+from qiskit_autoqml.reporting.plots.probe import Probe
 from qiskit_autoqml.reporting.plots.style import ACCENT, add_colourbar, axes_for, label_axes, plain
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 
 from qiskit_autoqml.features.colour import with_colour
 from qiskit_autoqml.features.resize import resize_images
+from qiskit_autoqml.model.adapters import sampled_rows
 from qiskit_autoqml.reporting.plots.circuit import plot_qubit_contributions
-from qiskit_autoqml.reporting.plots.probe import Probe, sampled_rows
+from qiskit_autoqml.reporting.plots.probe import Probe
 from qiskit_autoqml.reporting.plots.style import ACCENT, add_colourbar, axes_for, label_axes, plain
 
 _MOST_BARS, _MOST_SHUFFLED, _LONGEST_SIDE = 15, 128, 96

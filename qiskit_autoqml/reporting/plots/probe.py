@@ -10,22 +10,9 @@ from qiskit.quantum_info import Pauli
 from qiskit_autoqml.circuits.circuit import FEATURE, PARTNER, QUBIT, Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.features.quantum_rows import QuantumRows
-from qiskit_autoqml.model.adapters import checked_input, fitted_model
+from qiskit_autoqml.model.adapters import fitted_model
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.model.kernel_model import KernelModel
-from qiskit_autoqml.model.labels import plain_labels
-
-_MOST_ROWS = 400
-
-
-def sampled_rows(model: Any, X: Any, y: Any = None) -> tuple[Any, Any]:
-    """Up to 400 checked rows of ``X``, and their ``y``."""
-    X = checked_input(model, X)
-    y = None if y is None else plain_labels(y)
-    if y is not None and len(y) != len(X):
-        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one label for each row.")
-    rows = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
-    return X.iloc[rows] if hasattr(X, "iloc") else X[rows], None if y is None else y[rows]
 
 
 class Probe:
