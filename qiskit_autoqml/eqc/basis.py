@@ -12,9 +12,9 @@ from qiskit_autoqml.engine.states import from_panels, to_panels
 from qiskit_autoqml.engine.variational.descent import descend
 from qiskit_autoqml.engine.variational.rotations import evolved, summed_angle_gradients
 from qiskit_autoqml.eqc.calibration import cross_entropy
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import Dataset
 from qiskit_autoqml.eqc.readout import marginal, register_outcomes, z_transform
+from qiskit_autoqml.support.deadline import Deadline
 
 # A step that gains less than this for each row counts as no progress.
 _TOLERANCE = 1e-4

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.eqc.ansatz import Ansatz
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import FOLDS, Dataset, Folds, LinearInputs
 from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
 from qiskit_autoqml.eqc.mutations import Mutator, founder
@@ -14,6 +13,7 @@ from qiskit_autoqml.eqc.pricing import fitness, tuned_and_pruned
 from qiskit_autoqml.eqc.readout import rounded
 from qiskit_autoqml.eqc.tuning import AnsatzTuner
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
+from qiskit_autoqml.support.deadline import Deadline
 
 _MOST_DENSE_FEATURES = 32
 # The training loss flatters pruned rotations, so this share of dense rotations is protected from pruning.

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.family import EQCFamily, Record
 from qiskit_autoqml.eqc.folds import Folds
 from qiskit_autoqml.eqc.front import Candidate, TunedCircuit
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.evolution.pareto import non_dominated
+from qiskit_autoqml.support.deadline import Deadline
 from qiskit_autoqml.support.incidents import report_incident
 
 # No family is more patient than this.

@@ -1,7 +1,6 @@
 """Setting up the default search for a table, for images or for quantum states, and running it."""
 
 import math
-import time
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from qiskit_autoqml.eqc import settings
 from qiskit_autoqml.eqc.after_states import BasisBreeder
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.deep import DeepBreeder
 from qiskit_autoqml.eqc.default import PATIENCE, DefaultStrategy
 from qiskit_autoqml.eqc.family import EQCFamily, Lineages
@@ -23,6 +21,7 @@ from qiskit_autoqml.features.quantum_rows import StateFeatures
 from qiskit_autoqml.features.splits import check_splittable, hold_out, stratified_subset
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
+from qiskit_autoqml.support.deadline import Deadline
 from qiskit_autoqml.support.devices import uses_torch
 from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import thread_count
@@ -146,21 +145,15 @@ def _lineages(model: Any, is_heavy: bool, breeder: Any, seed: np.random.SeedSequ
 
 
 def _search_deadline(run: SearchRun) -> Deadline:
-    return Deadline(max(_LEAST_SECONDS, (1 - _FINAL_SHARE) * _seconds_left(run)))
-
-
-def _seconds_left(run: SearchRun) -> float:
-    return math.inf if run.deadline is None else run.deadline - time.monotonic()
+    return Deadline(max(_LEAST_SECONDS, (1 - _FINAL_SHARE) * run.deadline.seconds_left))
 
 
 def _front(
     folds: Folds, families: dict[str, EQCFamily], deadline: Deadline, run: SearchRun
 ) -> tuple[list[Candidate], int]:
-    strategy, end = DefaultStrategy(folds, families, run.settings.patience, deadline), run.deadline
-    run.deadline = end and min(end, time.monotonic() + deadline.seconds_left)
-    run.evolve(strategy, _GENERATIONS, PATIENCE)
-    run.deadline = end
-    candidates, chosen = strategy.front(Deadline(max(_LEAST_SECONDS, _seconds_left(run))))
+    strategy = DefaultStrategy(folds, families, run.settings.patience, deadline)
+    run.evolve(strategy, _GENERATIONS, PATIENCE, deadline)
+    candidates, chosen = strategy.front(Deadline(max(_LEAST_SECONDS, run.deadline.seconds_left)))
     if is_random := run.settings.algorithm == RANDOM:
         for candidate in candidates:
             candidate["origin"] = candidate["origin"].replace(EVOLVED, RANDOM)

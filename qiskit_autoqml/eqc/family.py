@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from qiskit_autoqml.eqc.breeding import breeding
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.front import TunedCircuit
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
+from qiskit_autoqml.support.deadline import Deadline
 
 Record = dict[str, float]
 

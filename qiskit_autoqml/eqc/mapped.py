@@ -11,10 +11,10 @@ from scipy.stats import entropy
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.engine.states import statevectors
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.family import Lineages, Record
 from qiskit_autoqml.eqc.folds import Folds
 from qiskit_autoqml.eqc.front import EVOLVED, FIRST, TunedCircuit
+from qiskit_autoqml.support.deadline import Deadline
 from qiskit_autoqml.term_maps.islands import Islands, screening_targets
 from qiskit_autoqml.term_maps.space import TermSpace
 from qiskit_autoqml.term_maps.walks import choices

@@ -10,8 +10,8 @@ from qiskit_autoqml.engine.variational.rotations import Objective
 from qiskit_autoqml.engine.variational.simulators import simulator_for
 from qiskit_autoqml.eqc.ansatz import Ansatz
 from qiskit_autoqml.eqc.calibration import Calibration
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import Dataset
+from qiskit_autoqml.support.deadline import Deadline
 
 # Bounds what one mislabelled row can cost, and keeps rows far from the boundary in the fit.
 _SMOOTHING = 0.2

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import FOLDS, Folds, LinearInputs
 from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
 from qiskit_autoqml.eqc.layer import Layer, LayerTuner, Prior
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.eqc.readout import logit_readout
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
+from qiskit_autoqml.support.deadline import Deadline
 
 _FIRST_WIDTH = 16
 # The time that Qiskit takes to bind an angle grows with the square of the features in it.

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from qiskit_autoqml.evolution.checkpoint import FORMAT, Progress, save_checkpoint
 from qiskit_autoqml.evolution.interrupt import DeferredInterrupt
+from qiskit_autoqml.support.deadline import NEVER, Deadline
 from qiskit_autoqml.support.files import PathLike
 
 _SECONDS_BETWEEN_CHECKPOINTS = 1.0
@@ -43,11 +44,11 @@ class SearchStopped(Exception):
 
 @dataclass(frozen=True)
 class Limits:
-    """When to stop. ``deadline`` is on the clock of ``time.monotonic``."""
+    """When to stop."""
 
     generations: int
     patience: int | None = None
-    deadline: float | None = None
+    deadline: Deadline = NEVER
 
 
 def run_search(
@@ -128,6 +129,6 @@ def _reason_to_stop(strategy: Strategy, progress: Progress, limits: Limits) -> s
         return "generations"
     if limits.patience is not None and strategy.stalled_for >= limits.patience:
         return "stagnation"
-    if limits.deadline is not None and time.monotonic() >= limits.deadline:
+    if limits.deadline.has_passed:
         return "max_time"
     return None

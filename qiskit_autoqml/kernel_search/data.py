@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.features.learned import LearnedFeatures
 from qiskit_autoqml.features.splits import stratified_subset
+from qiskit_autoqml.support.deadline import NEVER, Deadline
 
 # From a circuit, the pool and the projected kernel's gamma.
 GramSource = Callable[[Circuit, np.ndarray, float], np.ndarray]
@@ -24,7 +24,7 @@ class SearchData:
     regression tube in standard deviations of ``y``. ``gram_source`` replaces the compiled engine.
     ``widest_cluster`` is the most qubits that a layout may entangle, for checking the memory at once.
     ``huber`` sets the SVM's loss, as in ``Splits``. ``learned`` has the features beyond the pool. Tuning
-    stops at ``deadline``, on the clock of ``time.monotonic``.
+    stops at ``deadline``.
     """
 
     pool: np.ndarray
@@ -42,7 +42,7 @@ class SearchData:
     widest_cluster: int = 1
     huber: float = 0.0
     learned: LearnedFeatures | None = None
-    deadline: float = inf
+    deadline: Deadline = NEVER
 
     @cached_property
     def independent_rows(self) -> int:

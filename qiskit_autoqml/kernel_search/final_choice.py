@@ -1,6 +1,5 @@
 """After the default search: its first and its evolved circuits on fresh folds, and the one to use."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from math import inf
@@ -17,6 +16,7 @@ from qiskit_autoqml.kernel_search.family import Family
 from qiskit_autoqml.kernel_search.front import Finalist
 from qiskit_autoqml.kernel_search.selection import EVOLVED, RANDOM, STANDARD, TAILORED
 from qiskit_autoqml.kernel_search.validation import Validator, cross_validator
+from qiskit_autoqml.support.deadline import Deadline
 from qiskit_autoqml.support.threads import row_blocks
 
 # With more rows than the search used, the promising circuits move up to these counts.
@@ -43,14 +43,14 @@ def _training_time(rows: int) -> float:
     return min(rows / 10_000, 2) ** 2
 
 
-def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Finalist], int, str]:
+def final_choice(search: DefaultSearch, deadline: Deadline) -> tuple[list[Finalist], int, str]:
     """The front from cheap to costly, the index of the circuit to use, and what evolution added.
 
     To leave time for training before ``deadline``, it uses fewer rows and drops the least promising circuits.
     """
     rng, rows = np.random.default_rng(search.final_seed), search.sample
     genomes, origins = _candidates(search)
-    deadline -= _training_time(len(search.data.y))
+    deadline = deadline.shifted(-_training_time(len(search.data.y)))
     per_circuit = search.validator.seconds / max(1, len(search.validator.known))
     # A backend has measured the search's rows already, and would charge for more.
     for level in _ROW_LEVELS if search.tuner is search.validator else ():
@@ -58,9 +58,9 @@ def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Fin
             break
         # Scoring on 6,000 rows is slow, so do it only when there are over 12,000.
         if len(search.data.y) > (len(rows.y) if level == _ROW_LEVELS[0] else 2 * level):
-            more, left = search.data.sample(level, rng), deadline - time.monotonic()
+            more, left = search.data.sample(level, rng), deadline.seconds_left
             if _LEAST_SCORINGS * per_circuit * (len(more.y) / len(search.sample.y)) ** 2 < left:
-                rows = replace(more, deadline=time.monotonic() + left / 2)
+                rows = replace(more, deadline=deadline.share(0.5))
                 genomes, origins = _promoted(search, genomes, origins, rows, rng)
     validator = cross_validator(rows, _PREDICTIONS, rng)
 
@@ -105,14 +105,14 @@ def final_choice(search: DefaultSearch, deadline: float = inf) -> tuple[list[Fin
 
 
 def _in_time(
-    work: Callable[[slice], np.ndarray], count: int, least: int, validator: Validator, deadline: float
+    work: Callable[[slice], np.ndarray], count: int, least: int, validator: Validator, deadline: Deadline
 ) -> np.ndarray:
     """What ``work`` gives for the first ``least`` of ``count`` circuits, and for more while time lasts."""
-    if deadline == inf:
+    if not deadline.is_set:
         return work(slice(None))
     parts = [work(slice(least))]
     for block in row_blocks(count - least, validator.designs_at_once):
-        if time.monotonic() < deadline:
+        if not deadline.has_passed:
             parts.append(work(slice(least + block.start, least + block.stop)))
     return np.concatenate(parts)
 

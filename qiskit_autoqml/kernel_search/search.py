@@ -48,11 +48,11 @@ def search_front(
     else:
         options |= {"raw": True, "as_given": bool(given.listed(settings.initial_circuits))}
     features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.groups, **options)
-    threads, deadline = thread_count(settings.n_jobs), run.deadline or math.inf
+    threads, deadline = thread_count(settings.n_jobs), run.deadline
     if not paper:
         features.learn(pool, data.y, _recipes(settings), threads)
         if settings.max_time is not None:
-            run.deadline = deadline - min(settings.max_time / 2, time_needed(len(pool)))
+            deadline = deadline.shifted(-min(settings.max_time / 2, time_needed(len(pool))))
 
     kernel_kind = kernel_code(settings.kernel)
     source, entangler_weight = gram_source(settings, kernel_kind, seed)
@@ -62,7 +62,7 @@ def search_front(
         *(pool, data.y, data.classes, data.weights, data.groups, data.strata),
         *(kernel_kind, epsilon, settings.scoring, source, threads, settings.executor),
         min(narrow_cluster(settings), settings.num_qubits or DEFAULT_MAX_QUBITS),
-        *(huber, features.learned, run.deadline or math.inf),
+        *(huber, features.learned, deadline),
     )
     common = evolution_options(settings)
     search: PaperSearch | DefaultSearch
@@ -95,11 +95,12 @@ def search_front(
             search.strategy,
             _TIMED_GENERATIONS if is_timed else common["generations"],
             setting(settings, "patience"),
+            deadline,
         )
         if isinstance(search, PaperSearch):
             finalists, chosen = search.finalists()
         else:
-            finalists, chosen, account = final_choice(search, deadline)
+            finalists, chosen, account = final_choice(search, run.deadline)
             run.notes += [*_linear_map_note(features, finalists[chosen].circuit.features), account]
         read = np.unique(np.concatenate([finalist.circuit.features for finalist in finalists]))
         training = features.from_pool(pool, read)[trains], data.y[trains], data.weights[trains]

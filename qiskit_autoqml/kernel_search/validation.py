@@ -103,11 +103,11 @@ class Validator:
 
     def losses_in_time(self, designs: Designs) -> np.ndarray:
         """Each design's loss, or infinity for those that are not reached before the data's deadline."""
-        if self.data.deadline == inf:
+        if not self.data.deadline.is_set:
             return self.verdicts(designs)[:, LOSS]
         losses = np.full(len(designs), inf)
         for block in row_blocks(len(designs), self.designs_at_once):
-            if time.monotonic() < self.data.deadline:
+            if not self.data.deadline.has_passed:
                 losses[block] = self.verdicts(designs.take(block))[:, LOSS]
         return losses
 

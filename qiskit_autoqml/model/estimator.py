@@ -1,7 +1,6 @@
 """What every evolved estimator shares: settings, seeds, resuming, and the features in front."""
 
 import copy
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -29,6 +28,7 @@ from qiskit_autoqml.model.inputs import (
     training_data,
 )
 from qiskit_autoqml.model.search_run import SearchRun
+from qiskit_autoqml.support.deadline import Deadline
 from qiskit_autoqml.support.devices import torch_device, uses_torch
 from qiskit_autoqml.support.files import check_writable
 from qiskit_autoqml.support.incidents import incidents_noted_in
@@ -86,7 +86,7 @@ class EvolvedEstimator(BaseEstimator):
         KeyboardInterrupt
             After Ctrl-C during the search, once the model is fitted with the best circuit so far.
         """
-        started = time.monotonic()
+        started = Deadline(0)
         self._check_settings()
         # Work on a copy, so that a failed fit leaves an earlier one whole.
         work = copy.copy(self)
@@ -99,7 +99,7 @@ class EvolvedEstimator(BaseEstimator):
             work.__dict__.update(input_attributes(data.X, y, in_grey=self.protocol == "paper"))
             if data.classes is not None:
                 work.classes_ = data.classes
-            run = SearchRun(self, work.progress_, self.max_time and started + self.max_time, interrupt)
+            run = SearchRun(self, work.progress_, started.shifted(self.max_time or np.inf), interrupt)
             with incidents_noted_in(run.notes), trainings_logged_in(run.progress.trainings):
                 work.features_, front, on_device = self._search(data, run)
             work.features_.notes[:0] = notes

@@ -13,12 +13,12 @@ from qiskit_autoqml.eqc import paper as eqc_paper
 from qiskit_autoqml.eqc import pricing as eqc_pricing
 from qiskit_autoqml.eqc.ansatz import Ansatz
 from qiskit_autoqml.eqc.basis import BasisTuner, ReadoutBasis
-from qiskit_autoqml.eqc.deadline import Deadline
 from qiskit_autoqml.eqc.folds import Dataset
 from qiskit_autoqml.eqc.mutations import Mutator, founder, possible_rotations
 from qiskit_autoqml.eqc.readout import outcome_groups
 from qiskit_autoqml.eqc.tuning import AnsatzTuner
 from qiskit_autoqml.evolution.elitist import DICE, Birth
+from qiskit_autoqml.support.deadline import Deadline
 
 
 def linear_rows(count=300):

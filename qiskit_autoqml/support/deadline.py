@@ -1,4 +1,4 @@
-"""The time at which tuning has to stop, so that a fit keeps to ``max_time``."""
+"""The time at which work has to stop, so that a fit keeps to ``max_time``."""
 
 import math
 import time
@@ -24,6 +24,13 @@ class Deadline:
     def has_passed(self) -> bool:
         return self.seconds_left <= 0
 
+    @property
+    def is_set(self) -> bool:
+        return self._moment < math.inf
+
+    def shifted(self, seconds: float) -> "Deadline":
+        return Deadline(self.seconds_left + seconds)
+
     def share(self, fraction: float) -> "Deadline":
         """The moment when this fraction of the time left has gone."""
         return Deadline(fraction * self.seconds_left)
@@ -35,3 +42,6 @@ class Deadline:
         function()
         left = self.seconds_left
         return max(0, min(calls, int(left / max(before - left, 1e-9))))
+
+
+NEVER = Deadline()
