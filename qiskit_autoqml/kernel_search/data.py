@@ -48,6 +48,11 @@ class SearchData:
     def independent_rows(self) -> int:
         return len(np.unique(self.groups))
 
+    @property
+    def tube(self) -> float | None:
+        """``epsilon`` as an SVM takes it: ``None`` for classification."""
+        return self.epsilon if self.classes is None else None
+
     def sample(self, size: int, rng: np.random.Generator) -> "SearchData":
         # Ten rows of each of very many classes would outgrow the sample.
         least = int(np.clip(size // (self.strata.max() + 1), 5, 10))

@@ -81,12 +81,9 @@ def final_choice(search: DefaultSearch, deadline: Deadline) -> tuple[list[Finali
     finalists = list(map(_finalist, [search] * len(genomes), genomes, origins, verdicts, guarded))
     costs = np.array([finalist.figures["cost"] for finalist in finalists])
 
-    front, chosen = selection.front_and_choice(np.arange(len(genomes)), costs, guarded, terms)
-    unevolved = np.flatnonzero(origins != EVOLVED)
-    without_evolution = finalists[selection.front_and_choice(unevolved, costs, guarded, terms)[1]]
     given = [index for index, finalist in enumerate(finalists) if finalist.origin == "given"]
-    shown = sorted({*front.tolist(), *given}, key=lambda index: (costs[index], -guarded[index], index))
-    account = evolution_account(finalists[chosen], without_evolution, search.is_random)
+    shown, chosen, unevolved = selection.decide(costs, guarded, terms, origins, given)
+    account = evolution_account(finalists[chosen], finalists[unevolved], search.is_random)
     if rows.classes is not None and len(rows.classes) > 2:
         order = np.array(sorted(shown, key=lambda index: index != chosen))
 

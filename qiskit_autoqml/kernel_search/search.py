@@ -13,7 +13,6 @@ from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out
 from qiskit_autoqml.kernel_search.backend_source import BackendSource, Plan
 from qiskit_autoqml.kernel_search.costs import Cost
-from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import DefaultSearch
 from qiskit_autoqml.kernel_search.family_settings import DEFAULT_MAX_QUBITS, families_for, narrow_cluster
 from qiskit_autoqml.kernel_search.final_choice import final_choice, time_needed
@@ -21,7 +20,7 @@ from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
-from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source, setting, svm_loss
+from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source, search_data, setting
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.threads import thread_count
@@ -48,22 +47,17 @@ def search_front(
     else:
         options |= {"raw": True, "as_given": bool(given.listed(settings.initial_circuits))}
     features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.groups, **options)
-    threads, deadline = thread_count(settings.n_jobs), run.deadline
+    deadline = run.deadline
     if not paper:
-        features.learn(pool, data.y, _recipes(settings), threads)
+        features.learn(pool, data.y, _recipes(settings), thread_count(settings.n_jobs))
         if settings.max_time is not None:
             deadline = deadline.shifted(-min(settings.max_time / 2, time_needed(len(pool))))
 
     kernel_kind = kernel_code(settings.kernel)
     source, entangler_weight = gram_source(settings, kernel_kind, seed)
-    epsilon = float(getattr(settings, "epsilon", 0.0))
-    huber = svm_loss(settings)
-    rows = SearchData(
-        *(pool, data.y, data.classes, data.weights, data.groups, data.strata),
-        *(kernel_kind, epsilon, settings.scoring, source, threads, settings.executor),
-        min(narrow_cluster(settings), settings.num_qubits or DEFAULT_MAX_QUBITS),
-        *(huber, features.learned, deadline),
-    )
+    widest = min(narrow_cluster(settings), settings.num_qubits or DEFAULT_MAX_QUBITS)
+    fields = {"gram_source": source, "widest_cluster": widest, "learned": features.learned}
+    rows = search_data(settings, data, pool, kernel_kind, deadline=deadline, **fields)
     common = evolution_options(settings)
     search: PaperSearch | DefaultSearch
     if paper:
@@ -104,9 +98,7 @@ def search_front(
             run.notes += [*_linear_map_note(features, finalists[chosen].circuit.features), account]
         read = np.unique(np.concatenate([finalist.circuit.features for finalist in finalists]))
         training = features.from_pool(pool, read)[trains], data.y[trains], data.weights[trains]
-        front = KernelFront(
-            finalists, settings.kernel, read, *training, epsilon if data.classes is None else None, huber
-        )
+        front = KernelFront(finalists, settings.kernel, read, *training, rows.tube, rows.huber)
         run.notes += front.notes
         shots = settings.shots if is_measured or settings.design_for is not None else None
         if warning := front.warning(chosen, shots, settings.n_jobs):

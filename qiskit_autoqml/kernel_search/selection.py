@@ -5,6 +5,8 @@ that, because they hold the same rows. So its loss is multiplied by ``exp(cost /
 final prediction error, where the cost counts the choices that went into it.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -65,9 +67,15 @@ def smallest_tied(losses: np.ndarray, terms: np.ndarray, costs: np.ndarray) -> i
     return int(np.argmax(losses <= losses[-1] + np.minimum(errors, negligible)))
 
 
-def front_and_choice(
-    among: np.ndarray, costs: np.ndarray, losses: np.ndarray, terms: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """Of the designs ``among``, the front from cheap to costly, and the one to use."""
-    front = among[non_dominated(costs[among], losses[among])]
-    return front, int(front[smallest_tied(losses[front], terms[front], costs[front])])
+def decide(
+    costs: np.ndarray, losses: np.ndarray, terms: np.ndarray, origins: np.ndarray, also_shown: Iterable[int]
+) -> tuple[list[int], int, int]:
+    """The designs to show from cheap to costly, the one to use, and the one to use without evolution."""
+
+    def front_and_choice(among: np.ndarray) -> tuple[list[int], int]:
+        front = among[non_dominated(costs[among], losses[among])]
+        return front.tolist(), int(front[smallest_tied(losses[front], terms[front], costs[front])])
+
+    front, chosen = front_and_choice(np.arange(len(costs)))
+    shown = sorted({*front, *also_shown}, key=lambda index: (costs[index], -losses[index], index))
+    return shown, chosen, front_and_choice(np.flatnonzero(origins != EVOLVED))[1]

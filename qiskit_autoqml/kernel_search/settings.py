@@ -6,10 +6,13 @@ import numpy as np
 
 from qiskit_autoqml.evolution.multi_objective import for_bit_strings
 from qiskit_autoqml.kernel_search.backend_source import BackendSource
+from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.solvers import HUBER
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource, TorchSource
+from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.support.devices import uses_torch
+from qiskit_autoqml.support.threads import thread_count
 
 # What a setting left at None means, by default and in the paper.
 _DEFAULTS = {
@@ -36,11 +39,17 @@ def evolution_options(settings: Any) -> dict[str, Any]:
     return options
 
 
-def svm_loss(settings: Any) -> float:
-    """The setting ``loss`` as ``Splits.huber``."""
+def search_data(
+    settings: Any, data: TrainingData, pool: np.ndarray, kernel_kind: int, **fields: Any
+) -> SearchData:
     # The paper's SVM, and the user's own map as given, are those of a stock QSVC.
     is_stock = settings.protocol == "paper" or given.listed(settings.initial_circuits)
-    return HUBER if (settings.loss or ("hinge" if is_stock else "huber")) == "huber" else 0.0
+    fields["huber"] = HUBER if (settings.loss or ("hinge" if is_stock else "huber")) == "huber" else 0.0
+    fields |= {"epsilon": float(getattr(settings, "epsilon", 0.0)), "scoring": settings.scoring}
+    fields |= {"threads": thread_count(settings.n_jobs), "executor": settings.executor}
+    return SearchData(
+        pool, data.y, data.classes, data.weights, data.groups, data.strata, kernel_kind, **fields
+    )
 
 
 def gram_source(settings: Any, kernel_kind: int, seed: int) -> tuple[Any, float]:

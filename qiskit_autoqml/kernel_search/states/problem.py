@@ -117,10 +117,8 @@ class StateSearch(BitStringProblem):
         guard, costs = self._guard(bases, rows), self._costs(bases)
         guarded = verdicts[:, LOSS] * guard
         guarded += selection.burden_of_proof(guarded, terms, origins)
-        front, chosen = selection.front_and_choice(np.arange(len(bases)), costs, guarded, terms)
-        unevolved = selection.front_and_choice(np.flatnonzero(origins != EVOLVED), costs, guarded, terms)[1]
         best_of_kind = {bool(bases.members[index].measured): int(index) for index in np.argsort(-guarded)}
-        shown = sorted({*front.tolist(), *best_of_kind.values()}, key=lambda k: (costs[k], -guarded[k], k))
+        shown, chosen, unevolved = selection.decide(costs, guarded, terms, origins, best_of_kind.values())
         if rows.classes is not None and len(rows.classes) > 2:
             calibrated = validator.calibrations(bases.take(shown))
             verdicts[np.ix_(shown, [SCORE, SHARPNESS])] = calibrated[:, [SCORE, SHARPNESS]]

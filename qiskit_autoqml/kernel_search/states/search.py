@@ -9,8 +9,7 @@ from qiskit_autoqml.circuits.gates import GATES, KINDS, NONE
 from qiskit_autoqml.circuits.simplify import FIDELITY
 from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
 from qiskit_autoqml.kernel_search.costs import Cost
-from qiskit_autoqml.kernel_search.data import SearchData
-from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source, setting, svm_loss
+from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source, search_data, setting
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
 from qiskit_autoqml.kernel_search.states.front import StateFront
 from qiskit_autoqml.kernel_search.states.genome import BasisGenome
@@ -19,7 +18,6 @@ from qiskit_autoqml.kernels.states import check_state_kernel
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.messages import Message, Setting
-from qiskit_autoqml.support.threads import thread_count
 
 _DEFAULT_LAYERS = 6
 _BACKEND_NOTE = (
@@ -36,13 +34,8 @@ def search_states(settings: Any, data: TrainingData, run: SearchRun) -> tuple[St
     width, gate_set = data.X.num_qubits, GateSet.of(settings.gates)
     layers, cluster = settings.num_layers or _DEFAULT_LAYERS, settings.max_cluster or width
     source, entangler_weight = gram_source(settings, FIDELITY, int(run.seeds().generate_state(1)[0]))
-    options, huber = evolution_options(settings), svm_loss(settings)
-    epsilon = float(getattr(settings, "epsilon", 0.0))
-    rows = SearchData(
-        *(np.arange(len(data.y))[:, None], data.y, data.classes, data.weights, data.groups, data.strata),
-        *(FIDELITY, epsilon, settings.scoring, None, thread_count(settings.n_jobs), settings.executor),
-        huber=huber,
-    )
+    options = evolution_options(settings)
+    rows = search_data(settings, data, np.arange(len(data.y))[:, None], FIDELITY)
     search = StateSearch(
         rows,
         data.X.states,
@@ -54,8 +47,8 @@ def search_states(settings: Any, data: TrainingData, run: SearchRun) -> tuple[St
     )
     run.evolve(search.strategy, options["generations"], setting(settings, "patience"))
     finalists, chosen, account = search.finalists()
-    training = data.X, data.y, data.weights, epsilon if data.classes is None else None
-    front = StateFront(finalists, settings.kernel, np.arange(0), *training, huber)
+    training = data.X, data.y, data.weights
+    front = StateFront(finalists, settings.kernel, np.arange(0), *training, rows.tube, rows.huber)
     run.notes += [*front.notes, account]
     if settings.backend is not None and run.interrupt.received:
         run.notes.append(_INTERRUPTED_NOTE)
