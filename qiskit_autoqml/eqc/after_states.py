@@ -21,7 +21,7 @@ _EVALUATIONS, _FINAL_EVALUATIONS = 40, 100
 # A register starts with at most the first of these many qubits, and grows to at most the second.
 _FIRST_MEASURED, _MOST_MEASURED = 4, 8
 _MOST_GATES = 200
-# Up to this many qubits, the first circuit is already grown so many times.
+# On up to four qubits, a first circuit gets three rounds of growth before evolution starts.
 _NARROW, _FIRST_GROWTHS = 4, 3
 # A growth compares at most this many new rotations, and prefers those of one qubit by this factor.
 _TRIALS, _ONE_QUBIT_BONUS = 120, 1.5

@@ -65,7 +65,7 @@ class BasisTuner:
     def tuned(
         self, basis: ReadoutBasis, precision: float, evaluations: int, deadline: Deadline
     ) -> ReadoutBasis:
-        """The basis after at most so many steps of L-BFGS. ``precision`` is of each Z string's weight."""
+        """The basis after a few steps of L-BFGS. ``precision`` is the prior's on each Z string's weight."""
         count, precision = len(basis.gates), precision / len(basis.logits)
         # In this unit a step in the logits changes the loss about as much as one in the angles.
         unit = max(4.0, float(basis.logits.std())) * len(basis.logits) ** 0.5

@@ -31,17 +31,17 @@ from qiskit_autoqml.term_maps.space import TermSpace
 _GENERATIONS, _SHARPNESS = 60, 4
 # The deep family's qubits, by default and if the user asks for more.
 _DEEP_QUBITS, _MOST_DEEP_QUBITS = 6, 8
-# The wide family's. Qiskit's state vectors still hold the fewer; more classes than that may need one each.
+# The wide family has up to 16 qubits, which a state vector still holds, or one for each class up to 64.
 _WIDE_QUBITS = 16, 64
 # The deep and the mapped family need an outcome for each class, and their readouts grow with the square.
 _MOST_ENTANGLED_CLASSES = 8
 # A fold trains on at most 1,500 rows, or up to 3,000 if there are so many classes that each has under 50.
 _SEARCH_ROWS, _ROWS_OF_A_CLASS, _FINAL_ROWS = (1500, 3000), 50, 20_000
-# Of wide states, a fold and the final tuning take so many amplitudes, but at least so many rows.
+# Wide states get fewer rows. For a fold and for the final tuning: the most amplitudes, and the fewest rows.
 _AMPLITUDES, _LEAST_STATES = np.array([2**18, 2**21]), (150, 500)
 # Below this many amplitudes, most of the time goes to Python, which threads cannot share.
 _THREADED = 2**14
-# Under max_time, the search leaves this share for the final tuning. Either gets at least so many seconds.
+# Under max_time, the search leaves this share for the final tuning. Each gets at least half a second.
 _FINAL_SHARE, _LEAST_SECONDS = 0.2, 0.5
 # A fall of the loss by less than this share is no improvement.
 _WORTHWHILE = 0.01

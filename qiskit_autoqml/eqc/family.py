@@ -37,7 +37,7 @@ class EQCFamily(Protocol):
 
 
 class Breeder(Protocol):
-    """Makes and scores the children of so many ``lineages``, on any worker."""
+    """Makes and scores the children of its ``lineages``, on any worker."""
 
     lineages: int
     patience: int

@@ -50,7 +50,7 @@ class Folds(NamedTuple):
         final_rows: int,
         rng: np.random.Generator,
     ) -> "Folds":
-        """Folds of at most about so many rows, whose ``columns`` are the rows' positions."""
+        """Folds of about ``search_rows`` rows at most, whose ``columns`` are the rows' positions."""
         classes = int(y.max()) + 1
 
         def dataset(mask: Any, most: int) -> Dataset:

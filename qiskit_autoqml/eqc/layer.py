@@ -87,7 +87,7 @@ class LayerTuner:
         self._moments = self.columns.T.astype(float) @ self.columns / len(rows.y)
 
     def tuned(self, layer: Layer, prior: Prior, evaluations: int, deadline: Deadline) -> Layer:
-        """The layer after at most so many steps of L-BFGS on the cross entropy plus the prior."""
+        """The layer after at most ``evaluations`` steps of L-BFGS on the cross entropy plus the prior."""
         precision = np.r_[_OFFSET_PRECISION, prior.angles * _shrinkage(layer, prior.selectivity)]
         readout_precision = np.r_[_BIAS_PRECISION, np.full(layer.num_qubits, prior.readout)]
         # L-BFGS moves whitened weights, since correlated columns would otherwise need many more steps.

@@ -19,16 +19,17 @@ from qiskit_autoqml.term_maps.islands import Islands, screening_targets
 from qiskit_autoqml.term_maps.space import TermSpace
 from qiskit_autoqml.term_maps.walks import choices
 
-# In nats: the evidence that noise stays below, and the charge for each choice in a map, since the map was
-# chosen on the rows that validate it.
-_SIGNIFICANT, _CHOICE = 5.0, 2.0
-# A rival is weak below so many nats. Maps lead clearly below this share of its loss.
+# A map counts once its evidence exceeds this many nats, which noise stays below.
+_SIGNIFICANT = 5.0
+# Each choice in a map is charged this many nats, since the map was chosen on the rows that validate it.
+_CHOICE = 2.0
+# The rival is the best other family. It is weak below 25 nats, and maps lead clearly below 75% of its loss.
 _WEAK, _CLEAR_LEAD = 25.0, 0.75
-# Maps that lead go on for so many generations without a gain: the longer time if the rival is weak or the
-# lead is clear, until their loss is below this share of guessing's.
+# Maps that lead get 2 generations without a gain. With a weak rival or a clear lead they get 12, until their
+# loss is below 30% of the loss of guessing.
 _BRIEF, _LONG, _UNSOLVED = 2, 12, 0.3
-# Maps that trail get so many generations in all, the more behind a weak rival. They get none if its loss is
-# below this share of guessing's.
+# Maps that trail get 2 generations in all, or 5 behind a weak rival. They get none if the rival's loss is
+# below 15% of the loss of guessing.
 _TRAILING, _SOLVED = (2, 5), 0.15
 # On public tables, the squared error that a model leaves is about this power of the log loss that it leaves.
 _BRIER_POWER = 1.25

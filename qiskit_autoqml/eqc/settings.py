@@ -88,7 +88,7 @@ def check_enough_qubits(num_qubits: int, classes: int, features: int | None = No
 
 
 def check_memory(num_qubits: int, states: int, classes: int, remedy: str) -> None:
-    """Refuse a width at which so many state vectors, and a readout, cannot be held."""
+    """Refuse a width at which ``states`` state vectors, and a readout, cannot be held."""
     # Past 1000 qubits the size only has to be too large, not to overflow.
     amplitudes = 2.0 ** min(num_qubits, 1000)
     require_memory(amplitudes * (16.0 * states + 64.0 * classes), f"A search on {num_qubits} qubits", remedy)

@@ -52,7 +52,7 @@ class AnsatzTuner:
         self.tables = self.simulator.table(self.columns), self.simulator.table(self.targets)
 
     def tuned(self, ansatz: Ansatz, evaluations: int) -> Ansatz:
-        """The ansatz after at most so many steps of descent."""
+        """The ansatz after at most ``evaluations`` steps of descent."""
         order = ansatz.low_qubits_first()
         start = ansatz.keep(order)._replace(readout=np.maximum(ansatz.readout, _LEAST_SHARE))
         objective, point = self._objective(start)

@@ -44,5 +44,5 @@ def pair_evidence(Z: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def threshold(tests: int) -> float:
-    """The evidence that the best of so many tests seldom reaches on noise (Bonferroni's bound)."""
+    """The evidence that the best of several ``tests`` seldom reaches on noise (Bonferroni's bound)."""
     return float(stats.chi2.isf(_FALSE_ALARM / max(1, tests), 1))

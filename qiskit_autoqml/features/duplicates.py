@@ -147,7 +147,7 @@ def _table_points(X: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _chance_distance(points: np.ndarray, rows: float) -> float:
-    """About how far apart neighbours are, if so many rows fill a region of unit size."""
+    """About how far apart neighbours are, if ``rows`` rows fill a region of unit size."""
     # Flags and categories split the rows into sets, but add no dimension within a set.
     dimensions = max(1, sum(len(pd.unique(column[:1000])) > _MOST_LEVELS for column in points.T))
     return float(np.sqrt(dimensions) * rows ** (-1 / dimensions))

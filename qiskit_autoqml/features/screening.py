@@ -27,7 +27,7 @@ _ROUNDS = 3
 _MOST_CELLS, _MOST_PAIRED, _LASSO_COLUMNS, _LASSO_CLASSES, _TRIAL_ROWS = 2_000_000, 2000, 500, 10, 400
 # The lasso's penalties, as shares of the least one that leaves no column.
 _PENALTIES = np.geomspace(0.8, 0.04, 10)
-# Many weak columns defeat a lasso. These sums weight each by its correlation less so many standard errors.
+# Many weak columns defeat a lasso. These sums weight each by its correlation less this many standard errors.
 _SHRINKAGES = np.array([3.0, 1.5, 0.0], np.float32)
 # On few rows the held-out scores are noisy, and a few columns are the better guess. So each penalty, and then
 # each shrinkage, must make up this many nats. They were chosen on simulated tables of 80 by 20,000.

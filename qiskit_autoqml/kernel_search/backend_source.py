@@ -90,15 +90,15 @@ class BackendSource:
         afresh, scale = costs(journal=False), math.ceil(training_rows / len(pool))
         self._first, self._scale = set(map(_key, first)), scale
         runner, total = self._kernel(first[0]).runner, sum(afresh, Estimate())
-        dearest = _most(afresh)
+        costliest = _most(afresh)
         median = sorted(afresh, key=lambda cost: cost.qpu_seconds)[len(afresh) // 2]
         # The final model measures every training row, and then needs as much again to predict.
-        self._reserve = 2 * scale * min(dearest, 3 * median, key=lambda cost: cost.qpu_seconds)
+        self._reserve = 2 * scale * min(costliest, 3 * median, key=lambda cost: cost.qpu_seconds)
         if plan.is_open_ended and runner.connection.billed:
             share = plan.children_until(1 + _ALLOWED_GENERATIONS) / len(afresh)
             children = _allowance(total, share, by_shot=runner.connection.bills_by_shot) + self._reserve
         else:
-            children = (plan.children_until(plan.generations) + 3 * scale) * dearest
+            children = (plan.children_until(plan.generations) + 3 * scale) * costliest
         self._left_of_quote = total + children
         if not self.budget.allows(least := total + self._reserve):
             # The journal may hold an earlier run's results.

@@ -11,11 +11,11 @@ from qiskit_autoqml.kernel_search.terms import TermFamily
 from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.term_maps.islands import Islands
 
-# Losses as shares of chance's: below the first the task is solved, and above the second nothing is found.
+# Below 8% of the loss of guessing, the task counts as solved. Above 90%, nothing has been found yet.
 _SOLVED, _UNEXPLAINED = 0.08, 0.9
-# Term maps whose loss is within this factor of the other circuits' are level with them.
+# Term maps whose loss is within this factor of the other circuits' count as competitive.
 _LEVEL = 1.05
-# The generations without a gain after which islands rest, when they are not needed and when they are level.
+# Islands stop after 4 generations without a gain, or after 12 if their maps are competitive.
 _BRIEFLY, _A_WHILE = 4, 12
 # What a generation takes while the islands run, and while they rest, in generations of random search.
 _RUNNING, _RESTING = 1.2, 0.2

@@ -25,7 +25,7 @@ from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.threads import thread_count
 
-# The generations for which islands look for a hidden map without a gain, unless max_time buys more.
+# Islands keep a search going for up to 36 generations without a gain. Under max_time, the clock decides.
 _PERSISTENCE, _TIMED_GENERATIONS = 36, 10_000
 
 

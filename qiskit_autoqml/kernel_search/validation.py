@@ -262,7 +262,7 @@ class Validator:
 
 
 def cross_validator(rows: SearchData, predictions: int, rng: np.random.Generator) -> Validator:
-    """A validator on fresh folds, which are repeated until about so many ``predictions`` are held out."""
+    """A validator on fresh folds, which are repeated until they hold out about ``predictions`` rows."""
     repeats = int(np.clip(round(predictions / len(rows.y)), 1, _MOST_REPEATS))
     folds = assign_folds(rows.strata, rows.groups, rng, repeats=repeats)
     return Validator(rows, folds, tolerance=_TOLERANCE)

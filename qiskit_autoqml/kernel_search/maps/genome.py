@@ -25,7 +25,7 @@ _HEADER_BITS, _GENE_BITS = (8, 7, 5, 5), (1, 2, 6)
 UNIT_BANDWIDTH, UNIT_WEIGHT, STEPS_PER_OCTAVE = 88, 32, 8
 # The GAMMA that gives this number over the width, at which no map's projected kernel is near the identity.
 _UNIT_GAMMA, _GAMMA_QUBITS = 16, 4
-# Edits may make a wide map this many times slower to simulate, or take this long, on so many rows.
+# An edit may slow a wide map's 500-row Gram matrix by a factor of 4, or to 0.2 seconds.
 _SLOWDOWN, _QUICK_SECONDS, _TIMED_ROWS = 4, 0.2, 500
 _AXES = ((RX, RY, RZ), (RXX, RYY, RZZ))
 

@@ -27,7 +27,7 @@ from qiskit_autoqml.kernel_search.validation import cross_validator
 
 # Screening and the final choice use up to this many rows.
 _FINAL_ROWS = 2000
-# Wide states get fewer rows: so many amplitudes for each row that narrow ones would get, but never too few.
+# Past 12 qubits, each further qubit halves the rows that are used, down to 120.
 _AMPLITUDES_PER_ROW, _LEAST_ROWS = 2**12, 120
 # The best of N chance observables gains about log N in log likelihood, and loses as much on new rows.
 # A loss at chance is log 2, so a nat of choice costs 2 / log 2 in the units of ``selection.optimism``.

@@ -14,7 +14,7 @@ PauliString = tuple[int, ...]
 
 # The most expectations, over all classes, to hold at once: ten qubits for up to eight classes.
 _MOST_EXPECTATIONS = 2**23
-# Wider states make each window dearer, so they get fewer and shorter ones.
+# Wider states make each window slower, so they get fewer and shorter ones.
 _WIDEST_COVERED = 12
 _MOST_STRINGS, _MOST_TILTED, _POWER_STEPS = 24, 4, 8
 # Row 2 * a + b holds entry (b, a) of each Pauli matrix.
