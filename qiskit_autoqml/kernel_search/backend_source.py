@@ -28,7 +28,7 @@ _WHY_NOT = {
 }
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """A search's length. It is open-ended if the user set no length and no rule for stopping."""
 
     children: int
@@ -80,7 +80,7 @@ class BackendSource:
                 self._left_of_quote -= Estimate(*job.get("cost", ()))
         return self._grams.setdefault(key, gram) if self.remembers else gram
 
-    def start(self, first: list[Circuit], pool: np.ndarray, training_rows: int, plan: Plan) -> None:
+    def start(self, first: list[Circuit], pool: np.ndarray, training_rows: int, schedule: Schedule) -> None:
         """Price the search, and refuse it unless its ``first`` circuits and a final model are affordable."""
         first = list({_key(circuit): circuit for circuit in first}.values())
 
@@ -94,11 +94,11 @@ class BackendSource:
         median = sorted(afresh, key=lambda cost: cost.qpu_seconds)[len(afresh) // 2]
         # The final model measures every training row, and then needs as much again to predict.
         self._reserve = 2 * scale * min(costliest, 3 * median, key=lambda cost: cost.qpu_seconds)
-        if plan.is_open_ended and runner.connection.billed:
-            share = plan.children_until(1 + _ALLOWED_GENERATIONS) / len(afresh)
+        if schedule.is_open_ended and runner.connection.billed:
+            share = schedule.children_until(1 + _ALLOWED_GENERATIONS) / len(afresh)
             children = _allowance(total, share, by_shot=runner.connection.bills_by_shot) + self._reserve
         else:
-            children = (plan.children_until(plan.generations) + 3 * scale) * costliest
+            children = (schedule.children_until(schedule.generations) + 3 * scale) * costliest
         self._left_of_quote = total + children
         if not self.budget.allows(least := total + self._reserve):
             # The journal may hold an earlier run's results.

@@ -11,7 +11,7 @@ from qiskit_autoqml.circuits.simplify import kernel_code
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out
-from qiskit_autoqml.kernel_search.backend_source import BackendSource, Plan
+from qiskit_autoqml.kernel_search.backend_source import BackendSource, Schedule
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.default import DefaultSearch
 from qiskit_autoqml.kernel_search.family_settings import DEFAULT_MAX_QUBITS, families_for, narrow_cluster
@@ -80,10 +80,10 @@ def search_front(
         if is_measured:
             first = search.first_circuits((run.progress.state or {}).get("genomes"))
             is_open = all(getattr(settings, name) is None for name in ("generations", "patience", "max_time"))
-            plan = Plan(
+            schedule = Schedule(
                 common["children"], run.progress.generations, common["generations"], is_open and not paper
             )
-            source.start(first, search.validator.pool, trains.sum(), plan)
+            source.start(first, search.validator.pool, trains.sum(), schedule)
         is_timed = settings.max_time is not None and not paper and settings.backend is None
         run.evolve(
             search.strategy,
