@@ -112,7 +112,7 @@ def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -
             # Rows of a group are not independent, which inflates every statistic alike.
             typical = np.median(statistics[statistics > 0]) if statistics.any() else 0.0
             least *= max(1.0, typical / stats.chi2.ppf(0.5 ** (1 / outputs), 1))
-        clear.update(np.argwhere(statistics > _CLEAR_PASS * least).flat)
+        clear.update(np.argwhere(statistics > _CLEAR_PASS * least).ravel().tolist())
         found = np.argwhere(statistics > least)
         return found[np.argsort(-statistics[tuple(found.T)], kind="stable")[:_MOST_KEPT]]
 

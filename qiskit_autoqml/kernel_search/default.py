@@ -95,9 +95,8 @@ class DefaultSearch(BitStringProblem):
     ) -> np.ndarray:
         """The factor on each design's loss, on ``rows``, that takes back what choosing it has gained."""
         costs = family.choice_costs(bits, designs, origins) + selection.TUNING_COST * (origins != STANDARD)
-        return selection.optimism(costs, self._row_worth * rows.independent_rows) * selection.fragility(
-            designs
-        )
+        optimism = selection.optimism(costs, self._row_worth * rows.independent_rows)
+        return optimism * selection.fragility(designs.Cs)
 
     def first_circuits(self, resumed: np.ndarray | None) -> list[Circuit]:
         """The circuits that are certain to be scored: the first ones, and any ``resumed`` population."""

@@ -65,7 +65,7 @@ class Family(ABC):
         Once time is up, it is the first variant.
         """
         designs = self.decode(trials.reshape(-1, self.num_bits))
-        losses = (validator.losses_in_time(designs) * fragility(designs)).reshape(trials.shape[:2])
+        losses = (validator.losses_in_time(designs) * fragility(designs.Cs)).reshape(trials.shape[:2])
         return trials[np.arange(len(trials)), losses.argmin(axis=1)]
 
 

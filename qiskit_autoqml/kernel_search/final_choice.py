@@ -68,7 +68,7 @@ def final_choice(search: DefaultSearch, deadline: Deadline) -> tuple[list[Finali
         def of_family(family: Family, which: np.ndarray, bits: np.ndarray) -> np.ndarray:
             verdicts, terms = validator.evidence(designs := family.decode(bits))
             guard = search.guard(family, bits, designs, origins[block][which], rows)
-            trust = validator.trust(verdicts, guard / selection.fragility(designs))
+            trust = validator.trust(verdicts, guard / selection.fragility(designs.Cs))
             verdicts[:, SHARPNESS] *= trust
             return np.column_stack([verdicts[:, LOSS] * guard, trust, verdicts[:, : SHARPNESS + 1], terms])
 

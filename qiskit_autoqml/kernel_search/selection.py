@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import gammaln
 
 from qiskit_autoqml.evolution.pareto import non_dominated
-from qiskit_autoqml.kernel_search.designs import Designs
 
 # How a circuit came about: all features as they are; another seed, which saw the targets only inside the
 # folds; a map pruned on all rows; a random draw; or evolution. The user's maps count as standard.
@@ -43,9 +42,9 @@ def optimism(costs: np.ndarray, rows: float) -> np.ndarray:
     return np.exp(np.minimum(costs / rows, 20))
 
 
-def fragility(designs: Designs) -> np.ndarray:
+def fragility(Cs: np.ndarray) -> np.ndarray:
     """A slight factor against a large C, which magnifies shot noise and slows the solver."""
-    return np.maximum(designs.Cs / _ORDINARY_C, 1) ** _C_POWER
+    return np.maximum(Cs / _ORDINARY_C, 1) ** _C_POWER
 
 
 def _paired_errors(terms: np.ndarray, against: int) -> np.ndarray:

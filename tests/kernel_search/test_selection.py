@@ -3,7 +3,6 @@ import pytest
 
 from qiskit_autoqml import AutoQSVC
 from qiskit_autoqml.kernel_search import selection
-from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.selection import EVOLVED, PLAIN, STANDARD
 
 
@@ -32,8 +31,9 @@ def test_a_few_rows_that_hold_all_the_loss_are_less_evidence():
 
 
 def test_a_large_c_must_pay_its_way():
-    designs = Designs(1, np.empty((3, 0, 4)), np.empty((3, 0, 2)), np.array([1.0, 16.0, 1024.0]), np.zeros(3))
-    np.testing.assert_allclose(selection.fragility(designs), [1, 1, 1.014**6], rtol=1e-3)
+    np.testing.assert_allclose(
+        selection.fragility(np.array([1.0, 16.0, 1024.0])), [1, 1, 1.014**6], rtol=1e-3
+    )
 
 
 def test_a_challenger_must_beat_the_best_standard_circuit_by_a_paired_standard_error():

@@ -122,7 +122,7 @@ class StateSearch(BitStringProblem):
         if rows.classes is not None and len(rows.classes) > 2:
             calibrated = validator.calibrations(bases.take(shown))
             verdicts[np.ix_(shown, [SCORE, SHARPNESS])] = calibrated[:, [SCORE, SHARPNESS]]
-        verdicts[:, SHARPNESS] *= validator.trust(verdicts, guard / selection.fragility(bases))
+        verdicts[:, SHARPNESS] *= validator.trust(verdicts, guard / selection.fragility(bases.Cs))
         figures = np.column_stack([verdicts[:, SCORE], verdicts[:, LOSS], guarded, costs]).tolist()
         made = {
             k: self._finalist(bases.members[k], origins[k], figures[k], verdicts[k])
@@ -169,7 +169,7 @@ class StateSearch(BitStringProblem):
         measured, steps = np.array([(len(basis.measured), len(basis.steps)) for basis in bases.members]).T
         nats = selection.log_choose(width, measured) + np.log(3 * width) * entanglers
         nats += _NATS_PER_TURN * (steps - entanglers)
-        return selection.optimism(_NAT_COST * nats, rows.independent_rows) * selection.fragility(bases)
+        return selection.optimism(_NAT_COST * nats, rows.independent_rows) * selection.fragility(bases.Cs)
 
     def _costs(self, bases: Bases) -> np.ndarray:
         return np.array([self._cost_of(Basis(basis.steps, basis.measured)) for basis in bases.members])
