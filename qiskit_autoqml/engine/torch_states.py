@@ -9,10 +9,8 @@ from qiskit_autoqml.engine.plan import Plan
 
 def rotation_matrices(torch: Any, circuit: Circuit | Plan, X: Any) -> Any:
     """Every gate's matrix for every row, (gates, rows, 2, 2), in a few launches. CX entries are unused."""
-    gates, angles = (
-        torch.tensor(circuit.gates, device=X.device).long(),
-        torch.tensor(circuit.angles, device=X.device),
-    )
+    gates = torch.tensor(circuit.gates, device=X.device).long()
+    angles = torch.tensor(circuit.angles, device=X.device)
     # A fixed gate has scale 0, so any column will do for it.
     values = X.T[gates[:, FEATURE].clamp(min=0)]
     half = 0.5 * (angles[:, SCALE, None] * values + angles[:, OFFSET, None])

@@ -98,10 +98,8 @@ def _pruned(ansatz: Ansatz, rows: AnsatzTuner, price_factor: float, protected: A
     This is Hassibi and Stork's optimal brain surgeon. One weight of a feature always stays.
     """
     curvature, price_factor = rows.curvature(ansatz), price_factor * _price_level(len(rows.y))
-    inverse, values = (
-        np.linalg.inv(curvature.hessian),
-        ansatz.weights[curvature.term_rotations, curvature.term_columns],
-    )
+    inverse = np.linalg.inv(curvature.hessian)
+    values = ansatz.weights[curvature.term_rotations, curvature.term_columns]
     entanglers = two_qubit_costs(ansatz.wiring[:, KIND])[curvature.term_rotations]
     gate_prices = _IN_TRAINING * _ROTATION * device_cost(0, 1, entanglers)
     is_protected = np.broadcast_to(protected, ansatz.size)[curvature.term_rotations]

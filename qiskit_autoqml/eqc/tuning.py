@@ -75,10 +75,8 @@ class AnsatzTuner:
 
     def curvature(self, ansatz: Ansatz) -> Curvature:
         objective, probabilities, loss = self._evaluated(ansatz)
-        angle_gradients, likelihoods = (
-            from_panels(objective.angle_gradients)[: len(self.y)],
-            self._likelihoods(probabilities),
-        )
+        angle_gradients = from_panels(objective.angle_gradients)[: len(self.y)]
+        likelihoods = self._likelihoods(probabilities)
         # Exact for two classes. For more, it treats all the wrong classes as one.
         sensitivities = (
             angle_gradients * np.sqrt(likelihoods / (self.weights * (1 + 1e-12 - likelihoods)))[:, None]

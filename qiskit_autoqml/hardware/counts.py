@@ -51,10 +51,8 @@ class Counts(NamedTuple):
             for key, count in counts.items():
                 whole = int(key.replace(" ", ""), 2)
                 for tile in range(tiles):
-                    own, outcome = (
-                        by_run[tile * len(by_circuit) + circuit],
-                        whole >> tile * bits & 2**bits - 1,
-                    )
+                    own = by_run[tile * len(by_circuit) + circuit]
+                    outcome = whole >> tile * bits & 2**bits - 1
                     own[outcome] = own.get(outcome, 0) + count
         return cls._from_mappings((tiles, len(by_circuit), bits), by_run)
 

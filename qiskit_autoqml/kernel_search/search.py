@@ -65,10 +65,8 @@ def search_front(
         search = PaperSearch(rows, _paper_genome(settings, features), ~trains, search_seed, **common)
     else:
         gate_set = GateSet.of(settings.gates)
-        families, cost = (
-            families_for(settings, features, pool, gate_set),
-            Cost(settings.cost, gate_set, entangler_weight),
-        )
+        families = families_for(settings, features, pool, gate_set)
+        cost = Cost(settings.cost, gate_set, entangler_weight)
         search = DefaultSearch(
             rows, families, cost, search_seed, persistence=_persistence(settings), **common
         )

@@ -60,11 +60,9 @@ class Validator:
         if classes is None:
             units, truth, starts = target_units(rows.y, rows.weights), rows.y, np.array([0, size])
         else:
-            units, truth, starts = (
-                (0.0, 1.0),
-                classes[rows.y],
-                np.searchsorted(rows.y, range(len(classes) + 1)),
-            )
+            units = (0.0, 1.0)
+            truth = classes[rows.y]
+            starts = np.searchsorted(rows.y, range(len(classes) + 1))
         folds = np.ascontiguousarray(folds[:, order], np.int32)
         targets = (rows.y - units[0]) / units[1]
         self.splits = Splits(targets, rows.weights, starts, folds, data.epsilon, data.huber, tolerance)
@@ -183,10 +181,8 @@ class Validator:
         """The share of the mean margin for a row's own class that shuffled labels would get too."""
         weights, starts = self.splits.weights, self.splits.class_starts[:-1]
         means = np.where(margins == UNOPPOSED, 0, margins).mean(axis=0)
-        sums, sizes = (
-            np.add.reduceat(means * weights[:, None], starts),
-            np.add.reduceat(weights, starts)[:, None],
-        )
+        sums = np.add.reduceat(means * weights[:, None], starts)
+        sizes = np.add.reduceat(weights, starts)[:, None]
         shuffled = sizes * (sums - sums.T) / (sizes + sizes.T)
         return float(np.clip(shuffled.sum() / sums.sum(), 0, 1)) if sums.sum() > 0 else 1.0
 

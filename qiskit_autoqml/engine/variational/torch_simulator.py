@@ -54,11 +54,9 @@ class TorchSimulator:
         return float(-(targets * (probabilities + smoothing).log()).sum()), float(correct)
 
     def loss_and_gradient(self, objective: Objective, point: np.ndarray, gradient: np.ndarray) -> float:
-        size, terms, rotations = (
-            1 << objective.num_qubits,
-            len(objective.term_rotations),
-            len(objective.wiring),
-        )
+        size = 1 << objective.num_qubits
+        terms = len(objective.term_rotations)
+        rotations = len(objective.wiring)
         places = self.table(objective.term_rotations), self.table(objective.term_columns)
         leaf = self.table(point).requires_grad_()
         losses, probabilities, angle_gradients = [], [], []

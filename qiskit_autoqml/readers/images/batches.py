@@ -33,10 +33,8 @@ def load_image_batches(
     if is_archive(path):
         yield load_images(path, size=size, colour=colour, labelled=False)
         return
-    listing, (shape, colour) = (
-        list_source(path, labelled=False, encoding=encoding),
-        size_as_shape(size, colour),
-    )
+    listing = list_source(path, labelled=False, encoding=encoding)
+    shape, colour = size_as_shape(size, colour)
     step = batch_size or max(1, _BATCH_VALUES // math.prod(shape or (1,)) // (3 if colour else 1))
     ends = [*range(step, len(listing.paths) - step + 1, step), len(listing.paths)]
     for start, end in zip([0, *ends], ends, strict=False):

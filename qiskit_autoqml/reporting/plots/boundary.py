@@ -60,11 +60,9 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None
         values = probe.encoding.scaled(plane @ trend[:, read])
     outputs = probe.outputs(values).reshape(_GRID, _GRID, -1)
 
-    ax, ticks, points = (
-        axes_for(ax),
-        _in_own_units(features, pair, ticks),
-        _in_own_units(features, pair, pool[:, pair]),
-    )
+    ax = axes_for(ax)
+    ticks = _in_own_units(features, pair, ticks)
+    points = _in_own_units(features, pair, pool[:, pair])
     if model.classes is not None:
         _draw_classes(ax, ticks, outputs, points, y, model.classes)
     else:
