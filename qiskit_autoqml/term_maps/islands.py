@@ -25,7 +25,7 @@ from qiskit_autoqml.term_maps.space import TermSpace
 from qiskit_autoqml.term_maps.walks import Sample, explore, refine
 
 # With fewer rows than this, a search of so many maps finds only accidents.
-MIN_ROWS, MAX_ROWS = 40, 500
+MIN_ROWS, MAX_ROWS = 32, 500
 # The islands kept for each width: of maps whose pairs carry data, and of those with only fixed gates there.
 _ISLANDS = {True: (0, 1, 2, 3), False: (1, 1, 1, 1)}
 # The widths that start afresh in every generation, slowest first, and whether their pairs may carry data.
