@@ -161,8 +161,8 @@ def test_the_sentence_says_what_was_measured_simulated_corrected_and_reused(ibm,
     kernel.evaluate(X[:3], X[20:])
     kernel.evaluate(X[:4], X[20:])
     assert re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "DATE", kernel.provenance) == (
-        "Measured on ibm_fez: the state of each of 4 rows, fitted to a few bases, on 2 clusters of qubits "
-        "apart, with 100 shots and no two-qubit gate, in 1 job (job2) sent DATE UTC; simulated exactly: the "
+        "Measured on ibm_fez: the state of each of 4 rows, fitted to a few bases, on 2 separate clusters of "
+        "qubits, with 100 shots and no two-qubit gate, in 1 job (job2) sent DATE UTC; simulated exactly: the "
         "states of 10 support vectors; corrected: readout error, mixed states (by fitting pure ones); "
         "reused: 75% of the measurements, from 1 job (job1) sent DATE UTC."
     )
