@@ -10,7 +10,7 @@ KERNELS = ("fidelity", "overlap", "projected")
 FIDELITY, OVERLAP, PROJECTED = range(3)
 
 
-def kernel_code(name: str) -> int:
+def kernel_index(name: str) -> int:
     """The number by which compiled code knows a kernel."""
     if name not in KERNELS:
         raise ValueError(f"The kernel must be one of {', '.join(map(repr, KERNELS))}; got {name!r}.")
@@ -35,7 +35,7 @@ def cluster_roots(gates: np.ndarray, live: np.ndarray, num_qubits: int) -> np.nd
 
 
 @compiled
-def live_gates(gates: np.ndarray, num_qubits: int, code: int) -> np.ndarray:
+def live_gates(gates: np.ndarray, num_qubits: int, kernel_kind: int) -> np.ndarray:
     """1 for each gate whose removal could change the kernel, otherwise 0."""
     live = np.empty(len(gates), np.int64)
     marked = np.empty(num_qubits, np.int64)
@@ -46,7 +46,7 @@ def live_gates(gates: np.ndarray, num_qubits: int, code: int) -> np.ndarray:
         kind, qubit, partner = gates[g, KIND], gates[g, QUBIT], gates[g, PARTNER]
         live[g] = kind != NONE
         if live[g] and not marked[qubit] and (kind == CX or kind == RZ):  # noqa: SIM109
-            live[g] = code == OVERLAP and gates[g, FEATURE] != NONE
+            live[g] = kernel_kind == OVERLAP and gates[g, FEATURE] != NONE
         elif live[g]:
             marked[qubit] = marked[qubit if partner == NONE else partner] = 1
 
@@ -56,7 +56,7 @@ def live_gates(gates: np.ndarray, num_qubits: int, code: int) -> np.ndarray:
         if live[g]:
             qubit, partner = gates[g, QUBIT], gates[g, PARTNER]
             other = qubit if partner == NONE else partner
-            matters = gates[g, FEATURE] != NONE or (code == PROJECTED and partner != NONE)
+            matters = gates[g, FEATURE] != NONE or (kernel_kind == PROJECTED and partner != NONE)
             if matters or marked[qubit] or marked[other]:
                 marked[qubit] = marked[other] = 1
             else:
@@ -74,9 +74,9 @@ def live_gates(gates: np.ndarray, num_qubits: int, code: int) -> np.ndarray:
     return live
 
 
-def without_dead_gates(circuit: Circuit, code: int) -> Circuit:
+def without_dead_gates(circuit: Circuit, kernel_kind: int) -> Circuit:
     """A circuit on the same qubits with the same kernel, less the gates that cannot affect it."""
-    return circuit.keep(live_gates(circuit.gates, circuit.num_qubits, code) == 1)
+    return circuit.keep(live_gates(circuit.gates, circuit.num_qubits, kernel_kind) == 1)
 
 
 def merged_rotations(circuit: Circuit) -> Circuit:

@@ -76,7 +76,7 @@ def cross_validate_queue(
     angles: np.ndarray,
     Cs: np.ndarray,
     num_qubits: int,
-    code: int,
+    kernel_kind: int,
     columns: np.ndarray,
     splits: Splits,
     outcomes: Outcomes,
@@ -94,7 +94,7 @@ def cross_validate_queue(
         index = take_ticket(queue)
         if index >= len(gates):
             return
-        plan = plan_gates(gates[index], angles[index], num_qubits, code)
+        plan = plan_gates(gates[index], angles[index], num_qubits, kernel_kind)
         embedded = np.empty((blocks, plan.offsets[len(plan.widths)], LANES), np.float32)
         for part in range(parts):
             embed_panels(plan, columns[part], embedded)

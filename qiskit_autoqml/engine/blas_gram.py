@@ -15,9 +15,8 @@ _SIDE, _DEPTH = 256, 512
 
 
 def blas_is_faster(plan: Plan, shape: tuple[int, ...]) -> bool:
-    return (
-        plan.code != PROJECTED and min(shape) >= _LEAST_ROWS and plan.widths.max(initial=0) >= _LEAST_QUBITS
-    )
+    is_large = min(shape) >= _LEAST_ROWS and plan.widths.max(initial=0) >= _LEAST_QUBITS
+    return is_large and plan.kernel_kind != PROJECTED
 
 
 def fill_with_blas(
@@ -53,7 +52,7 @@ def fill_with_blas(
 def _kernel(plan: Plan, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     product = np.ones(())
     for start, stop, width in zip(plan.offsets[:-1], plan.offsets[1:], plan.widths, strict=True):
-        if plan.code == OVERLAP:
+        if plan.kernel_kind == OVERLAP:
             real, imag = _overlaps(left, right, start, stop)
             product = product * (real + 1j * imag)
         elif width == 1:

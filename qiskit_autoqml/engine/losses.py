@@ -8,9 +8,9 @@ from qiskit_autoqml.engine.smo import Splits
 from qiskit_autoqml.support.compiling import compiled, inner
 
 # Columns of a verdict.
-LOSS, SCORE, SHARPNESS = range(3)
+LOSS, SCORE, SLOPE = range(3)
 # Margins below the solver's tolerance are rounding, which an unbounded slope would read as certainty.
-_FLATTEST, _SHARPEST = 1e-3, 100.0
+_FLATTEST, _STEEPEST = 1e-3, 100.0
 # The margin of a row against its own class, and against one that was too far away to be solved for.
 UNOPPOSED = np.inf
 
@@ -64,12 +64,12 @@ def _odds(margins: np.ndarray, slope: float) -> tuple[float, float, float, float
 
 
 @inner
-def _sharpness(margins: np.ndarray, weights: np.ndarray, folds: np.ndarray, held: int) -> float:
+def _calibration_slope(margins: np.ndarray, weights: np.ndarray, folds: np.ndarray, held: int) -> float:
     """The slope under which the ``held`` rows' classes are likeliest, by Newton's method.
 
     As in Platt's method the target is just short of 1, so that separable data has a finite answer.
     """
-    doubt, slope, low, high = 1 / (held + 2), 0.0, 0.0, 2 * _SHARPEST
+    doubt, slope, low, high = 1 / (held + 2), 0.0, 0.0, 2 * _STEEPEST
     for _ in range(30):
         gradient, curvature = 0.0, 1e-300
         for repeat in range(len(folds)):
@@ -84,12 +84,12 @@ def _sharpness(margins: np.ndarray, weights: np.ndarray, folds: np.ndarray, held
         slope = slope if low <= slope <= high else (low + high) / 2
         if abs(slope - last) <= 0.01 * slope:
             break
-    return _FLATTEST if slope < _FLATTEST else slope if slope < _SHARPEST else _SHARPEST
+    return _FLATTEST if slope < _FLATTEST else slope if slope < _STEEPEST else _STEEPEST
 
 
 @compiled
 def judge(margins: np.ndarray, splits: Splits, row_losses: np.ndarray, verdict: np.ndarray) -> None:
-    """Write each row's loss, averaged over the repeats, and the weighted loss, score and sharpness.
+    """Write each row's mean loss over the repeats, and the weighted loss, score and calibration slope.
 
     Classes get half the Brier loss of the calibrated margins, which unlike accuracy moves with every change
     and unlike hinge loss does not depend on C's scale. The score is the share of rows whose class beats
@@ -100,7 +100,7 @@ def judge(margins: np.ndarray, splits: Splits, row_losses: np.ndarray, verdict: 
     held = 0
     for row in range(rows):
         row_losses[row], held = 0.0, held + (folds[0, row] >= 0)
-    sharpness = _sharpness(margins, weights, folds, held) if classes > 1 else 1.0
+    slope = _calibration_slope(margins, weights, folds, held) if classes > 1 else 1.0
     loss, right, total = 0.0, 0.0, 0.0
     for repeat in range(repeats):
         for row in range(rows):
@@ -108,17 +108,15 @@ def judge(margins: np.ndarray, splits: Splits, row_losses: np.ndarray, verdict: 
                 continue
             error, wins = (margins[repeat, row, 0] - targets[row]) ** 2, True
             if classes > 1:
-                chance, squares, _, _, _ = _odds(margins[repeat, row], sharpness)
+                chance, squares, _, _, _ = _odds(margins[repeat, row], slope)
                 error = ((1 - chance) ** 2 + squares) / 2
                 for other in range(classes):
                     # In libsvm, a margin of zero elects the later class.
                     margin = margins[repeat, row, other]
                     wins &= margin > 0 or (margin == 0 and other < targets[row])
             row_losses[row] += error / repeats
-            loss, right, total = (
-                loss + weights[row] * error,
-                right + weights[row] * wins,
-                total + weights[row],
-            )
-    verdict[LOSS], verdict[SHARPNESS] = loss / total, sharpness
+            loss += weights[row] * error
+            right += weights[row] * wins
+            total += weights[row]
+    verdict[LOSS], verdict[SLOPE] = loss / total, slope
     verdict[SCORE] = right / total if classes > 1 else 1 - loss / total

@@ -22,21 +22,21 @@ class Plan(NamedTuple):
     starts: np.ndarray
     widths: np.ndarray
     offsets: np.ndarray
-    code: int
+    kernel_kind: int
 
 
 @inner
-def uses_bloch_vectors(code: int, width: int) -> bool:
-    return code == PROJECTED or (code == FIDELITY and width == 1)
+def uses_bloch_vectors(kernel_kind: int, width: int) -> bool:
+    return kernel_kind == PROJECTED or (kernel_kind == FIDELITY and width == 1)
 
 
 @compiled
-def plan_gates(gates: np.ndarray, angles: np.ndarray, num_qubits: int, code: int) -> Plan:
+def plan_gates(gates: np.ndarray, angles: np.ndarray, num_qubits: int, kernel_kind: int) -> Plan:
     """The plan for RX, RY, RZ and CX gates. Rows of kind ``NONE`` are skipped."""
     for g in range(len(gates)):
         if not NONE <= gates[g, KIND] <= CX:
             raise ValueError("The engine runs RX, RY, RZ and CX. Expand other gates with elementary().")
-    live = live_gates(gates, num_qubits, code)
+    live = live_gates(gates, num_qubits, kernel_kind)
     roots = cluster_roots(gates, live, num_qubits)
     sorted_gates = np.empty((len(gates), 4), np.int32)
     sorted_angles = np.empty((len(gates), 2), np.float64)
@@ -61,17 +61,16 @@ def plan_gates(gates: np.ndarray, angles: np.ndarray, num_qubits: int, code: int
                 count += 1
         if count > starts[cluster]:
             # Past 40 qubits the size only has to be too large, not to overflow.
-            depth = 3 * width if uses_bloch_vectors(code, width) else 2 << (width if width < 40 else 40)
+            depth = 3 * width if uses_bloch_vectors(kernel_kind, width) else 2 << min(width, 40)
             widths[cluster] = width
             cluster += 1
             starts[cluster], offsets[cluster] = count, offsets[cluster - 1] + depth
     end = cluster + 1
-    return Plan(
-        sorted_gates[:count], sorted_angles[:count], starts[:end], widths[:cluster], offsets[:end], code
-    )
+    kept_gates, kept_angles = sorted_gates[:count], sorted_angles[:count]
+    return Plan(kept_gates, kept_angles, starts[:end], widths[:cluster], offsets[:end], kernel_kind)
 
 
-def plan_circuit(circuit: Circuit, code: int) -> Plan:
+def plan_circuit(circuit: Circuit, kernel_kind: int) -> Plan:
     """The plan of any circuit. It reads ``circuit.columns(X)``."""
     circuit = circuit.elementary()
-    return plan_gates(circuit.gates, circuit.angles, circuit.num_qubits, code)
+    return plan_gates(circuit.gates, circuit.angles, circuit.num_qubits, kernel_kind)

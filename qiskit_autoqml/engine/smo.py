@@ -19,7 +19,7 @@ _BETA, _LOWER, _UPPER, _GRADIENT, _RISE, _FALL, _INDEX, _DIAGONAL = range(8)
 # would otherwise take most of the search's time.
 _PATIENCE = 0.3
 # With more classes, a search sets each class only against this many of the nearest, which make most of its
-# errors. Nearness is judged on so many rows of each.
+# errors. Nearness is judged on six rows of each.
 _RIVALS, _ROWS_TO_COMPARE = 7, 6
 
 

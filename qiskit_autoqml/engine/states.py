@@ -189,7 +189,7 @@ def embed_panels(plan: Plan, columns: np.ndarray, out: np.ndarray) -> np.ndarray
                 size = _flush(state, size, pending, frame, qubit)
 
             at = (block * out.shape[1] + plan.offsets[cluster]) * step
-            if uses_bloch_vectors(plan.code, width):
+            if uses_bloch_vectors(plan.kernel_kind, width):
                 for qubit in range(width):
                     _write_bloch(state, size, frame[qubit, _FLIP], frame[qubit, _READ], out, at)
                     at += 3 * step

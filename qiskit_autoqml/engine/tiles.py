@@ -118,9 +118,9 @@ def fill_gram(
                 a = (top + i) // step * panel + i % step
                 for j in range(0, width, step):
                     b = (side + j) // step * panel
-                    if plan.code == FIDELITY:
+                    if plan.kernel_kind == FIDELITY:
                         tile = _fidelity(plan, left, a, right, b, one)
-                    elif plan.code == OVERLAP:
+                    elif plan.kernel_kind == OVERLAP:
                         tile = _overlap(plan, left, a, right, b, one)
                     else:
                         tile = _projected(plan, left, a, right, b, one * gamma)

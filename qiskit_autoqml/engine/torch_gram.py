@@ -34,7 +34,9 @@ def torch_gram_matrix(
         for columns in row_blocks(len(others), held):
             same = Y is None and rows == columns
             right = left if same else _embed(torch, plan, torch.tensor(others[columns], device=device))
-            out[rows, columns] = _combine(torch, plan.code, gamma, left, right).cpu().numpy() if left else 1.0
+            out[rows, columns] = (
+                _combine(torch, plan.kernel_kind, gamma, left, right).cpu().numpy() if left else 1.0
+            )
     return out
 
 
@@ -61,7 +63,7 @@ def _embed(torch: Any, plan: Plan, X: Any) -> list[Any]:
         cluster_state(torch, plan.gates[start:stop].tolist(), matrices[start:stop], int(width))
         for start, stop, width in zip(plan.starts[:-1], plan.starts[1:], plan.widths, strict=True)
     ]
-    if plan.code != PROJECTED:
+    if plan.kernel_kind != PROJECTED:
         return states
     bloch = []
     for state, width in zip(states, plan.widths, strict=True):
@@ -72,10 +74,10 @@ def _embed(torch: Any, plan: Plan, X: Any) -> list[Any]:
     return [torch.stack(bloch, dim=1)]
 
 
-def _combine(torch: Any, code: int, gamma: float, left: list[Any], right: list[Any]) -> Any:
-    if code == PROJECTED:
+def _combine(torch: Any, kernel_kind: int, gamma: float, left: list[Any], right: list[Any]) -> Any:
+    if kernel_kind == PROJECTED:
         return torch.exp(-0.5 * gamma * torch.cdist(left[0], right[0]).square())
     overlap = left[0] @ right[0].mH
     for a, b in zip(left[1:], right[1:], strict=True):
         overlap *= a @ b.mH
-    return overlap.real if code == OVERLAP else overlap.abs().square()
+    return overlap.real if kernel_kind == OVERLAP else overlap.abs().square()

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_scalar
 
 from qiskit_autoqml.circuits.gate_sets import GateSet
-from qiskit_autoqml.circuits.simplify import kernel_code
+from qiskit_autoqml.circuits.simplify import kernel_index
 from qiskit_autoqml.evolution.multi_objective import check_algorithm
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.kernel_search.costs import check_cost
@@ -93,7 +93,7 @@ class KernelEstimator(OnDeviceEstimator):
     def _check_settings(self) -> None:
         super()._check_settings()
         if self.kernel != "auto":
-            kernel_code(self.kernel)
+            kernel_index(self.kernel)
         self._check_counts("num_qubits", "num_layers", "max_cluster", "children", "shots")
         self._check_counts("population", least=2)
         if (self.num_qubits or 0) > MAX_QUBITS:

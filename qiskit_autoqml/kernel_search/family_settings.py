@@ -8,7 +8,7 @@ from qiskit.transpiler import TranspilerError
 from qiskit_autoqml.circuits.circuit import KIND, PARTNER, QUBIT, Circuit
 from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.gates import NONE
-from qiskit_autoqml.circuits.simplify import PROJECTED, kernel_code
+from qiskit_autoqml.circuits.simplify import PROJECTED, kernel_index
 from qiskit_autoqml.engine.wide.choice import NARROW
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.kernel_search.family import Families, Family
@@ -81,7 +81,7 @@ def _layout_genome(settings: Any, features: FeatureExtractor, gate_set: GateSet)
         narrow_cluster(settings),
         features.num_columns,
         features.spreads,
-        kernel_code(settings.kernel),
+        kernel_index(settings.kernel),
         tuple(gate_set.substitutes),
         features.learned,
     )
@@ -103,7 +103,7 @@ def _library(settings: Any, features: FeatureExtractor, gate_set: GateSet, qubit
     stock = fitting(library.library_maps(whole(raw, qubits, none), whole(raw, widest, none)))
     entangled = whole(columns, widest, components[:_LIBRARY_COMPONENTS])
     scaled = fitting(library.library_maps(whole(columns, qubits, components), entangled))
-    genome = MapGenome(list(map(Base, stock + scaled)), gate_set.kinds, kernel_code(settings.kernel))
+    genome = MapGenome(list(map(Base, stock + scaled)), gate_set.kinds, kernel_index(settings.kernel))
     return [LibraryFamily(genome, len(stock))] if genome.bases else []
 
 
@@ -112,7 +112,7 @@ def _couplers(settings: Any, features: FeatureExtractor, gate_set: GateSet, qubi
 
     if settings.design_for is None:
         raise ValueError(Message("The family 'couplers' needs a device. Pass ", Setting("design_for"), "."))
-    kernel_kind, qubits = kernel_code(settings.kernel), min(qubits, settings.design_for.target.num_qubits)
+    kernel_kind, qubits = kernel_index(settings.kernel), min(qubits, settings.design_for.target.num_qubits)
     columns, components = np.split(np.arange(len(features.spreads)), [features.num_columns])
     inputs = columns if 0 < len(columns) <= qubits or not len(components) else components
     # A device measures the projected kernel row by row at any width, and others only on small clusters.
@@ -138,7 +138,7 @@ def _fits(circuit: Circuit, gate_set: GateSet, layers: int | None) -> bool:
 
 
 def _given(settings: Any, features: FeatureExtractor, gate_set: GateSet, originals: list[Any]) -> Family:
-    kernel_kind, bases = kernel_code(settings.kernel), []
+    kernel_kind, bases = kernel_index(settings.kernel), []
     for index, original in enumerate(originals):
         which = Message(f"Circuit {index} of ", Setting("initial_circuits"))
         circuit = given.over_features(original, features.raw_features, kernel_kind)

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
+from qiskit_autoqml.engine.losses import LOSS, SCORE, SLOPE
 from qiskit_autoqml.evolution.pareto import non_dominated
 from qiskit_autoqml.kernel_search import selection
 from qiskit_autoqml.kernel_search.costs import tidied
@@ -69,8 +69,8 @@ def final_choice(search: DefaultSearch, deadline: Deadline) -> tuple[list[Finali
             verdicts, terms = validator.evidence(designs := family.decode(bits))
             guard = search.guard(family, bits, designs, origins[block][which], rows)
             trust = validator.trust(verdicts, guard / selection.fragility(designs.Cs))
-            verdicts[:, SHARPNESS] *= trust
-            return np.column_stack([verdicts[:, LOSS] * guard, trust, verdicts[:, : SHARPNESS + 1], terms])
+            verdicts[:, SLOPE] *= trust
+            return np.column_stack([verdicts[:, LOSS] * guard, trust, verdicts[:, : SLOPE + 1], terms])
 
         return search.families.map(of_family, genomes[block])
 
@@ -96,7 +96,7 @@ def final_choice(search: DefaultSearch, deadline: Deadline) -> tuple[list[Finali
             order, _in_time(calibrations, len(order), 1, validator, deadline), strict=False
         ):
             figures = finalists[index].figures | {"search_score": float(verdict[SCORE])}
-            slope = float(verdict[SHARPNESS] * trust[index, 0])
+            slope = float(verdict[SLOPE] * trust[index, 0])
             finalists[index] = replace(finalists[index], calibration_slope=slope, figures=figures)
     return [finalists[index] for index in shown], shown.index(chosen), account
 
@@ -190,7 +190,7 @@ def _finalist(
         "cost": search.cost.of(circuit, written)
     }
     return Finalist(
-        circuit, float(design.Cs[0]), float(verdict[SHARPNESS]), figures, name, written, design.gamma(0)
+        circuit, float(design.Cs[0]), float(verdict[SLOPE]), figures, name, written, design.gamma(0)
     )
 
 

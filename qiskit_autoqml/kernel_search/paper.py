@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.engine.losses import SCORE, SHARPNESS
+from qiskit_autoqml.engine.losses import SCORE, SLOPE
 from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
 from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
 from qiskit_autoqml.evolution.problem import BitStringProblem
@@ -20,7 +20,7 @@ from qiskit_autoqml.kernel_search.validation import Validator
 # libsvm's default, so that the search scores what the fitted model will predict.
 _TOLERANCE = 1e-3
 # Columns of the values, after the two objectives.
-_COMPLEXITY, _ENTANGLERS, _SHARPNESS = 2, 3, 4
+_COMPLEXITY, _ENTANGLERS, _SLOPE = 2, 3, 4
 
 
 class PaperSearch(BitStringProblem):
@@ -72,7 +72,7 @@ class PaperSearch(BitStringProblem):
             complexity * (1 + score**2),
             complexity,
             designs.entanglers,
-            verdicts[:, SHARPNESS],
+            verdicts[:, SLOPE],
         ]
         return np.array(columns).T
 
@@ -95,7 +95,5 @@ class PaperSearch(BitStringProblem):
             figures["cost"] = values[_COMPLEXITY]
             if self.genome.has_header:
                 figures["components"] = int(designs.components[index])
-            finalists.append(
-                Finalist(designs.circuit(index), 1.0, values[_SHARPNESS], figures, origins[index])
-            )
+            finalists.append(Finalist(designs.circuit(index), 1.0, values[_SLOPE], figures, origins[index]))
         return finalists, len(finalists) - 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.circuits.gate_sets import GateSet
-from qiskit_autoqml.circuits.simplify import kernel_code
+from qiskit_autoqml.circuits.simplify import kernel_index
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out
@@ -53,7 +53,7 @@ def search_front(
         if settings.max_time is not None:
             deadline = deadline.shifted(-min(settings.max_time / 2, time_needed(len(pool))))
 
-    kernel_kind = kernel_code(settings.kernel)
+    kernel_kind = kernel_index(settings.kernel)
     source, entangler_weight = gram_source(settings, kernel_kind, seed)
     widest = min(narrow_cluster(settings), settings.num_qubits or DEFAULT_MAX_QUBITS)
     fields = {"gram_source": source, "widest_cluster": widest, "learned": features.learned}

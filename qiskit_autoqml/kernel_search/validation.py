@@ -10,7 +10,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.engine.batch import Outcomes, cross_validate_gram, cross_validate_queue
-from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS, UNOPPOSED
+from qiskit_autoqml.engine.losses import LOSS, SCORE, SLOPE, UNOPPOSED
 from qiskit_autoqml.engine.paths import circuit_gram
 from qiskit_autoqml.engine.smo import LANES, Splits
 from qiskit_autoqml.evolution.workers import Workers
@@ -18,7 +18,7 @@ from qiskit_autoqml.features.splits import assign_folds
 from qiskit_autoqml.kernel_search.data import SearchData, target_units
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.fold_features import FoldFeatures
-from qiskit_autoqml.model.scoring import OutOfFoldScorer, refined_sharpness
+from qiskit_autoqml.model.scoring import OutOfFoldScorer, refined_slope
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.messages import Message, Setting
 from qiskit_autoqml.support.threads import map_threads, row_blocks
@@ -86,7 +86,7 @@ class Validator:
             self.workers = Workers(data.executor, self)
 
     def verdicts(self, designs: Designs) -> np.ndarray:
-        """The loss, score and sharpness of each design. No circuit is scored twice."""
+        """The loss, score and calibration slope of each design. No circuit is scored twice."""
         keys = designs.keys()
         fresh = {key: index for index, key in enumerate(keys) if key not in self.known}
         if fresh:
@@ -124,7 +124,7 @@ class Validator:
         return both[:, :_EVIDENCE_COLUMNS], both[:, _EVIDENCE_COLUMNS:]
 
     def trust(self, verdicts: np.ndarray, optimism: np.ndarray) -> np.ndarray:
-        """The share of each design's sharpness to keep, if its loss is too low by the factor ``optimism``.
+        """The share of each design's slope to keep, if its loss is too low by the factor ``optimism``.
 
         The best of many circuits has some skill even on noise. The slope shrinks as that skill does when
         the optimism is taken back, down to the slope that only gives the classes' base rates.
@@ -140,7 +140,7 @@ class Validator:
         return np.maximum(floor + kept * (1 - floor), _LEAST_TRUST)
 
     def calibrations(self, designs: Designs) -> np.ndarray:
-        """For three classes or more: the verdicts from every pair, with the sharpness for a model."""
+        """For three classes or more: the verdicts from every pair, with the calibration slope for a model."""
         return self._spread("batch_calibrations", designs)
 
     def row_losses(self, designs: Designs) -> np.ndarray:
@@ -159,7 +159,7 @@ class Validator:
                     verdict,
                     np.average(row_losses, weights=self.splits.weights),
                     self._base_share(margins),
-                    self._terms(row_losses, decisions, verdict[SHARPNESS]),
+                    self._terms(row_losses, decisions, verdict[SLOPE]),
                 ]
                 for verdict, row_losses, margins, decisions in self._each(designs, threads, every_pair=False)
             ]
@@ -168,7 +168,7 @@ class Validator:
     def batch_calibrations(self, designs: Designs, threads: int = 1) -> np.ndarray:
         verdicts, truth, weights = [], self.splits.targets.astype(int), self.splits.weights
         for verdict, _, _, decisions in self._each(designs, threads, every_pair=True):
-            verdict[SHARPNESS] = refined_sharpness(decisions, truth, weights, verdict[SHARPNESS])
+            verdict[SLOPE] = refined_slope(decisions, truth, weights, verdict[SLOPE])
             verdicts.append(verdict)
         return np.array(verdicts)
 
@@ -186,13 +186,13 @@ class Validator:
         shuffled = sizes * (sums - sums.T) / (sizes + sizes.T)
         return float(np.clip(shuffled.sum() / sums.sum(), 0, 1)) if sums.sum() > 0 else 1.0
 
-    def _terms(self, row_losses: np.ndarray, decisions: np.ndarray, sharpness: float) -> np.ndarray:
+    def _terms(self, row_losses: np.ndarray, decisions: np.ndarray, slope: float) -> np.ndarray:
         if self.scorer is None:
             return row_losses * self.splits.weights / self.splits.weights.mean()
         # A score such as AUC has no term for each row, so use the jackknife's pseudo-values.
         blocks = min(_JACKKNIFE_BLOCKS, len(self.held))
         remainders = [np.delete(self.held, slice(block, None, blocks)) for block in range(blocks)]
-        return np.nan_to_num([(blocks - 1) * self.scorer(decisions, sharpness, rows) for rows in remainders])
+        return np.nan_to_num([(blocks - 1) * self.scorer(decisions, slope, rows) for rows in remainders])
 
     def _spread(self, method: str, designs: Designs) -> np.ndarray:
         if self.workers is None:
@@ -248,7 +248,7 @@ class Validator:
                     array[which] = part
         if self.scorer is not None:
             for verdict, values in zip(outcomes.verdicts, decisions, strict=True):
-                verdict[SCORE] = self.scorer(values, verdict[SHARPNESS], self.held)
+                verdict[SCORE] = self.scorer(values, verdict[SLOPE], self.held)
                 if not np.isfinite(verdict[SCORE]):
                     raise ValueError(
                         f"The scorer returned {verdict[SCORE]}. Use one that is defined for any predictions."

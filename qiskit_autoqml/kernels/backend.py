@@ -12,7 +12,7 @@ from qiskit_machine_learning.kernels import FidelityQuantumKernel
 
 from qiskit_autoqml.circuits.circuit import QUBIT, Circuit
 from qiskit_autoqml.circuits.lowering import lower
-from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kernel_code, without_dead_gates
+from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kernel_index, without_dead_gates
 from qiskit_autoqml.engine.paths import bloch_vectors
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.hardware.budget import Budget, Estimate
@@ -137,7 +137,7 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
         retrieve: Callable[[str], Any] | None = None,
         abandon_jobs: Collection[str] | None = (),
     ) -> None:
-        self._kernel_kind = kernel_kind = kernel_code(kind)
+        self._kernel_kind = kernel_kind = kernel_index(kind)
         check_gamma(gamma)
         mitigation = mitigates(mitigation, method, _METHODS)
         if method in ("pairs", "textbook") and kernel_kind == PROJECTED:

@@ -7,7 +7,7 @@ import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
 
 from qiskit_autoqml.circuits.lowering import lower
-from qiskit_autoqml.circuits.simplify import FIDELITY, OVERLAP, PROJECTED, kernel_code
+from qiskit_autoqml.circuits.simplify import FIDELITY, OVERLAP, PROJECTED, kernel_index
 from qiskit_autoqml.engine.bloch import projected_gram
 from qiskit_autoqml.engine.dense_states import bloch_vectors_of
 from qiskit_autoqml.engine.paths import bloch_vectors, circuit_gram
@@ -64,7 +64,7 @@ class ExactKernel(CircuitKernel):
         cache_size: int | None = None,
         auto_clear_cache: bool = True,
     ) -> None:
-        self._kernel_kind = kernel_code(kind)
+        self._kernel_kind = kernel_index(kind)
         check_gamma(gamma)
         if uses_torch(device):
             torch_device(device)

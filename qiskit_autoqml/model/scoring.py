@@ -12,13 +12,13 @@ from sklearn.utils.metaestimators import available_if
 from qiskit_autoqml.engine.losses import class_scores
 
 
-def probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
+def probabilities(scores: np.ndarray, slope: float) -> np.ndarray:
     """Calibrated class probabilities from :func:`class_scores`, both (rows, classes)."""
-    return softmax(log_expit(sharpness * scores), axis=1)
+    return softmax(log_expit(slope * scores), axis=1)
 
 
-def refined_sharpness(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, start: float) -> float:
-    """The sharpness with the least log loss over all classes, from decisions (repeats, pairs, rows).
+def refined_slope(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, start: float) -> float:
+    """The calibration slope with the least log loss over all classes, from decisions (repeats, pairs, rows).
 
     ``start`` was fitted to each row's own margin, which is the same thing only for two classes.
     """
@@ -87,26 +87,24 @@ class OutOfFoldScorer:
         if classes is None:
             ideal = {"predict": truth}
         else:
-            ideal = self._outputs(np.where(truth[:, None] == classes, 1.0, -1.0), sharpness=50.0)
+            ideal = self._outputs(np.where(truth[:, None] == classes, 1.0, -1.0), slope=50.0)
         self.perfect = self._score(ideal, np.arange(len(truth)))
 
-    def __call__(self, decisions: np.ndarray, sharpness: float, rows: np.ndarray) -> float:
+    def __call__(self, decisions: np.ndarray, slope: float, rows: np.ndarray) -> float:
         """The score on ``rows`` of decisions (repeats, pairs, all rows), pooled over the repeats."""
         pooled = np.concatenate(list(decisions[:, :, rows]), axis=1)
         if self.classes is None:
             outputs = {"predict": self.units[0] + self.units[1] * pooled[0]}
         else:
-            outputs = self._outputs(
-                class_scores(np.ascontiguousarray(pooled), len(self.classes)).T, sharpness
-            )
+            outputs = self._outputs(class_scores(np.ascontiguousarray(pooled), len(self.classes)).T, slope)
         return self._score(outputs, np.tile(rows, len(decisions)))
 
-    def _outputs(self, scores: np.ndarray, sharpness: float) -> dict[str, np.ndarray]:
+    def _outputs(self, scores: np.ndarray, slope: float) -> dict[str, np.ndarray]:
         assert self.classes is not None
         return {
             "predict": self.classes[scores.argmax(axis=1)],
             "decision_function": decision_values(scores),
-            "predict_proba": probabilities(scores, sharpness),
+            "predict_proba": probabilities(scores, slope),
         }
 
     def _score(self, outputs: dict[str, np.ndarray], rows: np.ndarray) -> float:

@@ -172,6 +172,7 @@ def simulate(genes: np.ndarray, columns: np.ndarray, work: Workspace) -> None:
             store(state, index * state.shape[1] + i, load(work.is_row, i) * amplitude)
     for repeat in range(genes[0, REPEATS]):
         for qubit in range(genes[0, WIDTH] if repeat and genes[0, HADAMARDS] == EACH_BLOCK else 0):
+            # No control. A literal 0 would make numba compile the callee again.
             _mix(state, size, size - size, 1 << qubit, root, root, -root)
         for t in range(1, genes[0, COUNT] + 1):
             if genes[t, KIND] < CZ_TERM:
@@ -293,10 +294,8 @@ def evidence(width: int, targets: np.ndarray, noise: float, work: Workspace) -> 
             for k in range(j):
                 above, weight = k * stride + start, factor[np.uint64(k), np.uint64(j)]
                 a, b = a - weight * load(factor, above), b - weight * load(factor, above + LANES)
-                c, d = (
-                    c - weight * load(factor, above + 2 * LANES),
-                    d - weight * load(factor, above + 3 * LANES),
-                )
+                c = c - weight * load(factor, above + 2 * LANES)
+                d = d - weight * load(factor, above + 3 * LANES)
             if start <= j:
                 store(factor, at, a)
                 pivot = max(factor[j, j], 0.5 * noise)

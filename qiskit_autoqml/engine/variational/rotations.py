@@ -163,11 +163,9 @@ def _overlaps(state: np.ndarray, first: int, bras: np.ndarray, out: np.ndarray) 
 @compiled
 def evolved(states: np.ndarray, gates: np.ndarray) -> np.ndarray:
     """``states`` after fixed rotations. A row of ``gates`` holds a row of ``wiring`` and then the angle."""
-    out, half_angles, batch = (
-        np.empty(states.shape),
-        _half_angles(gates),
-        _CACHED_VALUES // states.shape[1] + 1,
-    )
+    out = np.empty(states.shape)
+    half_angles = _half_angles(gates)
+    batch = _CACHED_VALUES // states.shape[1] + 1
     for first in range(0, len(states), batch):
         _rotate_blocks(states, first, gates, half_angles, out[first : first + batch])
     return out
@@ -225,10 +223,8 @@ def cross_entropy(
                 probability = load(work, (2 * size + k) * step)
                 target = load(targets, ((first + block) * classes + k) * step)
                 own, weight = if_greater(target, 0.0, probability, own), weight + target
-                right, best = (
-                    if_greater(probability, best, target, right),
-                    if_greater(probability, best, probability, best),
-                )
+                right = if_greater(probability, best, target, right)
+                best = if_greater(probability, best, probability, best)
             store(work, 0, own + smoothing)
             store(work, step, weight)
             store(work, 2 * step, right)
@@ -270,12 +266,10 @@ def _block_loss(objective: Objective, block: int, class_gradients: np.ndarray) -
 @compiled
 def loss_and_gradient(objective: Objective, point: np.ndarray, gradient: np.ndarray) -> float:
     """The loss at ``point``, and its exact gradient by the adjoint method: one pass forward, one back."""
-    wiring, term_rotations, term_columns, columns = (
-        objective.wiring,
-        objective.term_rotations,
-        objective.term_columns,
-        objective.columns,
-    )
+    wiring = objective.wiring
+    term_rotations = objective.term_rotations
+    term_columns = objective.term_columns
+    columns = objective.columns
     size, classes, terms = 1 << objective.num_qubits, objective.targets.shape[1], len(term_rotations)
     step, angle_gradients = lanes(columns), objective.angle_gradients
     state, adjoint = np.empty((2 * size, step)), np.empty((2 * size, step))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import KIND
-from qiskit_autoqml.engine.losses import LOSS, SCORE, SHARPNESS
+from qiskit_autoqml.engine.losses import LOSS, SCORE, SLOPE
 from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
 from qiskit_autoqml.evolution.nsga2 import ArrayNSGA2
 from qiskit_autoqml.evolution.problem import BitStringProblem
@@ -121,8 +121,8 @@ class StateSearch(BitStringProblem):
         shown, chosen, unevolved = selection.decide(costs, guarded, terms, origins, best_of_kind.values())
         if rows.classes is not None and len(rows.classes) > 2:
             calibrated = validator.calibrations(bases.take(shown))
-            verdicts[np.ix_(shown, [SCORE, SHARPNESS])] = calibrated[:, [SCORE, SHARPNESS]]
-        verdicts[:, SHARPNESS] *= validator.trust(verdicts, guard / selection.fragility(bases.Cs))
+            verdicts[np.ix_(shown, [SCORE, SLOPE])] = calibrated[:, [SCORE, SLOPE]]
+        verdicts[:, SLOPE] *= validator.trust(verdicts, guard / selection.fragility(bases.Cs))
         figures = np.column_stack([verdicts[:, SCORE], verdicts[:, LOSS], guarded, costs]).tolist()
         made = {
             k: self._finalist(bases.members[k], origins[k], figures[k], verdicts[k])
@@ -154,7 +154,7 @@ class StateSearch(BitStringProblem):
         return StateFinalist(
             circuit,
             float(CS[basis.C]),
-            float(verdict[SHARPNESS]),
+            float(verdict[SLOPE]),
             dict(zip(("search_score", "search_loss", "guarded_loss", "cost"), figures, strict=True)),
             "random" if self.is_random and origin == EVOLVED else _ORIGINS[origin],
             None if gate_set.names is None else gate_set.written(circuit.to_qiskit()),

@@ -12,7 +12,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.formulas import evaluate, features_of
-from qiskit_autoqml.circuits.simplify import clusters, kernel_code, without_dead_gates
+from qiskit_autoqml.circuits.simplify import clusters, kernel_index, without_dead_gates
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder
 from qiskit_autoqml.features.colour import LUMA
 from qiskit_autoqml.features.pixel_scale import pixel_limits
@@ -60,7 +60,7 @@ def export_numpy(model: Any, path: PathLike, *, overwrite: bool = False) -> None
         values["pixel_limits"] = pixel_limits(*model.pixel_range_)
     circuit = fitted.circuit.elementary()
     if isinstance(fitted, KernelModel):
-        parts = _kernel_clusters(without_dead_gates(circuit, kernel_code(fitted.kernel_kind)))
+        parts = _kernel_clusters(without_dead_gates(circuit, kernel_index(fitted.kernel_kind)))
         values |= _svm(fitted)
     else:
         wires = [_entangled_with(register, circuit) for register in fitted.measured]
