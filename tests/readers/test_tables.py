@@ -424,3 +424,11 @@ def test_a_list_of_images_is_grouped_too_and_takes_an_encoding(tmp_path):
     images = load_data(tmp_path / "t.csv", size=2, encoding="cp1252")
     assert (images.kind, set(images.target)) == ("images", {"é", "e"})
     assert_grouped(images.groups)
+
+
+@pytest.mark.parametrize(("own", "usual"), [".,", ",."])
+def test_a_column_keeps_its_own_decimal_mark_for_prediction(load, own, usual):
+    rows = "".join(f"{n}{usual}5;{n}{usual}25;48{own}{n};{n % 2}\n" for n in range(12))
+    table = load(f"a;b;latitude;y\n{rows}")
+    new = load(f"a;b;latitude\n1{usual}500;2{usual}500;48{own}125\n", columns=table.columns, **table.options)
+    assert new.data.to_numpy().tolist() == [[1.5, 2.5, 48.125]]

@@ -12,7 +12,9 @@ from qiskit_autoqml.readers.tables import values
 from qiskit_autoqml.readers.tables.table import Table
 from qiskit_autoqml.support.messages import Message, Setting, counted, listed
 
-FEATURE_KINDS = ("number", "text", "date", "date_dmy", "date_mdy")
+# The kinds of a column whose decimal mark is not its file's.
+_OWN_MARKS = {"number_point": ".", "number_comma": ","}
+FEATURE_KINDS = ("number", *_OWN_MARKS, "text", "date", "date_dmy", "date_mdy")
 # With this share of numbers or dates, the other cells are mistakes and not categories.
 _MOSTLY = 0.9
 _FEW_VALUES = 10
@@ -36,7 +38,8 @@ def read_column(table: Table, name: str, kind: str | None = None) -> tuple[Any, 
     cells = table.cells[name]
     if kind == "text":
         return values.read_categories(cells, table.missing), kind
-    mark = "." if table.is_typed else table.decimal
+    own_mark, kind = _OWN_MARKS.get(kind or ""), "number" if kind in _OWN_MARKS else kind
+    mark = "." if table.is_typed else own_mark or table.decimal
     texts = cells
     if (numbers := values.plain_numbers(cells, mark)) is None:
         numbers = values.plain_numbers(texts := values.trimmed(cells, table.missing), mark)
@@ -56,29 +59,34 @@ def read_column(table: Table, name: str, kind: str | None = None) -> tuple[Any, 
         texts = pc.replace_substring_regex(texts, f" ?{unit}$", "")
     elif kind is None and 2 * values.is_number(probe).sum() < len(probe):
         return read_column(table, name, "text")
-    return _numbers(table, name, texts, must_be=kind == "number")
+    return _numbers(table, name, texts, own_mark, must_be=kind == "number")
 
 
-def _numbers(table: Table, name: str, texts: Any, must_be: bool) -> tuple[Any, str]:
+def _numbers(table: Table, name: str, texts: Any, own_mark: str | None, must_be: bool) -> tuple[Any, str]:
     # Semicolons are what spreadsheets write when the comma is taken.
     has_commas = values.matches(texts, ".*,.*").any()
-    mark = table.decimal or ("," if table.separator == ";" and has_commas else ".")
-    gaps, numbers = values.is_gap(texts), values.read_numbers(texts, mark)
+    mark = own_mark or table.decimal or ("," if table.separator == ";" and has_commas else ".")
+    gaps, numbers, kind = values.is_gap(texts), values.read_numbers(texts, mark), "number"
     if (strays := np.isnan(numbers) & ~gaps).any():
         # One column may follow the other convention, as after pasting from elsewhere.
         other = values.read_numbers(texts, "," if mark == "." else ".")
         if np.isnan(other).sum() < np.isnan(numbers).sum():
             numbers, strays = other, np.isnan(other) & ~gaps
+            kind = "number_point" if mark == "," else "number_comma"
             if not strays.any():
                 table.notes.append(f"Column {name!r} does not have the decimal mark {mark!r}, but the other.")
-    elif table.decimal is None and table.separator != ";" and values.matches(texts, r"[^.,]*,[^.,]*").any():
+    elif (
+        not (own_mark or table.decimal)
+        and table.separator != ";"
+        and values.matches(texts, r"[^.,]*,[^.,]*").any()
+    ):
         example = texts.filter(values.matches(texts, ".*,.*"))[0]
         problem = (
             f"{table.path}, column {name!r}: the comma in '{example}' may mark decimals or thousands. Pass "
         )
         raise ValueError(Message(problem, Setting("decimal", ","), " or ", Setting("decimal", "."), "."))
     if not strays.any():
-        return _finite(table, name, numbers), "number"
+        return _finite(table, name, numbers), kind
     found = numbers[~np.isnan(numbers)]
     mostly = len(found) >= _MOSTLY * (len(found) + strays.sum())
     # Levels such as 0, 1, 2 and 3+ are text; one odd cell, or a few among measurements, is a slip.
@@ -154,7 +162,7 @@ def read_labels(table: Table, name: str, as_text: bool = False) -> np.ndarray:
         table.notes.append(f"Left out {rows} with no value in {name!r}: line {listed(table.lines[absent])}.")
         table.keep_rows(~absent)
         labels = labels[~absent]
-    if kind != "number":
+    if not kind.startswith("number"):
         note_spellings(table, name, labels)
         return np.array(labels.categories, dtype=str).take(labels.codes)
     return labels.astype(np.int64) if not (labels % 1).any() and abs(labels).max() < 2**53 else labels

@@ -75,7 +75,8 @@ def load_table(
     Bunch
         ``data``: a DataFrame of float, text and datetime columns. ``target`` and ``groups``: arrays, or
         ``None``. ``target_name`` and ``group_names``. ``columns``: a dict from each of the file's columns to
-        ``"number"``, ``"text"``, ``"date"``, ``"date_dmy"``, ``"date_mdy"``, ``"target"`` or ``"ignored"``.
+        ``"number"``, ``"text"``, ``"date"``, ``"date_dmy"``, ``"date_mdy"``, ``"target"`` or ``"ignored"``;
+        or to ``"number_point"`` or ``"number_comma"`` if its decimal mark is not the file's.
         ``options``: keywords that read a new file in the same way. ``empty``: a mask of the empty rows,
         which only reading for prediction keeps. ``notes``: sentences on what was left out or assumed.
 
