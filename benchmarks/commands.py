@@ -39,6 +39,7 @@ def commands(folder, data):
     measure("predict", "model.aqml", "1.csv", cold=True)
     measure("predict", "model.aqml", "100000.csv")
     measure("evaluate", "250.csv")
+    measure("ablate", "250.csv", "--splits", "2")
     measure("report", "model.aqml", "--out", "report.html", "--force")
     measure("export", "model.aqml", "circuit.qasm", "--force")
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import peers
+from qiskit import transpile
 from qiskit.circuit.library import efficient_su2, real_amplitudes, zz_feature_map
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel, TrainableFidelityStatevectorKernel
 from qiskit_machine_learning.kernels.algorithms import QuantumKernelTrainer
@@ -64,6 +65,22 @@ def against_peers():
         row(kind, duration(seconds), ratio(stock, seconds))
 
 
+def against_squlearn():
+    """Both kernels beside sQUlearn's, on Qulacs. Its PennyLane path is level or far slower."""
+    header("Circuit", "Kernel", "Rows", "ExactKernel", "sQUlearn", "Lead")
+    for qubits, rows in ((4, 253), (10, 100)):
+        circuit = transpile(zz_feature_map(qubits), basis_gates=["h", "rz", "cx"], optimization_level=0)
+        X = rng.normal(size=(rows, qubits)) / qubits
+        for kind in ("fidelity", "projected"):
+            kernel, peer = (
+                ExactKernel(feature_map=circuit, kind=kind),
+                peers.squlearn_kernel(circuit, kind, X),
+            )
+            assert np.abs(peer() - kernel.evaluate(X)).max() < 1e-10
+            ours, theirs = best_time(lambda kernel=kernel, X=X: kernel.evaluate(X)), best_time(peer)
+            row(f"ZZ map, {qubits} qubits", kind, rows, duration(ours), duration(theirs), ratio(theirs, ours))
+
+
 def trainer():
     """The stock trainer with each kernel, from one seed: a trained RY on each qubit, then a ZZ map."""
     header(
@@ -119,6 +136,11 @@ def against_the_limit():
 
 
 if __name__ == "__main__":
-    parts = {"peers": against_peers, "trainer": trainer, "limit": against_the_limit}
+    parts = {
+        "peers": against_peers,
+        "squlearn": against_squlearn,
+        "trainer": trainer,
+        "limit": against_the_limit,
+    }
     for name in arguments(__doc__, parts).only:
         parts[name]()

@@ -5,9 +5,12 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import hidden_maps
 import numpy as np
 import pandas as pd
 import peers
+from pymoo.algorithms.moo.sms import SMSEMOA
+from qiskit.circuit.library import zz_feature_map
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.decomposition import PCA
@@ -101,7 +104,8 @@ def reducers():
 
 def numpy_kernel(circuit, X, Y):
     """Batched NumPy, given the same split into clusters that the engine finds."""
-    K = np.ones((len(X), len(Y)))
+    K, X, Y = np.ones((len(X), len(Y))), circuit.columns(X), circuit.columns(Y)
+    circuit = circuit.elementary().over_columns()
     for part in map(circuit.on_qubits, clusters(circuit)):
         K *= np.abs(peers.numpy_states(part, X).conj() @ peers.numpy_states(part, Y).T) ** 2
     return K
@@ -146,6 +150,38 @@ def fits():
         lambda: aq.evaluate(model, X, y),
         "cross_val_score on the same three models",
         lambda: [cross_val_score(rival, X, y) for rival in rivals],
+    )
+
+
+def searches():
+    """The search's settings and kinds of input, which have no peer. Each is timed once, after a warm-up."""
+
+    def once(label, call):
+        seconds, _ = timed(call)
+        row(label, duration(seconds), "", "", "", "")
+
+    def fit(X, y, kind=aq.AutoQSVC, **settings):
+        return lambda: kind(**QUIET, **settings).fit(X, y)
+
+    X, y = table(250)
+    few, own = X[:, :6], {"initial_circuits": [zz_feature_map(6)], "families": []}
+    hidden = hidden_maps.task(hidden_maps.pauli_chain, 3, seed=11)
+    colour = rng.random((300, 32, 32, 3), np.float32) + scans(300, 32)[..., None]
+    fit(X, y, generations=2)(), fit(X, y, aq.EQC, generations=2)()
+    once("A hidden 3-qubit map, 300 rows", fit(hidden["X_train"], hidden["y_train"]))
+    once("The same with EQC", fit(hidden["X_train"], hidden["y_train"], aq.EQC))
+    once("Random labels, 250 rows", fit(X, rng.permutation(y)))
+    once("Only layouts, 250 rows", fit(X, y, families=["layouts"]))
+    once("A 6-qubit ZZ map improved, 250 rows", fit(few, y, **own))
+    once("The same, 2500 rows", fit(table(2500)[0][:, :6], table(2500)[1], **own))
+    once("`gates=` rz, sx and cz, 250 rows", fit(X, y, gates=["rz", "sx", "cz"]))
+    once('`cost="depth"`, 250 rows', fit(X, y, cost="depth"))
+    once("`algorithm=SMSEMOA()`, 250 rows", fit(X, y, algorithm=SMSEMOA(pop_size=40)))
+    once("80 rows of 20,000 columns", fit(*make_classification(80, 20_000, random_state=11)))
+    once("300 colour images of 32 x 32, ten classes", fit(colour, load_digits().target[:300]))
+    once(
+        "ablate, 250 rows, one split and seed",
+        lambda: aq.ablate(aq.AutoQSVC(**QUIET), X, y, test=0.25, seeds=1),
     )
 
 
@@ -309,7 +345,8 @@ def files():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {
-        part.__name__: part for part in (reducers, fits, predictions, kernels, backend_preparation, files)
+        part.__name__: part
+        for part in (reducers, fits, searches, predictions, kernels, backend_preparation, files)
     }
     header("Call", "Time", "Peak memory", "Peer or baseline", "Its time", "Our lead")
     for name in arguments(__doc__, parts).only:

@@ -65,6 +65,21 @@ def pennylane_kernel(gates, qubits, rows):
     return lambda: fidelity(states())
 
 
+def squlearn_kernel(circuit, kind, X):
+    """sQUlearn's own kernel classes on Qulacs, with the caches of results off."""
+    from squlearn import Executor
+    from squlearn.encoding_circuit import QiskitEncodingCircuit
+    from squlearn.kernel import FidelityKernel, ProjectedQuantumKernel
+
+    parts = QiskitEncodingCircuit(circuit, mode="features"), Executor("qulacs", caching=False)
+    if kind == "fidelity":
+        kernel = FidelityKernel(*parts, caching=False)
+    else:
+        # Its distance is between Bloch vectors, which is twice that between reduced states when squared.
+        kernel = ProjectedQuantumKernel(*parts, gamma=0.5, caching=False)
+    return lambda: kernel.evaluate(X)
+
+
 def numpy_states(circuit, X):
     """A plain batched simulator for the engine's array form: one vectorised update for each gate."""
     state = np.zeros((len(X), 2**circuit.num_qubits), complex)
