@@ -11,7 +11,7 @@ from qiskit_autoqml.circuits.gates import NONE, RX, RY, RZZ
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.eqc import paper as eqc_paper
 from qiskit_autoqml.eqc import pricing as eqc_pricing
-from qiskit_autoqml.eqc.ansatz import Ansatz
+from qiskit_autoqml.eqc.ansatz import Ansatz, fixed_circuit
 from qiskit_autoqml.eqc.basis import BasisTuner, ReadoutBasis
 from qiskit_autoqml.eqc.folds import Dataset
 from qiskit_autoqml.eqc.mutations import Mutator, founder, possible_rotations
@@ -105,7 +105,7 @@ def test_a_basis_has_qiskits_logits_and_exact_gradients(count):
     basis = ReadoutBasis(
         np.c_[wiring, rng.normal(size=len(wiring))], np.array([0, 2]), rng.normal(size=(4, 3))
     )
-    circuit = basis.to_circuit(3).to_qiskit()
+    circuit = fixed_circuit(3, basis.gates.tolist()).to_qiskit()
     expected = [state.evolve(circuit).probabilities([0, 2]) @ basis.logits for state in states]
     np.testing.assert_allclose(tuner.logits(basis), expected, atol=1e-12)
 
