@@ -6,7 +6,7 @@ from typing import Any
 from qiskit.primitives import BackendSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 
-from qiskit_autoqml.hardware.budget import is_aer, is_fake, is_instance, is_local
+from qiskit_autoqml.hardware.backend_kinds import is_aer, is_fake, is_instance, is_local
 from qiskit_autoqml.hardware.ibm import IBMService
 from qiskit_autoqml.hardware.options import option, physical_options
 from qiskit_autoqml.hardware.program import digest

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qiskit_autoqml.hardware.budget import Budget, Estimate, is_local
+from qiskit_autoqml.hardware.backend_kinds import is_local
+from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.connection import Connection
 from qiskit_autoqml.hardware.dispatch import Call, Dispatcher, JobError
 from qiskit_autoqml.hardware.journal import KEY, Journal, default_folder

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from qiskit_autoqml.hardware import noisy_tile
-from qiskit_autoqml.hardware.budget import is_aer
+from qiskit_autoqml.hardware.backend_kinds import is_aer
 from qiskit_autoqml.hardware.counts import packed
 from qiskit_autoqml.support.memory import require_memory
 

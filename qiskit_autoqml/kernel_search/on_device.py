@@ -8,7 +8,8 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate, is_local
+from qiskit_autoqml.hardware.backend_kinds import is_local
+from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.model.estimator import EvolvedEstimator
 from qiskit_autoqml.model.kernel_model import KernelModel

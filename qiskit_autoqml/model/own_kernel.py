@@ -11,7 +11,7 @@ from qiskit.providers import BackendV2
 
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.simplify import KERNELS
-from qiskit_autoqml.hardware.budget import is_local
+from qiskit_autoqml.hardware.backend_kinds import is_local
 from qiskit_autoqml.kernels.exact import ExactKernel
 from qiskit_autoqml.model.encoding import Encoding
 from qiskit_autoqml.model.kernel_model import KernelModel

@@ -7,7 +7,8 @@ from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
-from qiskit_autoqml.hardware.budget import DEFAULT_SECONDS, Budget, BudgetError, Estimate, is_local
+from qiskit_autoqml.hardware.backend_kinds import is_local
+from qiskit_autoqml.hardware.budget import DEFAULT_SECONDS, Budget, BudgetError, Estimate
 
 
 def test_estimates_add_and_print():
