@@ -347,11 +347,15 @@ class FeatureExtractor:
             values = self.learned.transform(self._pool(numbers, self.learned.inputs), learned)
             return np.hstack([self._pool(numbers, own), values]) if len(own) else values
         columns, components, raw = self.parts(features)
-        inputs = pulled_in(numbers if self.bounds is None else numbers.clip(*self.bounds), self.knots)
+        held = numbers if self.bounds is None else numbers.clip(*self.bounds)
+        inputs = pulled_in(held, self.knots)
         if self.kept is not None:
             inputs = np.hstack([inputs[:, self.kept], inputs @ self.sums.T])
         out = self._scaled(inputs, columns, components)
-        out = np.hstack([out, numbers[:, raw]]) if len(raw) else out
+        if len(raw) and self.limits is not None:
+            # A value beyond the slack goes back to the edge itself, where the model has seen rows.
+            (low, high), own = self.limits[:, features[-len(raw) :]], numbers[:, raw]
+            out = np.hstack([out, np.where((low <= own) & (own <= high), own, held[:, raw])])
         return out if self.limits is None else out.clip(*self.limits[:, features], out=out)
 
     def _scaled(self, inputs: np.ndarray, columns: np.ndarray, components: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ from qiskit_autoqml.features import pca
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.resize import resize_images
 from qiskit_autoqml.features.tables import TableEncoder
+from qiskit_autoqml.storage.export import runtime
+from qiskit_autoqml.storage.export.linear_form import linear_form
 
 
 @pytest.mark.parametrize("shape", [(90, 20), (20, 90), (70, 80)])
@@ -91,8 +93,18 @@ def test_a_row_outside_the_training_range_gets_the_features_of_the_edge(reducer)
     far, scaled = 100 * (TABLE - 5), len(extractor.spreads)
     features, edge = extractor.transform(far), extractor.transform(far.clip(TABLE.min(0), TABLE.max(0)))
     assert np.array_equal(features[:, :scaled], edge[:, :scaled])
-    np.testing.assert_allclose(features, edge, atol=0.011 * np.ptp(TABLE[:, 2]))
+    is_far = (np.abs(far - far.clip(TABLE.min(0), TABLE.max(0))) > 0.011 * np.ptp(TABLE, axis=0)).all(axis=1)
+    assert is_far.any()
+    assert np.array_equal(features[is_far], edge[is_far])
     assert (np.ptp(features[:, :scaled], axis=0) <= np.ptp(pool[:, :scaled], axis=0)).all()
+
+
+def test_the_exported_predictor_moves_raw_features_to_the_edge_too(monkeypatch):
+    extractor, _ = FeatureExtractor.fit(TABLE, None, raw=True)
+    raw, rows = extractor.raw_features, np.array([TABLE.min(0) - 50, TABLE.max(0) + 1e-3])
+    monkeypatch.setattr(runtime, "MODEL", linear_form(extractor, raw) | {"image_shape": None})
+    for features in (runtime._features(rows), extractor.transform(rows, raw)):
+        assert np.array_equal(features, [TABLE.min(0), rows[1]])
 
 
 def test_few_training_rows_leave_new_rows_their_own_values():

@@ -165,12 +165,13 @@ def _features(rows: np.ndarray) -> np.ndarray:
         rows = down @ rows.astype(np.float32) @ across.T
         rows = (_autoencoded(rows) if "levels" in MODEL else np.moveaxis(rows, 1, 3)).reshape(len(rows), -1)
     # Angles are periodic, so a row outside the training range is moved to its edge.
-    held = rows.astype(float).clip(*MODEL["bounds"])
+    held = (bounded := rows.astype(float).clip(*MODEL["bounds"])).copy()
     for column, edges, moved in MODEL["knots"]:
         held[:, column] = np.interp(held[:, column], edges, moved)
     features = (held - MODEL["centre"]) @ MODEL["projection"] + MODEL["offset"]
     for feature, column in MODEL["raw"]:
-        features[:, feature] = rows[:, column]
+        (low, high), own = MODEL["limits"][:, feature], rows[:, column]
+        features[:, feature] = np.where((low <= own) & (own <= high), own, bounded[:, column])
     features = features.clip(*MODEL["limits"])
     if "mix" in MODEL:
         ranks = [np.interp(features[:, k], *knots) for k, *knots in MODEL["ranks"]]
