@@ -19,6 +19,9 @@ from qiskit_autoqml.kernels.quantum_input import is_quantum, quantum_rows
 from qiskit_autoqml.model.labels import checked_target, one_hot_classes
 from qiskit_autoqml.support.messages import Message, Setting
 
+# The SVM divides by a row's weight in single precision. This share of the largest is as good as none.
+_LEAST_WEIGHT = 1e-15
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -116,7 +119,7 @@ def conditioned(data: TrainingData) -> tuple[TrainingData, list[str]]:
     Weights multiply the SVM's C, so their scale would otherwise override the C that the search chose.
     """
     # Dividing by the largest first avoids overflow, and makes equal weights exactly 1.
-    weights = data.weights / data.weights.max()
+    weights = np.maximum(data.weights / data.weights.max(), _LEAST_WEIGHT)
     y, notes = data.y, list[str]()
     if data.classes is None:
         X = StateFeatures(data.X.num_qubits).classical(data.X) if isinstance(data.X, QuantumRows) else data.X
