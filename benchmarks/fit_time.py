@@ -7,9 +7,9 @@ from timing import arguments, header, ratio, row, timed
 from qiskit_autoqml import AutoQSVC, AutoQSVR
 
 
-def blobs(rows, classes):
-    """Overlapping classes in 12 columns. With none, a noisy regression target."""
-    X, y = make_blobs(rows, 12, centers=classes or 4, cluster_std=6, random_state=0)
+def blobs(rows, classes, columns=12):
+    """Overlapping classes. With none, a noisy regression target."""
+    X, y = make_blobs(rows, columns, centers=classes or 4, cluster_std=6, random_state=0)
     return X, y if classes else np.sin(X[:, 0] / 5) + np.random.default_rng(0).normal(0, 0.5, rows)
 
 
@@ -27,14 +27,16 @@ def classes():
 
 
 def limits():
-    header("Rows", "Classes", "max_time", "Seconds", "Allowed", "Stopped by")
-    for rows, count in ((300, 2), (960, 80), (10_000, 2), (10_000, 100), (10_000, None)):
+    header("Rows", "Classes", "Columns", "max_time", "Seconds", "Allowed", "Stopped by")
+    long = [(10_000, count, columns) for columns in (12, 200) for count in (2, 100, None)]
+    for rows, count, columns in ((300, 2, 12), (960, 80, 12), *long):
         for limit in (0.5, 4, 20):
-            seconds, model = fit(*blobs(rows, count), max_time=limit, generations=10**6)
+            seconds, model = fit(*blobs(rows, count, columns), max_time=limit, generations=10**6)
             allowed = limit + max(limit / 4, 2)
             row(
                 rows,
                 count or "regression",
+                columns,
                 f"{limit:g}",
                 f"{seconds:.1f}",
                 f"{allowed:g}",

@@ -10,7 +10,7 @@ from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_index
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.learned import RECIPES
-from qiskit_autoqml.features.splits import hold_out
+from qiskit_autoqml.features.splits import hold_out, stratified_subset
 from qiskit_autoqml.kernel_search.backend_source import BackendSource, Schedule
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.default import DefaultSearch
@@ -27,6 +27,8 @@ from qiskit_autoqml.support.threads import thread_count
 
 # Islands keep a search going for up to 36 generations without a gain. Under max_time, the clock decides.
 _PERSISTENCE, _TIMED_GENERATIONS = 36, 10_000
+# Views are learned from this many rows for each second of max_time, and from at least so many.
+_VIEW_ROWS_A_SECOND, _LEAST_VIEW_ROWS = 500, 400
 
 
 def search_front(
@@ -49,7 +51,8 @@ def search_front(
     features, pool = FeatureExtractor.fit(data.X, data.y, groups=data.groups, **options)
     deadline = run.deadline
     if not paper:
-        features.learn(pool, data.y, _recipes(settings), thread_count(settings.n_jobs))
+        few = _rows_for_views(data, settings.max_time, np.random.default_rng(split_seed))
+        features.learn(pool[few], data.y[few], _recipes(settings), thread_count(settings.n_jobs))
         if settings.max_time is not None:
             deadline = deadline.shifted(-min(settings.max_time / 2, time_needed(len(pool))))
 
@@ -106,6 +109,16 @@ def search_front(
     return features, front.choose(chosen, settings.n_jobs, settings.device), None
 
 
+def _rows_for_views(
+    data: TrainingData, max_time: float | None, rng: np.random.Generator
+) -> np.ndarray | slice:
+    """A short time limit takes away rows and not views, so that a checkpoint's genomes keep their meaning."""
+    if max_time is None:
+        return slice(None)
+    size = max(_LEAST_VIEW_ROWS, int(min(_VIEW_ROWS_A_SECOND * max_time, len(data.y))))
+    return stratified_subset(data.strata, size, rng, least=2)
+
+
 def _recipes(settings: Any) -> list[str]:
     """The views of the data that layouts may read."""
     # A backend would have to measure a learned view's kernel again for every fold.
@@ -118,9 +131,9 @@ def _recipes(settings: Any) -> list[str]:
 def _linear_map_note(features: FeatureExtractor, read: np.ndarray) -> list[str]:
     learned = features.learned
     if learned is not None and any(learned.views[view].mixes for view in learned.view_of(read) if view >= 0):
-        what = f"{len(read)} weighted sums of the features, which were learned from the targets"
-    elif count := np.count_nonzero((read >= features.num_columns) & (read < len(features.spreads))):
-        what = f"{count} principal components"
+        what = "weighted sums of the features, which were learned from the targets"
+    elif ((read >= features.num_columns) & (read < len(features.spreads))).any():
+        what = "principal components"
     else:
         return []
     return [f"A classical linear map feeds the circuit that the search chose: its angles are {what}."]

@@ -27,6 +27,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, ExactKernel
 from qiskit_autoqml.circuits.simplify import FIDELITY, clusters, without_dead_gates
+from qiskit_autoqml.features.learned import RECIPES, View
 from qiskit_autoqml.kernel_search import default, final_choice, front, solvers
 from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.model import kernel_model
@@ -154,6 +155,22 @@ def test_max_time_covers_seeding_and_the_final_choice(monkeypatch):
     assert clock[0] - started < 2
     assert model.stop_reason_ == "max_time"
     assert model.score(data[2000:], labels[2000:]) > 0.95
+
+
+def test_a_short_max_time_learns_the_same_views_from_fewer_rows(monkeypatch):
+    sizes, fit = [], View.fit
+    monkeypatch.setattr(View, "fit", lambda name, rows, y: sizes.append(len(y)) or fit(name, rows, y))
+    data, labels = make_blobs(1200, 4, centers=3, random_state=0)
+    model = AutoQSVC(max_time=0.01, families=["layouts"], random_state=0).fit(data, labels)
+    assert [view.recipe for view in model.features_.learned.views] == list(RECIPES)
+    assert max(sizes) < 410
+
+
+def test_weights_that_decay_to_almost_nothing_leave_the_model_whole():
+    data, labels = make_blobs(200, 4, centers=3, random_state=0)
+    weights = np.r_[np.logspace(-300, -1, 40), np.ones(160)]
+    model = AutoQSVC(families=["layouts"], generations=1, random_state=0).fit(data, labels, weights)
+    assert model.score(data, labels) > 0.95
 
 
 def test_rare_positives_are_ranked_as_well_as_by_logistic_regression():
