@@ -16,7 +16,7 @@ _SOLVED, _UNEXPLAINED = 0.08, 0.9
 # Term maps whose loss is within this factor of the other circuits' count as competitive.
 _LEVEL = 1.05
 # Islands stop after 4 generations without a gain, or after 12 if their maps are competitive.
-_BRIEFLY, _A_WHILE = 4, 12
+_BRIEFLY, _A_WHILE = 3, 5
 # What a generation takes while the islands run, and while they rest, in generations of random search.
 _RUNNING, _RESTING = 1.2, 0.2
 
@@ -75,6 +75,6 @@ class Migration:
         if min(loss, other_loss) <= _SOLVED * self.chance_loss:
             return _BRIEFLY
         # A hidden map gives no sign of itself until most of it is found, so chance is a reason to go on.
-        if guarded < other_guarded or other_guarded > _UNEXPLAINED * self.chance_loss:
+        if guarded < _LEVEL * other_guarded or other_guarded > _UNEXPLAINED * self.chance_loss:
             return inf
         return _A_WHILE if loss < _LEVEL * other_loss else _BRIEFLY

@@ -38,6 +38,8 @@ _CHAINS = ((200, 200, 0.5), (200, 200, 0.5), (800, 300, 1.0), (50, 1500, 2.5))
 _BRIEF, _THOROUGH, _LONG, _LONGEST = 300.0, 2000.0, 6000.0, 30000.0
 # In nats: what each choice in a map costs, and the least gain that counts against stagnation.
 _PRICE, _GAIN = 2.0, 5.0
+# A hidden map is found in leaps. Gains below this share of the fitness are only polish.
+_GAIN_SHARE = 0.1
 # A generation of random search draws this many times the restarts' screenings, which takes as long.
 _RANDOM_FACTOR = 2
 
@@ -65,7 +67,7 @@ class Islands:
         self.words, self.rows, self.threads = space.vocabulary, len(pool), threads
         self.sample = Sample(padded(pool.T[space.features]), padded(targets))
         self.maps, self.fitness = np.empty((0, *blank().shape), np.int64), np.empty(0)
-        self.stalled_for = 0
+        self.record, self.stalled_for = 0.0, 0
         self._local = threading.local()
 
     def advance(self, rng: np.random.Generator, at_random: bool = False) -> np.ndarray:
@@ -101,18 +103,25 @@ class Islands:
                 niches.add(niche)
                 rooms[with_data][header[WIDTH] - 1] -= 1
                 kept.append(index)
-        has_gained = fitness.max() > self.fitness.max(initial=0.0) + _GAIN
+        has_gained = fitness.max() > self.record + max(_GAIN, _GAIN_SHARE * self.record)
         is_new = np.array(kept, int) >= len(self.maps)
         self.maps, self.fitness = maps[kept], fitness[kept]
-        self.stalled_for = 0 if has_gained else self.stalled_for + 1
+        self.record, self.stalled_for = (
+            (float(fitness.max()), 0) if has_gained else (self.record, self.stalled_for + 1)
+        )
         return is_new
 
     def state(self) -> dict[str, Any]:
-        return {"maps": self.maps, "fitness": self.fitness, "stalled_for": self.stalled_for}
+        return {
+            "maps": self.maps,
+            "fitness": self.fitness,
+            "record": self.record,
+            "stalled_for": self.stalled_for,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.maps, self.fitness = np.array(state["maps"]), np.array(state["fitness"])
-        self.stalled_for = state["stalled_for"]
+        self.record, self.stalled_for = state["record"], state["stalled_for"]
 
     def _words(self, with_data: bool) -> Vocabulary:
         """The vocabulary, or its part in which only fixed gates join qubits.
