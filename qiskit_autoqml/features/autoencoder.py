@@ -15,6 +15,7 @@ from qiskit_autoqml.features.image_stacks import ImageEncoder, pixel_range, unit
 from qiskit_autoqml.features.resuming import resumable
 from qiskit_autoqml.support.devices import torch_device
 from qiskit_autoqml.support.extras import import_extra
+from qiskit_autoqml.support.messages import positive_integer
 from qiskit_autoqml.support.threads import row_blocks
 
 _SIDE = 28
@@ -94,7 +95,8 @@ class ConvAutoencoder(ImageEncoder):
     @resumable
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on images of shape (n, h, w) or (n, h, w, 3), in any numeric range. ``y`` is ignored."""
-        self._check_positive("epochs", "batch_size", *([] if self.max_steps is None else ["max_steps"]))
+        for name in ["epochs", "batch_size"] + ["max_steps"] * (self.max_steps is not None):
+            positive_integer(name, getattr(self, name))
         if not isinstance(self.learning_rate, Real) or not self.learning_rate > 0:
             raise ValueError(f"learning_rate must be a positive number, got {self.learning_rate!r}.")
         images = self._check_images(X)

@@ -59,12 +59,6 @@ class ImageEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_pixel_scale(images, *self.pixel_range_)
         return images
 
-    def _check_positive(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            if not isinstance(value, int | np.integer) or value < 1:
-                raise ValueError(f"{name} must be a positive integer, got {value!r}.")
-
 
 def pixel_range(images: np.ndarray) -> list[float]:
     """The values of black and white.

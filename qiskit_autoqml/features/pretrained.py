@@ -16,6 +16,7 @@ from qiskit_autoqml.features.colour import luminance
 from qiskit_autoqml.features.image_stacks import ImageEncoder, pixel_range, unit_images
 from qiskit_autoqml.support.devices import torch_device
 from qiskit_autoqml.support.extras import import_extra
+from qiskit_autoqml.support.messages import positive_integer
 from qiskit_autoqml.support.threads import row_blocks
 
 _POOLINGS = ("both", "cls", "mean")
@@ -108,7 +109,7 @@ class PretrainedEncoder(ImageEncoder):
         return embeddings
 
     def _backbone(self) -> "_Backbone":
-        self._check_positive("batch_size")
+        positive_integer("batch_size", self.batch_size)
         if self.pooling not in _POOLINGS:
             raise ValueError(f"pooling must be one of {_POOLINGS}, got {self.pooling!r}.")
         import_extra("torch", "pretrained")

@@ -21,16 +21,10 @@ from qiskit_autoqml.hardware.provenance import Provenance, Usage
 from qiskit_autoqml.hardware.tariff import Tariff
 from qiskit_autoqml.hardware.tiling import Tiler
 from qiskit_autoqml.support.files import PathLike
-from qiskit_autoqml.support.messages import Message, Setting
+from qiskit_autoqml.support.messages import Message, Setting, positive_integer
 
 # By experiment name, the keys that an earlier step of a quoted run will have measured.
 Pending = Mapping[bytes, np.ndarray]
-
-
-def _positive(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(Message(Setting(name), f" must be a positive integer, got {value!r}."))
-    return int(value)
 
 
 class Runner:
@@ -56,7 +50,7 @@ class Runner:
         retrieve: Callable[[str], Any] | None = None,
         abandon_jobs: Collection[str] | None = (),
     ) -> None:
-        self.shots, self.mitigation = _positive("shots", shots), bool(mitigation)
+        self.shots, self.mitigation = positive_integer("shots", shots), bool(mitigation)
         if seed is not None and (not isinstance(seed, Integral) or int(seed) < 0):
             raise ValueError(
                 Message(Setting("seed"), f" must be a non-negative integer or None, got {seed!r}.")
@@ -65,11 +59,11 @@ class Runner:
         connection = Connection(backend, sampler, self.shots, seed, sampler_options, retrieve)
         self.connection: Connection | None = connection
         self.budget = Budget.resolve(budget, billed=connection.billed)
-        self._max_executions = _positive("max_executions_per_job", max_executions_per_job)
+        self._max_executions = positive_integer("max_executions_per_job", max_executions_per_job)
 
         target = None if connection.backend is None else connection.backend.target
         if tiles is not None:
-            tiles = _positive("tiles", tiles)
+            tiles = positive_integer("tiles", tiles)
         elif not connection.runs_wide_circuits or target is None or target.build_coupling_map() is None:
             # A simulator gains nothing from tiles, and devices that couple all qubits run gates in turn.
             tiles = 1

@@ -1,7 +1,6 @@
 """The bit strings of Altares-López, García-Ripoll and Ribeiro's AutoQML, and what they decode to."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 from qiskit_autoqml.kernel_search.designs import Designs
+from qiskit_autoqml.support.messages import positive_integer
 
 GENE_BITS = 7
 _PLACE_VALUES = (1 << np.arange(GENE_BITS)[::-1]).astype(np.uint8)
@@ -74,9 +74,8 @@ def decode_genome(bits: Any, num_qubits: int = 6, num_features: int = 45) -> Qua
     >>> [gate.name for gate in circuit.data]
     ['ry', 'cx']
     """
-    for name, value in (("num_qubits", num_qubits), ("num_features", num_features)):
-        if not isinstance(value, Integral) or value < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}.")
+    positive_integer("num_qubits", num_qubits)
+    positive_integer("num_features", num_features)
     values = np.array(list("".join(bits.split()))) if isinstance(bits, str) else np.asarray(bits)
     zero, one = ("0", "1") if values.dtype.kind == "U" else (0, 1)
     if values.ndim != 1 or not ((values == zero) | (values == one)).all():

@@ -1,6 +1,7 @@
 """Errors and notes that name settings, so that each interface can spell those its own way."""
 
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 NO_VALUE: Any = ...
@@ -49,3 +50,10 @@ def listed(items: Iterable[object], most: int = 5, separator: str = ", ") -> str
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return separator.join(texts[:most]) + rest
+
+
+def positive_integer(name: str, value: Any) -> int:
+    """The setting's value, or an error that names it."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(Message(Setting(name), f" must be a positive integer, got {value!r}."))
+    return int(value)
