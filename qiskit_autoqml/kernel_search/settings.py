@@ -9,7 +9,7 @@ from qiskit_autoqml.kernel_search.backend_source import BackendSource
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.solvers import HUBER
-from qiskit_autoqml.kernel_search.sources import ShotNoiseSource, TorchSource
+from qiskit_autoqml.kernel_search.sources import ExactSource, ShotNoiseSource
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.support.devices import uses_torch
 from qiskit_autoqml.support.threads import thread_count
@@ -65,4 +65,4 @@ def gram_source(settings: Any, kernel_kind: int, seed: int) -> tuple[Any, float]
         error = two_qubit_error(settings.design_for)
         # One-qubit gates on today's devices err about once in 3,000.
         return ShotNoiseSource(kernel_kind, settings.shots, error, seed), float(np.clip(3000 * error, 2, 30))
-    return TorchSource(kernel_kind, settings.device) if uses_torch(settings.device) else None, 2.0
+    return ExactSource(kernel_kind, settings.device) if uses_torch(settings.device) else None, 2.0

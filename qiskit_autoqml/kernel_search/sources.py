@@ -1,4 +1,4 @@
-"""Where a search's Gram matrices come from when not from the compiled engine or a backend."""
+"""Where a search's Gram matrices come from, outside the compiled loop and off a backend."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,9 +13,9 @@ from qiskit_autoqml.engine.paths import bloch_vectors, circuit_gram
 
 
 @dataclass
-class TorchSource:
+class ExactSource:
     kernel_kind: int
-    device: Any
+    device: Any = "cpu"
 
     def __call__(self, circuit: Circuit, pool: np.ndarray, gamma: float) -> np.ndarray:
         return circuit_gram(circuit, self.kernel_kind, pool, gamma=gamma, device=self.device)

@@ -8,16 +8,15 @@ from math import inf
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.engine.batch import Outcomes, cross_validate_gram, cross_validate_queue
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SLOPE, UNOPPOSED
-from qiskit_autoqml.engine.paths import circuit_gram
 from qiskit_autoqml.engine.smo import LANES, Splits
 from qiskit_autoqml.evolution.workers import Workers
 from qiskit_autoqml.features.splits import assign_folds
 from qiskit_autoqml.kernel_search.data import SearchData, target_units
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.fold_features import FoldFeatures
+from qiskit_autoqml.kernel_search.sources import ExactSource
 from qiskit_autoqml.model.scoring import OutOfFoldScorer, refined_slope
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.messages import Message, Setting
@@ -201,9 +200,6 @@ class Validator:
         results = self.workers.map(method, [designs.take(batch) for batch in batches])
         return np.concatenate(results)[np.argsort(np.concatenate(batches))]
 
-    def _exact_gram(self, circuit: Circuit, pool: np.ndarray, gamma: float) -> np.ndarray:
-        return circuit_gram(circuit, self.kernel_kind, pool, gamma=gamma)
-
     def _score(self, designs: Designs, view: int, outcomes: Outcomes, threads: int) -> None:
         """Fill the outcomes of designs that all read one view."""
         designs, size = self.features.renumbered(designs, view), len(self.pool)
@@ -225,7 +221,7 @@ class Validator:
             circuit, gamma = designs.circuit(indices[0]), designs.gamma(indices[0])
             K = np.zeros((-(-size // LANES) * LANES,) * 2, np.float32)
             for part, pool in enumerate(pools):
-                K[:size, :size] = (self.source or self._exact_gram)(circuit, pool, gamma)
+                K[:size, :size] = (self.source or ExactSource(self.kernel_kind))(circuit, pool, gamma)
                 for index in indices:
                     fitness(K, designs.Cs[index], self.splits, outcomes, index, part, len(pools))
 

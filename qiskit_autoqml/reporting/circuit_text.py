@@ -41,16 +41,11 @@ def rounded_circuit(model: FittedModel) -> QuantumCircuit:
     return circuit
 
 
-def feature_names(model: FittedModel) -> list[str]:
-    """What each feature of the model's pool is, in words."""
-    return model.encoding.features.pool_names()
-
-
 def parameter_legend(model: FittedModel) -> dict[str, str]:
     """The feature that each parameter stands for. A run of numbered ones, such as PCs, is one entry."""
     if model.takes_states:
         return {}
-    names, read = feature_names(model), model.encoding.inputs
+    names, read = model.encoding.features.pool_names(), model.encoding.inputs
     parameters, legend = [p.name for p in model.quantum_circuit.parameters], {}
     columns, has_reducer = model.encoding.features.num_columns, model.encoding.features.reducer is not None
     is_start = read[1:] == columns if has_reducer else read[1:] <= columns

@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 
 from qiskit_autoqml.model.adapters import sampled_rows
 from qiskit_autoqml.model.fitted import FittedModel
-from qiskit_autoqml.reporting.circuit_text import feature_names
 from qiskit_autoqml.reporting.plots.probe import Probe
 from qiskit_autoqml.reporting.plots.style import (
     add_colourbar,
@@ -69,7 +68,7 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None
         _draw_values(ax, ticks, outputs[..., 0], points, y)
     is_whole = features.num_columns == 2 or set(read) <= set(pair)
     title = "Decision boundary" if model.classes is not None else "Predictions"
-    names = [plain(feature_names(model)[k]) for k in pair]
+    names = [plain(features.pool_names()[k]) for k in pair]
     return label_axes(ax, title if is_whole else f"{title}, in a slice of {len(read)} inputs", *names)
 
 

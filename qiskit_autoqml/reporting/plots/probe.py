@@ -1,5 +1,6 @@
 """How a fitted model's output responds to its inputs and qubits, always on the exact engine."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,6 @@ from qiskit_autoqml.circuits.circuit import FEATURE, PARTNER, QUBIT, Circuit
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.model.adapters import fitted_model
-from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.model.kernel_model import KernelModel
 
 
@@ -26,7 +26,7 @@ class Probe:
         self.encoding = self.model.encoding
 
     def outputs(self, values: np.ndarray) -> np.ndarray:
-        return _outputs(self.model, values)
+        return self.model.in_blocks(self.model.outputs, values, encode=lambda rows: rows)
 
     def input_effects(self, values: np.ndarray) -> np.ndarray:
         """How far the outputs move when each parameter takes another row's value."""
@@ -35,7 +35,8 @@ class Probe:
 
     def effects_of(self, values: np.ndarray, variants: Iterable[np.ndarray]) -> np.ndarray:
         """How far each variant of ``values`` moves the outputs."""
-        return _effects(self.model, values, variants)
+        usual = self.outputs(values)
+        return np.array([np.abs(self.outputs(variant) - usual).max(axis=1).mean() for variant in variants])
 
     def qubit_effects(self, values: np.ndarray) -> np.ndarray:
         """How far the outputs move when each qubit's gates read another row, or its state is scrambled."""
@@ -52,23 +53,15 @@ class Probe:
 
         # Each data gate gets an input of its own, so that one can change without the others.
         gates[reads, FEATURE] = np.arange(reads.sum())
-        twin = self.model.rewired(Circuit(circuit.num_qubits, gates, circuit.angles), by_gate)
+        twin = copy.copy(self)
+        twin.model = self.model.rewired(Circuit(circuit.num_qubits, gates, circuit.angles), by_gate)
         own, other = by_gate(values), by_gate(_shuffled(values))
         qubits = range(self.model.quantum_circuit.num_qubits)
-        return _effects(twin, own, (np.where((wires == qubit).any(axis=1), other, own) for qubit in qubits))
+        return twin.effects_of(own, (np.where((wires == qubit).any(axis=1), other, own) for qubit in qubits))
 
     @property
     def effect_label(self) -> str:
         return f"Mean change in {'prediction' if self.model.classes is None else 'probability'}"
-
-
-def _outputs(model: FittedModel, values: np.ndarray) -> np.ndarray:
-    return model.in_blocks(model.outputs, values, encode=lambda rows: rows)
-
-
-def _effects(model: FittedModel, values: np.ndarray, variants: Iterable[np.ndarray]) -> np.ndarray:
-    usual = _outputs(model, values)
-    return np.array([np.abs(_outputs(model, variant) - usual).max(axis=1).mean() for variant in variants])
 
 
 def _shuffled(values: np.ndarray) -> np.ndarray:
