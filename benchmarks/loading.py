@@ -1,17 +1,15 @@
-"""`load_images` against a Pillow loop, its memory against the resolution, and tables against `read_csv`."""
+"""`load_images` against a Pillow loop, and its memory against the resolution."""
 
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 from timing import arguments, best_time, duration, header, ratio, row
 
-from qiskit_autoqml import load_data, load_images, load_table
+from qiskit_autoqml import load_images
 
 SIDE = 250
 PEAK_MEMORY = """
@@ -67,40 +65,8 @@ def memory(count=24):
         row(f"{side} x {side} {suffix}", f"{peak:.0f} MiB", f"{count * side**2 / 2**20:.0f} MiB")
 
 
-def tables(rows=200_000):
-    rng = np.random.default_rng(0)
-    numbers = pd.DataFrame(rng.normal(size=(rows, 12))).add_prefix("x")
-    mixed = (
-        numbers.iloc[:, :6]
-        .round(2)
-        .assign(
-            id=np.arange(rows),
-            age=rng.integers(18, 90, rows),
-            income=np.where(rng.random(rows) < 0.05, np.nan, rng.lognormal(10, 1, rows).round(2)),
-            site=rng.choice(["north", "south", "east coast"], rows),
-            seen=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1500, rows), "D"),
-        )
-    )
-    frames = {
-        "12 columns of floats": numbers,
-        "12 columns of small integers": (3 * numbers).astype(int),
-        "Numbers with gaps, an id, text and dates": mixed,
-    }
-    header(f"{rows:,} rows and a label", "pandas.read_csv", "load_table", "Ratio", "load_data")
-    for name, frame in frames.items():
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, "table.csv")
-            frame.assign(kind=rng.choice(["fern", "moss"], rows)).to_csv(file, index=False)
-            plain, ours, either = (
-                best_time(partial(read, file), 1) for read in (pd.read_csv, load_table, load_data)
-            )
-        row(name, duration(plain), duration(ours), ratio(ours, plain), ratio(either, plain))
-
-
 if __name__ == "__main__":
-    options = arguments(__doc__, ("speed", "memory", "tables"))
-    if "tables" in options.only:
-        tables()
+    options = arguments(__doc__, ("speed", "memory"))
     if "speed" in options.only:
         if options.data is None:
             sys.exit("The speed part needs --data.")
