@@ -10,7 +10,7 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_autoqml.circuits.circuit import KIND, Circuit
 from qiskit_autoqml.circuits.gate_sets import GateSet, flattened
-from qiskit_autoqml.circuits.simplify import merged_rotations
+from qiskit_autoqml.circuits.simplify import merged_rotations, without_dead_gates
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.support.messages import Message, Setting
 
@@ -28,18 +28,17 @@ def check_cost(cost: Any) -> None:
         raise ValueError(Message(Setting("cost"), f"{choices}; got {cost!r}."))
 
 
-def tidied(circuit: Circuit) -> Circuit:
-    """A design's circuit as the user gets it."""
-    return merged_rotations(circuit).without_idle_qubits()
-
-
 @dataclass(frozen=True)
 class Cost:
-    """``measure`` is the setting ``cost``. Under "gates", a CX counts as ``entangler_weight`` gates."""
+    """``measure`` is the setting ``cost``. Under "gates", a CX counts as ``entangler_weight`` gates.
+
+    ``kernel_kind`` decides which gates are dead. It is ``None`` for circuits that do not start from |0>.
+    """
 
     measure: Any
     gate_set: GateSet
     entangler_weight: float
+    kernel_kind: int | None = None
     known: dict[int, float] = field(default_factory=dict)
 
     def __call__(self, designs: Designs) -> np.ndarray:
@@ -49,8 +48,15 @@ class Cost:
         keys = designs.keys(with_C=False)
         for index, key in enumerate(keys):
             if key not in self.known:
-                self.known[key] = self.of(tidied(designs.circuit(index)))
+                self.known[key] = self.of(self.tidied(designs.circuit(index)))
         return np.array([self.known[key] for key in keys])
+
+    def tidied(self, circuit: Circuit) -> Circuit:
+        """A design's circuit as the user gets it."""
+        circuit = merged_rotations(circuit)
+        if self.kernel_kind is not None:
+            circuit = without_dead_gates(circuit, self.kernel_kind)
+        return circuit.without_idle_qubits()
 
     def of(self, circuit: Circuit, written: QuantumCircuit | None = None) -> float:
         """The cost of one circuit. ``written`` is the form that the user gets, if not the usual one."""

@@ -9,7 +9,6 @@ import numpy as np
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SLOPE
 from qiskit_autoqml.evolution.pareto import non_dominated
 from qiskit_autoqml.kernel_search import selection
-from qiskit_autoqml.kernel_search.costs import tidied
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import COST, GUARDED_LOSS, DefaultSearch
 from qiskit_autoqml.kernel_search.family import Family
@@ -179,7 +178,7 @@ def _finalist(
 ) -> Finalist:
     family, _, bits = next(search.families.split(genome[None]))
     design, gate_set = family.decode(bits), search.cost.gate_set
-    circuit, written = tidied(design.circuit(0)), None
+    circuit, written = search.cost.tidied(design.circuit(0)), None
     name = {RANDOM: "random", EVOLVED: "random" if search.is_random else "evolved"}.get(origin, family.name)
     if given := family.as_given(bits[0], origin):
         name, (circuit, written) = "given", given

@@ -24,9 +24,10 @@ from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.threads import thread_count
+from qiskit_autoqml.term_maps.islands import MAX_ROWS
 
 # Islands keep a search going for up to 36 generations without a gain. Under max_time, the clock decides.
-_PERSISTENCE, _TIMED_GENERATIONS = 36, 10_000
+_PERSISTENCE, _USUAL_ROWS, _TIMED_GENERATIONS = 36, 300, 10_000
 # Views are learned from this many rows for each second of max_time, and from at least so many.
 _VIEW_ROWS_A_SECOND, _LEAST_VIEW_ROWS = 500, 400
 
@@ -69,9 +70,9 @@ def search_front(
     else:
         gate_set = GateSet.of(settings.gates)
         families = families_for(settings, features, pool, gate_set)
-        cost = Cost(settings.cost, gate_set, entangler_weight)
+        cost = Cost(settings.cost, gate_set, entangler_weight, rows.kernel_kind)
         search = DefaultSearch(
-            rows, families, cost, search_seed, persistence=_persistence(settings), **common
+            rows, families, cost, search_seed, persistence=_persistence(settings, len(pool)), **common
         )
         if run.progress.state_format == 1 and run.progress.state is not None:
             run.progress.state = search.from_format_1(run.progress.state)
@@ -146,7 +147,9 @@ def _paper_genome(settings: Any, features: FeatureExtractor) -> PaperGenome:
     )
 
 
-def _persistence(settings: Any) -> float:
+def _persistence(settings: Any, rows: int) -> float:
     if settings.patience is not None or settings.backend is not None:
         return 0
-    return _PERSISTENCE if settings.max_time is None else math.inf
+    # More rows make a generation slower, and a hidden map easier to see.
+    generations = _PERSISTENCE * _USUAL_ROWS / np.clip(rows, _USUAL_ROWS, MAX_ROWS)
+    return generations if settings.max_time is None else math.inf
