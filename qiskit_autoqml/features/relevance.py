@@ -5,8 +5,10 @@ to its features, scaled so that distances between them serve a Gaussian kernel.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
+
+from qiskit_autoqml.support.lapack import factorise, invert_factorised
 
 _ITERATIONS = 12
 # The prior's standard deviation for a feature's log weight about the mean of them all.
@@ -80,11 +82,10 @@ def likeliest_weights(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
         np.multiply(np.exp(smooth, out=smooth), signal, out=smooth)
         work[:] = smooth
         work.flat[:: rows + 1] += noise
-        factor, failure = lapack.spotrf(work.T, lower=True, overwrite_a=True)
-        if failure:
+        if not factorise(work):
             return 100.0 * rows, np.zeros(len(point))
-        log_determinant = np.log(factor.diagonal()).sum()
-        triangle = lapack.spotri(factor, lower=True, overwrite_c=True)[0]
+        log_determinant = np.log(work.diagonal()).sum()
+        triangle = invert_factorised(work)
         np.add(triangle, triangle.T, out=inverse)
         inverse.flat[:: rows + 1] /= 2
         solved = inverse @ targets

@@ -90,7 +90,9 @@ def test_plots_show_what_the_model_uses():
     ax = aq.plot_decision_boundary(model, frame, y, ax=new_axes())
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("noise", "signal")
     np.testing.assert_allclose(ax.collections[0].get_paths()[0].vertices[:, 1], 50, atol=0.7)
-    assert "not a test score" in aq.plot_pareto_front(model, ax=new_axes()).get_ylabel()
+    assert "not a test loss" in aq.plot_pareto_front(model, ax=new_axes()).get_ylabel()
+    by_score = aq.plot_pareto_front(model, column="search_score", ax=new_axes())
+    assert "not a test score" in by_score.get_ylabel()
 
 
 @pytest.mark.parametrize("settings", [{}, {"reducer": None}, {"protocol": "paper", "num_qubits": 2}])
