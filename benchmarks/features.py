@@ -113,7 +113,7 @@ def numpy_kernel(circuit, X, Y):
 
 def search_baseline(model, X, y, svm):
     """Seconds for NumPy and scikit-learn to cross-validate only the search's children, once each."""
-    pool = model.features_.transform(X)[:500]
+    pool = model.features_.transform(X[:500], np.arange(model.features_.num_features))
     each = [
         timed(
             lambda f=f: cross_val_score(

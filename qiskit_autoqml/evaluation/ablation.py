@@ -18,6 +18,7 @@ from qiskit_autoqml.evaluation.score_tables import score_tables
 from qiskit_autoqml.evaluation.uncertainty import LEVEL
 from qiskit_autoqml.kernel_search.family_settings import NoCircuitError
 from qiskit_autoqml.model.estimator import EvolvedEstimator
+from qiskit_autoqml.support.messages import counted
 from qiskit_autoqml.support.threads import single_threaded_blas
 
 FULL, AS_GIVEN = "full search", "your map as given"
@@ -51,7 +52,7 @@ class Ablation:
     def __repr__(self) -> str:
         sizes = dict.fromkeys(_SIZES, "{:g}".format) | {"seconds": "{:.1f}".format}
         table = self.table.to_string(float_format="{:.3f}".format, formatters=sizes, na_rep="")
-        heading = f"Held-out {self.metric} over {len(self.run_scores)} runs, with 95% intervals:"
+        heading = f"Held-out {self.metric} over {counted(len(self.run_scores), 'run')}, with 95% intervals:"
         return "\n".join([heading, *map(str.rstrip, table.splitlines()), self.verdict, *self.notes])
 
 
