@@ -20,7 +20,7 @@ lint: $(VENV)/.test
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
-	for name in exact_kernel wide search features commands loading quantum_rows scale; do $(BIN)/python benchmarks/$$name.py $(WITH_DATA) || exit; done
+	for name in exact_kernel wide search features commands tables loading quantum_rows scale; do $(BIN)/python benchmarks/$$name.py $(WITH_DATA) || exit; done
 
 accuracy: $(VENV)/.bench
 	for name in accuracy fit_time colour discovery kernel_tutorial eqc hardware; do $(BIN)/python benchmarks/$$name.py $(WITH_DATA) || exit; done
