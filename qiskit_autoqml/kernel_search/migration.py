@@ -15,14 +15,14 @@ from qiskit_autoqml.term_maps.islands import Islands
 _SOLVED, _UNEXPLAINED = 0.08, 0.9
 # Term maps whose loss is within this factor of the other circuits' count as competitive.
 _LEVEL = 1.05
-# Islands stop after 4 generations without a gain, or after 12 if their maps are competitive.
+# The generations without a gain after which islands rest: usually, and if their maps are competitive.
 _BRIEFLY, _A_WHILE = 3, 5
 # What a generation takes while the islands run, and while they rest, in generations of random search.
 _RUNNING, _RESTING = 1.2, 0.2
 
 
 def equal_effort(generations: int, state: dict[str, Any] | None) -> int:
-    """The generations of random search that take at least as long as a search that ended in ``state``."""
+    """The generations of random search that take about as long as a search that ended in ``state``."""
     if not (running := (state or {}).get("problem", {}).get("generations")):
         return generations
     return 1 + ceil(_RUNNING * running + _RESTING * (generations - 1 - running))

@@ -149,10 +149,8 @@ class Islands:
         return self._best_chain(parent, width, _GROWTH_SCREENINGS, moves, words, rng)
 
     def _evolve(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        genes, tools = (
-            parent.copy(),
-            self._tools(self._words(_pairs_carry_data(parent) or rng.random() < 0.3), rng),
-        )
+        words = self._words(_pairs_carry_data(parent) or rng.random() < 0.3)
+        genes, tools = parent.copy(), self._tools(words, rng)
         mixes = (TUNING_MOVES, TERM_MOVES, WIRING_MOVES, WIRING_MOVES)
         moves = mixes[rng.integers(len(mixes)) * (genes[0, WIDTH] > 1)]
         return genes, refine(genes, _LONG, rng.uniform(1, 12), _PRICE, moves, self.sample, *tools)
