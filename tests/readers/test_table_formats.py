@@ -48,9 +48,9 @@ ROWS = {
 
 
 @pytest.mark.parametrize("form", ROWS)
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_arff(load, form, line_end):
-    table = load((HEADER + ROWS[form]).replace("\n", line_end), "t.arff")
+@pytest.mark.parametrize(("line_end", "file_end"), [("\n", ""), ("\r\n", ""), ("\r\n", "\x1a")])
+def test_arff(load, form, line_end, file_end):
+    table = load((HEADER + ROWS[form]).replace("\n", line_end) + file_end, "t.arff")
     expected = {
         "leaf width": [1.5, np.nan, 0],
         "site": ["north, wet", "it's dry", "NA"],

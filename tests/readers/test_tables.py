@@ -74,6 +74,7 @@ SAVED = {
     "single quotes": csv(quotechar="'", quoting=2),
     "spaces after commas": csv(sep="|").replace("Café, east", '"Café, east"').replace("|", ", "),
     "doubled line ends": csv().replace("\n", "\r\r\n"),
+    "ctrl-z after the last label": csv().rstrip() + "\x1a",
     "pandas index": CLEAN.to_csv(),
     "r row names": CLEAN.to_csv(index_label=False),
 }

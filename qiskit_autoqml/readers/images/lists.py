@@ -175,8 +175,10 @@ def _locate(table: Table, column: str) -> list[Path]:
     by_name: dict[str | int | None, list[Path]] = {}
     paths, problems, masks = [], [], None
     # File names are used as typed: "NA" may be one, and normalising accents would name another file.
-    for line, cell in zip(table.lines, table.cells[column].to_pylist(), strict=True):
-        name = Path(str(cell).strip().replace("\\", "/"))
+    for line, cell in zip(
+        table.lines, table.cells[column].cast("string").fill_null("").to_pylist(), strict=True
+    ):
+        name = Path(cell.strip().replace("\\", "/"))
         if (folder / name).is_file():
             paths.append(folder / name)
             continue

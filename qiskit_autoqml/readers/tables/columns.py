@@ -28,9 +28,9 @@ def shown_decimal(table: Table) -> str | None:
     """The decimal mark that more of the file's numbers need, or ``None`` if they leave it open."""
     rows = np.arange(0, len(table.lines), max(1, len(table.lines) * len(table.cells) // 2000))
     sample = [cell for cells in list(table.cells.values())[:500] for cell in cells.take(rows).to_pylist()]
-    texts = pa.array([str(cell).strip() for cell in sample])
-    lead = np.isnan(values.read_numbers(texts, ",")).sum() - np.isnan(values.read_numbers(texts, ".")).sum()
-    return None if lead == 0 else "." if lead > 0 else ","
+    texts = values.respelt(pa.array(map(str, sample)))
+    points, commas = (values.matches(texts, values.NUMBER[mark]).sum() for mark in ".,")
+    return None if points == commas else "." if points > commas else ","
 
 
 def read_column(table: Table, name: str, kind: str | None = None) -> tuple[Any, str]:
@@ -46,9 +46,8 @@ def read_column(table: Table, name: str, kind: str | None = None) -> tuple[Any, 
     if numbers is not None and kind in (None, "number"):
         return _finite(table, name, numbers), "number"
 
-    probe = (present := texts.cast("string").drop_null()).take(
-        np.arange(0, len(present), max(1, len(present) // 200))
-    )
+    present = texts.cast("string").drop_null()
+    probe = present[:: max(1, len(present) // 200)]
     probe = probe.filter(~values.is_gap(probe))
     if kind != "number" and (kind or values.matches(probe, values.DATE).sum() >= _MOSTLY * len(probe) > 0):
         return _dates(table, name, texts.cast("string"), kind)
@@ -69,7 +68,7 @@ def _numbers(table: Table, name: str, texts: Any, own_mark: str | None, must_be:
     gaps, numbers, kind = values.is_gap(texts), values.read_numbers(texts, mark), "number"
     if (strays := np.isnan(numbers) & ~gaps).any():
         # One column may follow the other convention, as after pasting from elsewhere.
-        other = values.read_numbers(texts, "," if mark == "." else ".")
+        other = values.read_numbers(texts, values.THOUSANDS[mark])
         if np.isnan(other).sum() < np.isnan(numbers).sum():
             numbers, strays = other, np.isnan(other) & ~gaps
             kind = "number_point" if mark == "," else "number_comma"
@@ -98,8 +97,9 @@ def _numbers(table: Table, name: str, texts: Any, own_mark: str | None, must_be:
 
 
 def _finite(table: Table, name: str, numbers: np.ndarray) -> np.ndarray:
-    is_open = table.decimal is None and table.separator != "," and _POINTS not in table.notes
-    if is_open and values.matches(table.cells[name][:200], r"-?\d+\.\d{3}").any():
+    """``numbers`` with NaN for infinity and for the user's missing values, and notes on what is in doubt."""
+    is_in_doubt = table.decimal is None and table.separator != "," and _POINTS not in table.notes
+    if is_in_doubt and values.matches(table.cells[name][:200], r"-?\d+\.\d{3}").any():
         table.notes.append(_POINTS)
     if (infinite := np.isinf(numbers)).any():
         table.notes.append(f"Read {counted(int(infinite.sum()), 'infinite value')} in {name!r} as missing.")
@@ -141,22 +141,16 @@ def read_labels(table: Table, name: str, as_text: bool = False) -> np.ndarray:
     """The labels in a column. The rows that have none are taken out of ``table``."""
     distinct = values.trimmed(table.cells[name].unique(), table.missing).drop_null()
     # A few labels of which one is a word are all words, and 007 is a name.
-    few = len(distinct) <= 2 * _FEW_VALUES
-    as_text |= (
-        not (values.is_number(distinct) | values.is_gap(distinct)).all()
-        if few
-        else table.declared.get(name) == "text"
-    )
-    labels, kind = read_column(
-        table, name, "text" if as_text or values.matches(distinct, r"0\d+").any() else None
-    )
+    if len(distinct) <= 2 * _FEW_VALUES:
+        as_text |= not (values.is_number(distinct) | values.is_gap(distinct)).all()
+    else:
+        as_text |= table.declared.get(name) == "text"
+    as_text |= values.matches(distinct, r"0\d+").any()
+    labels, kind = read_column(table, name, "text" if as_text else None)
     labels = read_column(table, name, "text")[0] if kind.startswith("date") else labels
     if (absent := pd.isna(labels)).all():
-        raise ValueError(
-            Message(
-                f"{table.path}, column {name!r} holds no labels. Name another in ", Setting("target"), "."
-            )
-        )
+        problem = f"{table.path}, column {name!r} holds no labels. Name another in "
+        raise ValueError(Message(problem, Setting("target"), "."))
     if absent.any():
         rows = counted(int(absent.sum()), "row")
         table.notes.append(f"Left out {rows} with no value in {name!r}: line {listed(table.lines[absent])}.")

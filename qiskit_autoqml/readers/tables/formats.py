@@ -81,7 +81,7 @@ def _read_arff(path: Path, text: str) -> Table:
         table = _quoted_or_sparse(path, body, list(attributes.values()))
     else:
         table = read_delimited(path, re.sub(r"[ \t]%.*", "", body), "," if "," in body else " ", None)
-    table.declared = named(attributes, map(_declared_kind, attributes.values()))
+    table.declared = named(map(_declared_kind, attributes.values()), attributes)
     for outputs in re.findall(r"(?im)^[ \t]*@outputs?\s+(.*)", header):
         table.declared |= {
             name: "target" for name in re.split(r"\s*,\s*", outputs.strip()) if name in attributes
@@ -119,7 +119,7 @@ def _quoted_or_sparse(path: Path, body: str, declarations: list[str]) -> Table:
         zeros = ["".join(first.groups("")) if first else "0" for first in firsts]
         data = [[row.get(k, zero) for k, zero in enumerate(zeros)] for row in data]
     columns = [pa.array(column, pa.string()).fill_null("?") for column in zip(*data, strict=True)]
-    return Table(path, named([""] * len(columns), columns), np.array(lines), has_header=False)
+    return Table(path, named(columns), np.array(lines), has_header=False)
 
 
 def _read_libsvm(path: Path, text: str) -> Table:

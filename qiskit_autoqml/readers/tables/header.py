@@ -22,8 +22,9 @@ def find_header(rows: list[list[str]], expected: list[str], header: bool | None)
     words = ~values & ~is_gap(pa.array(cells.ravel())).reshape(cells.shape)
     # In a column of values, a word cannot be data.
     valued = values[half:].sum(axis=0) > words[half:].sum(axis=0)
-    captions, data, filled = ((mask).sum(axis=1) for mask in (words & valued, values & valued, cells != ""))
+    captions, data, filled = (mask.sum(axis=1) for mask in (words & valued, values & valued, cells != ""))
 
+    # A title has fewer cells than the rows of data, begins with a word, and is not a row with gaps.
     usual = np.median(filled[half:])
     is_short = lengths < min(lengths[half : half + 3].min() - 1, usual)
     is_title = (filled < usual) & ((2 * filled <= usual) | (filled == 1) | is_short)

@@ -156,10 +156,9 @@ def _for_fitting(
         )
     target_name = default_target(table, names) if target is None else table.find(target)
     labels = typed.read_labels(table, target_name, as_text=target_name in text)
-    codes = pd.factorize(
-        read_categories(table.cells[target_name]) if labels.dtype.kind == "U" else labels,
-        use_na_sentinel=False,
-    )[0]
+    # NumPy's strings are slow to factorise, and Arrow's quick.
+    quick = read_categories(table.cells[target_name]) if labels.dtype.kind == "U" else labels
+    codes = pd.factorize(quick, use_na_sentinel=False)[0]
     kinds, first = dict.fromkeys(table.cells, "ignored") | {target_name: "target"}, next(iter(table.cells))
     features, ids = {}, named_ids(table, [name for name in table.cells if name in drop], codes)
     for name in (name for name in names if name != target_name):
@@ -178,9 +177,7 @@ def _for_fitting(
         features[name], kinds[name] = values, kind
         if kind == "text":
             typed.note_spellings(table, name, values)
-        if len(codes) >= 10 * (codes.max() + 1) > 10 and all(
-            np.array_equal(pd.factorize(values[:end])[0], codes[:end]) for end in (100, None)
-        ):
+        if _restates(values, codes):
             leak = f"Column {name!r} gives the label away. If it restates the label, name it in "
             table.notes.append(Message(leak, Setting("drop"), "."))
     if not features:
@@ -192,14 +189,16 @@ def _for_fitting(
         groups, group_names = shared_ids(table, ids, codes)
     data = _frame(features)
     attach_groups(data, groups)
-    return Bunch(
-        data=data,
-        target=labels,
-        target_name=target_name,
-        groups=groups,
-        group_names=group_names,
-        columns=kinds,
-    )
+    grouping = {"groups": groups, "group_names": group_names}
+    return {"data": data, "target": labels, "target_name": target_name, **grouping, "columns": kinds}
+
+
+def _restates(values: Any, codes: np.ndarray) -> bool:
+    """Whether a column sorts the rows into just their classes, with too many rows for that to be chance."""
+    if not len(codes) >= 10 * (codes.max() + 1) > 10:
+        return False
+    # The first rows settle most columns.
+    return all(np.array_equal(pd.factorize(values[:end])[0], codes[:end]) for end in (100, None))
 
 
 def _for_model(table: Table, wanted: dict[str, Any], labelled: bool, target: Column | None) -> dict[str, Any]:

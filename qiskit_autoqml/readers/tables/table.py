@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,10 @@ class Table:
     notes: list[str] = field(default_factory=list)
     # All the cells of each row that is longer or shorter than the others, by line.
     ragged: dict[int, list[str]] = field(default_factory=dict)
+    # The lines of the empty rows that reading for prediction keeps.
     empty_lines: Any = ()
-    # How many lines of separators alone follow the last value.
-    bare_tail: int = 0
+    # How many lines of nothing but separators follow the last value.
+    empty_tail: int = 0
     # The kinds of the columns, "target" among them, where the format declares them.
     declared: dict[str, str | None] = field(default_factory=dict)
     omits_zeros: bool = False
@@ -88,11 +90,11 @@ def is_positional(name: str) -> bool:
     return bool(re.fullmatch(r"column_[1-9]\d{0,5}", name))
 
 
-def named(names: Iterable[str], columns: Iterable[Any]) -> dict[str, Any]:
+def named(columns: Iterable[Any], names: Iterable[str] = ()) -> dict[str, Any]:
     """The columns by name. A repeated name gets a number, and an empty one says the position."""
     cells: dict[str, Any] = {}
     repeats: dict[str, int] = {}
-    for position, (name, column) in enumerate(zip(names, columns, strict=False), start=1):
+    for position, (column, name) in enumerate(zip_longest(columns, names), start=1):
         unique = name = name or f"column_{position}"
         while unique in cells:
             repeats[name] = repeats.get(name, 0) + 1

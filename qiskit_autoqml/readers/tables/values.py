@@ -21,6 +21,9 @@ _RESPELLINGS = {
     r"^\(([\d.,]+)\)$|^([\d.,]+)-$": r"-\1\2",
 }
 _NUMBER = r"[-+]?((([1-9]\d?\d?([T '\x{2019}]\d\d\d)+|\d+)([D]\d*)?|[D]\d+)(e[-+]?\d+)? ?%?|inf(inity)?)"
+# By decimal mark (D above): the thousands mark (T), and the pattern of a number.
+THOUSANDS = {".": ",", ",": "."}
+NUMBER = {mark: _NUMBER.replace("D", mark).replace("T", other) for mark, other in THOUSANDS.items()}
 _TIME = r"(?:[ T,]+\d\d?:\d\d.*)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLEAR_DATE = (
@@ -77,17 +80,22 @@ def plain_numbers(cells: Any, decimal: str | None) -> np.ndarray | None:
 
 def read_numbers(texts: Any, decimal: str) -> np.ndarray:
     """Trimmed cells in any spelling of a number with this decimal mark, and NaN for all others."""
-    thousands = "," if decimal == "." else "."
-    texts = pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
-    for pattern, replacement in _RESPELLINGS.items():
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    texts = pc.if_else(matches(texts, _NUMBER.replace("D", decimal).replace("T", thousands)), texts, None)
-    digits = pc.replace_substring(pc.replace_substring_regex(texts, f"[{thousands} '\u2019%]", ""), ",", ".")
-    return np.array(digits.cast("float64")) / np.where(matches(texts, ".*%"), 100, 1)
+    texts = pc.if_else(matches(texts := respelt(texts), NUMBER[decimal]), texts, None)
+    digits = pc.replace_substring_regex(texts, f"[{THOUSANDS[decimal]} '\u2019%]", "")
+    numbers = np.array(pc.replace_substring(digits, ",", ".").cast("float64"))
+    return numbers / np.where(matches(texts, ".*%"), 100, 1)
 
 
 def is_number(texts: Any) -> np.ndarray:
-    return ~(np.isnan(read_numbers(texts, ".")) & np.isnan(read_numbers(texts, ",")))
+    return matches(respelt(texts), "|".join(NUMBER.values()))
+
+
+def respelt(texts: Any) -> Any:
+    """The cells with plain digits and minus signs, and without currency signs."""
+    texts = pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC"))
+    for pattern, replacement in _RESPELLINGS.items():
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
 
 
 def read_dates(texts: Any, day_first: bool) -> np.ndarray:
