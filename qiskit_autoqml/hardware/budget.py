@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -15,7 +16,7 @@ SECONDS_PER_EXECUTION = 0.00035
 # A fifth of what IBM's Open Plan allows in 28 days.
 DEFAULT_SECONDS = 120.0
 
-_spending = threading.Lock()
+_spending = threading.RLock()
 
 
 class BudgetError(ValueError):
@@ -112,6 +113,8 @@ class Budget:
         self.executions = None if executions is None else _limit(executions, "executions must be a number")
         self.spent = Estimate()
         self._by_job: dict[str, Estimate] = {}
+        # What each job under way could take beyond its estimate, before its time limit stops it.
+        self._held: dict[str, float] = {}
 
     @classmethod
     def for_backend(cls, backend: Any, budget: "Budget | float | None" = None) -> "Budget":
@@ -126,12 +129,17 @@ class Budget:
 
     @property
     def remaining(self) -> float:
-        """The seconds that are left."""
-        return max(0.0, self.seconds - self.spent.qpu_seconds)
+        """The seconds that are left, if every job under way runs to its time limit."""
+        return max(0.0, self.seconds - self._committed.qpu_seconds)
+
+    @property
+    def _committed(self) -> Estimate:
+        with _spending:
+            return self.spent + Estimate(0, 0, sum(self._held.values()))
 
     def allows(self, estimate: Estimate) -> bool:
         """Whether ``estimate`` fits in what is left."""
-        needed = self.spent + estimate
+        needed = self._committed + estimate
         enough_executions = self.executions is None or needed.executions <= self.executions
         return not estimate.jobs or (needed.qpu_seconds <= self.seconds and enough_executions)
 
@@ -140,7 +148,7 @@ class Budget:
 
         With ``by_shot``, seconds do not bound the bill, so a limit on executions must have been set.
         """
-        needed = self.spent + estimate
+        needed = self._committed + estimate
         if estimate.jobs and by_shot and self.executions is None:
             text = Message(
                 f"{needs} {counted(estimate.executions, 'execution')} (circuits times shots) on a backend "
@@ -151,9 +159,10 @@ class Budget:
         elif self.allows(estimate):
             return
         elif needed.qpu_seconds > self.seconds:
+            held = " beside the time limits of uncollected jobs" * bool(self._held)
             text = Message(
                 f"{needs} {estimate}, but {_duration(self.remaining)} of the budget of "
-                f"{_duration(self.seconds)} is left, so it was not submitted. To allow it, pass ",
+                f"{_duration(self.seconds)} is left{held}, so it was not submitted. To allow it, pass ",
                 Setting("budget", math.ceil(needed.qpu_seconds)),
                 " (seconds) or more; or use fewer rows or shots.",
             )
@@ -169,27 +178,30 @@ class Budget:
         error.estimate = estimate
         raise error
 
-    def spend(self, estimate: Estimate, *, by_shot: bool = False) -> None:
-        """Check and count ``estimate`` in one step, so that threads cannot overdraw."""
+    def open_jobs(self, costs: dict[str, Estimate], limits_within: Callable[[float], list[int]]) -> list[int]:
+        """Count jobs by their tags, and return their time limits, in one step that no thread can split.
+
+        ``limits_within`` shares out the seconds that remain, or raises if the jobs do not fit.
+        """
         with _spending:
-            self.check(estimate, by_shot=by_shot)
-            self.spent += estimate
+            limits = limits_within(self.remaining)
+            self._by_job |= dict.fromkeys(costs, Estimate())
+            for (tag, cost), limit in zip(costs.items(), limits, strict=True):
+                self.settle(tag, cost, limit)
+            return limits
 
-    def refund(self, estimate: Estimate) -> None:
-        """Take back what was counted but never submitted."""
-        with _spending:
-            self.spent -= estimate
+    def settle(self, tag: str, cost: Estimate, time_limit: float = 0) -> None:
+        """Count a job at ``cost`` in place of what it was counted at. Other budgets' jobs are ignored.
 
-    def attribute(self, tag: str, cost: Estimate) -> None:
-        """Note that ``cost``, which is counted already, is that of the job with this tag."""
-        self._by_job[tag] = cost
-
-    def settle(self, tag: str, cost: Estimate) -> None:
-        """Count a job at ``cost`` in place of what it was counted at. Other budgets' jobs are ignored."""
+        A job that is still under way has a ``time_limit``, which no other job may then count on.
+        """
         with _spending:
             if tag in self._by_job:
                 self.spent += cost - self._by_job[tag]
                 self._by_job[tag] = cost
+                self._held.pop(tag, None)
+                if time_limit > cost.qpu_seconds:
+                    self._held[tag] = time_limit - cost.qpu_seconds
 
     def __deepcopy__(self, memo: dict) -> "Budget":
         return self

@@ -17,7 +17,7 @@ from qiskit_autoqml.hardware.journal import Journal
 from qiskit_autoqml.hardware.options import option
 from qiskit_autoqml.hardware.plan import Planner, Pub
 from qiskit_autoqml.hardware.services import Order, Submit, status_name
-from qiskit_autoqml.hardware.tariff import time_limits
+from qiskit_autoqml.hardware.tariff import time_limits, with_time_limits
 from qiskit_autoqml.support.messages import Message, Setting
 
 logger = logging.getLogger("qiskit_autoqml.jobs")
@@ -99,7 +99,9 @@ class Dispatcher:
                 self._charge_usage(tag, job)
                 self.journal.abandon(tag)
             else:
-                self.budget.settle(tag, self._cost(tag))
+                is_over = _status(job) == "DONE"
+                limit = 0 if is_over else self.journal.facts(tag).get("time_limit", 0)
+                self.budget.settle(tag, self._cost(tag), limit)
                 self._adopt(tag, job)
                 call.waiting.append(tag)
 
@@ -111,49 +113,53 @@ class Dispatcher:
                     (self._jobs.pop(tag, None) or self.service.find(tag, job_id)).cancel()
                 self.journal.abandon(tag)
 
+    def check(self, costs: list[Estimate]) -> None:
+        """Raise a ``BudgetError`` unless the budget covers these jobs, and IBM's time limits for them."""
+        total = sum(costs, Estimate())
+        self.budget.check(total, by_shot=self.connection.bills_by_shot)
+        if self.service.is_ibm:
+            needs = "IBM limits a job's time in whole seconds, so this run needs"
+            self.budget.check(with_time_limits(costs), needs=needs)
+
     def submit(self, planned: list[list[Pub]], planner: Planner, call: Call) -> None:
-        costs = [planner.estimate([job]) for job in planned]
-        unsent = sum(costs, Estimate())
-        self.budget.spend(unsent, by_shot=self.connection.bills_by_shot)
+        costs = {f"autoqml-{uuid.uuid4().hex}": planner.cost(job) for job in planned}
+        # What the backend cannot run should come to light before anything is paid for.
+        for template in {pub.procedure.template for job in planned[1:] for pub in job}:
+            planner.tiler.join(planner.tiler.tiles(template)[:1])
+        limits = self.budget.open_jobs(costs, partial(self._time_limits, [*costs.values()]))
         what = "Connecting to the backend"
         try:
-            limits = self._time_limits([cost.qpu_seconds for cost in costs])
-            # What the backend cannot run should come to light before anything is paid for.
-            for template in {pub.procedure.template for job in planned[1:] for pub in job}:
-                planner.tiler.join(planner.tiler.tiles(template)[:1])
-            try:
-                with self.service.submitting(len(planned)) as submit:
-                    for number, (job, cost, limit) in enumerate(zip(planned, costs, limits, strict=True), 1):
-                        what = ""
-                        order = self._begin(job, planner, cost, limit)
-                        unsent -= cost
-                        call.sent.append(order.tag)
-                        what = f"Submitting job {number} of {len(planned)}"
-                        self._send(submit, order, call)
-            except Exception as error:
-                if not what or self.service.is_immediate:
-                    raise
-                call.failures.append((what, error))
+            with self.service.submitting(len(planned)) as submit:
+                for job, (tag, cost), limit in zip(planned, costs.items(), limits, strict=True):
+                    # A failure to build or journal the job is ours, and no reason to repeat the call.
+                    what = ""
+                    order = self._begin(tag, job, planner, cost, limit)
+                    call.sent.append(tag)
+                    what = f"Submitting job {len(call.sent)} of {len(planned)}"
+                    self._send(submit, order, call)
+        except Exception as error:
+            if not what or self.service.is_immediate:
+                raise
+            call.failures.append((what, error))
         finally:
-            self.budget.refund(unsent)
+            for tag in costs.keys() - call.sent:
+                self.budget.settle(tag, Estimate())
 
     def collect(self, tag: str, call: Call) -> None:
         job, facts, counts = self._jobs[tag], self.journal.facts(tag), None
-        what = f"Job {self._handle(tag)}"
+        what, least = f"Job {self._handle(tag)}", 0
         try:
             counts = self.service.counts(job, facts["manifest"])
         except Exception as error:
-            if _TIME_LIMIT_ERROR in _kinds(error) and "time_limit" in facts:
-                cost = self._cost(tag)
-                self.budget.settle(tag, Estimate(cost.executions, 1, facts["time_limit"]))
-                what += f", estimated at {cost.qpu_seconds:.0f} s and allowed {facts['time_limit']} s,"
+            if _TIME_LIMIT_ERROR in _kinds(error) and (least := facts.get("time_limit", 0)):
+                what += f", estimated at {self._cost(tag).qpu_seconds:.0f} s and allowed {least} s,"
             call.failures.append((what, error))
             if not _has_failed(job, error):
                 return
         else:
             if counts is None:
                 call.failures.append((what, ValueError("The result is empty.")))
-        usage = self._charge_usage(tag, job)
+        usage = self._charge_usage(tag, job, least)
         if counts is None:
             self.journal.abandon(tag)
         else:
@@ -214,25 +220,20 @@ class Dispatcher:
         self.budget.settle(tag, Estimate())
         return True
 
-    def _time_limits(self, seconds: list[float]) -> list[int]:
-        """When the service stops each job: late, as a stopped job is still billed, but within the budget."""
+    def _time_limits(self, costs: list[Estimate], available: float) -> list[int]:
+        """The seconds after which the service stops each job, or 0 if it does not."""
+        self.check(costs)
+        if not self.service.is_ibm:
+            return [0] * len(costs)
         options = self.service.options
-        wanted = option(options, "max_execution_time", option(options, "environment.max_execution_time"))
-        wanted = wanted if self.service.tags_jobs else None
-        if wanted is not None and wanted < max(seconds):
-            raise ValueError(
-                f"A job needs about {max(seconds):.0f} s, so max_execution_time={wanted} would stop it, and "
-                "it would be billed for no result. Raise that option, or lower max_executions_per_job."
-            )
-        return time_limits(seconds, self.budget.remaining, wanted)
+        most = option(options, "max_execution_time", option(options, "environment.max_execution_time"))
+        return time_limits(costs, available, most)
 
-    def _begin(self, job: list[Pub], planner: Planner, cost: Estimate, limit: int) -> Order:
+    def _begin(self, tag: str, job: list[Pub], planner: Planner, cost: Estimate, limit: int) -> Order:
         pubs, manifest = jobs.build(job, planner)
-        tag = f"autoqml-{uuid.uuid4().hex}"
         parts = [(experiment.name, experiment.keys[items]) for pub in job for experiment, items in pub.parts]
         facts = {"backend": self.connection.place, "shots": planner.tariff.shots, "submitted": _now()}
         self.journal.begin(tag, pubs, manifest, parts, facts | {"cost": astuple(cost), "time_limit": limit})
-        self.budget.attribute(tag, cost)
         return Order(pubs, manifest, tag, limit, partial(self.journal.submitted, tag))
 
     def _send(self, submit: Submit, order: Order, call: Call) -> None:
@@ -254,7 +255,7 @@ class Dispatcher:
         """The job, if the service took it all the same. It stays charged only while that is in doubt."""
         is_partly_sent = self.journal.facts(tag)["job_id"] is not None
         in_doubt = self.connection.billed and (is_partly_sent or _may_have_arrived(error))
-        if self.service.tags_jobs:
+        if self.service.is_ibm:
             with suppress(Exception):
                 if (job := self.service.find(tag, None)) is not None:
                     return job
@@ -270,7 +271,7 @@ class Dispatcher:
         cause = None
         try:
             job = self.service.find(tag, job_id)
-            if job is not None or (job_id is None and self.service.tags_jobs):
+            if job is not None or (job_id is None and self.service.is_ibm):
                 return job
         except Exception as error:
             cause = error
@@ -304,17 +305,14 @@ class Dispatcher:
         self.journal.abandon(tag)
         self.budget.settle(tag, Estimate())
 
-    def _charge_usage(self, tag: str, job: Any) -> float | None:
-        """The seconds that IBM reports for a job. If they are more than its estimate, they count instead."""
-        if not self.service.tags_jobs:
-            return None
-        try:
-            usage = float(job.usage(partial=True))
-        except Exception:
-            return None
-        cost = self._cost(tag)
-        if usage > (0 if tag in self._cancelled else cost.qpu_seconds):
-            self.budget.settle(tag, Estimate(cost.executions, 1, usage))
+    def _charge_usage(self, tag: str, job: Any, least: float = 0) -> float | None:
+        """Count a job that is over, at its estimate or more, and return the seconds that IBM reports."""
+        usage, cost = None, self._cost(tag)
+        if self.service.is_ibm:
+            with suppress(Exception):
+                usage = float(job.usage(partial=True))
+        seconds = max(usage or 0, least, 0 if tag in self._cancelled else cost.qpu_seconds)
+        self.budget.settle(tag, Estimate(cost.executions, 1, seconds) if seconds else Estimate())
         return usage
 
     def _cost(self, tag: str) -> Estimate:

@@ -18,7 +18,7 @@ def _runtime(module: str = "") -> Any:
 class IBMService(Service):
     """An ``IBMBackend``, with a sampler that is made here or with one of IBM's that the user made."""
 
-    tags_jobs = True
+    is_ibm = True
 
     def __post_init__(self) -> None:
         if self.sampler is None:

@@ -143,10 +143,7 @@ class Planner:
         free = full - taken - last.calibration
         return (free * last.capacity - last.runs) // procedure.runs
 
-    def estimate(self, jobs: list[list[Pub]]) -> Estimate:
-        return sum(map(self._cost, jobs), Estimate())
-
-    def _cost(self, job: list[Pub]) -> Estimate:
+    def cost(self, job: list[Pub]) -> Estimate:
         seconds, tariff = SECONDS_PER_JOB, self.tariff
         for pub in job:
             tiles = self.tiler.tiles(pub.procedure.template)[: pub.tiles]

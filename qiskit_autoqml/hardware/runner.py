@@ -18,13 +18,15 @@ from qiskit_autoqml.hardware.options import option
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS, Experiment, Planner, Pub
 from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
-from qiskit_autoqml.hardware.tariff import Tariff
+from qiskit_autoqml.hardware.tariff import Tariff, with_time_limits
 from qiskit_autoqml.hardware.tiling import Tiler
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.messages import Message, Setting, positive_integer
 
 # By experiment name, the keys that an earlier step of a quoted run will have measured.
 Pending = Mapping[bytes, np.ndarray]
+# An estimate covers IBM's whole seconds up to this factor, which with its margin is 20% above the bill.
+_MOST_ROUNDING = 1.14
 
 
 class Runner:
@@ -113,11 +115,17 @@ class Runner:
 
     def estimate(self, experiments: list[Experiment], pending: Pending | None = None) -> Estimate:
         """The cost of what is neither measured nor under way."""
+        costs = self.job_costs(experiments, pending or {})
+        total, rounded = sum(costs, Estimate()), with_time_limits(costs)
+        is_ibm = self.connection is not None and self.connection.service.is_ibm
+        return rounded if is_ibm and rounded.qpu_seconds <= _MOST_ROUNDING * total.qpu_seconds else total
+
+    def job_costs(self, experiments: list[Experiment], pending: Pending) -> list[Estimate]:
         if self.connection is not None and self._unfinished(experiments):
             # A job that has failed since it was last seen would be paid for again, so ask the service.
             with self._lock, self.journal.exclusive(), suppress(JobError):
                 self._connected().resume(self._unfinished(experiments), Call())
-        return self.planner.estimate(self._plan(experiments, pending or {}))
+        return [*map(self.planner.cost, self._plan(experiments, pending))]
 
     def check(self, estimate: Estimate, needs: str = "This run needs") -> None:
         """Raise the ``BudgetError`` that spending ``estimate`` would."""
@@ -144,7 +152,7 @@ class Runner:
                 unfinished = self._unfinished(experiments)
                 dispatcher.resume(unfinished, call)
                 if planned := self._plan(experiments, {}):
-                    self.check(self.planner.estimate(planned))
+                    dispatcher.check([*map(self.planner.cost, planned)])
                     dispatcher.give_up(unfinished)
                     dispatcher.submit(planned, self.planner, call)
             for tag in call.waiting:

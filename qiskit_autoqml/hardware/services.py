@@ -41,9 +41,10 @@ class Service(ABC):
     sampler_options: dict = field(default_factory=dict)
     retrieve: Callable[[str], Any] | None = None
 
-    # Whether a job is computed as it is submitted, and whether one can be found by our tag for it.
+    # Whether a job is computed as it is submitted.
     is_immediate: ClassVar[bool] = False
-    tags_jobs: ClassVar[bool] = False
+    # Only IBM's service finds a job by our tag, stops it at a time limit, and reports its usage.
+    is_ibm: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._random = np.random.default_rng(self.seed)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from qiskit_autoqml.hardware.budget import SECONDS_PER_EXECUTION, SECONDS_PER_JOB
+from qiskit_autoqml.hardware.budget import SECONDS_PER_EXECUTION, SECONDS_PER_JOB, Estimate
 from qiskit_autoqml.hardware.options import is_twirled, option, shots_taken
 from qiskit_autoqml.hardware.target import Durations
 from qiskit_autoqml.hardware.tiling import Tile
@@ -20,19 +20,29 @@ def default_rep_delay(backend: Any) -> float:
     return _USUAL_REP_DELAY if stated is None else float(stated)
 
 
-def time_limits(estimates: list[float], spare: float, most: float | None = None) -> list[int]:
-    """Whole seconds for each job, which sum to no more than the ``estimates`` and the ``spare`` seconds.
+def _least_time_limit(cost: Estimate) -> int:
+    """IBM takes a job's time limit in whole seconds, and less than the formula gives would stop the job."""
+    return math.ceil(SECONDS_PER_JOB + (cost.qpu_seconds - SECONDS_PER_JOB) / _MARGIN)
 
-    They exceed that only if a job would otherwise get less than the formula gives without its margin.
-    """
-    total, limits = sum(estimates), [math.ceil(seconds) for seconds in estimates]
-    left = total + spare - sum(limits)
-    for job, seconds in enumerate(estimates):
-        if left < 0 and limits[job] - 1 >= SECONDS_PER_JOB + (seconds - SECONDS_PER_JOB) / _MARGIN:
-            limits[job], left = limits[job] - 1, left + 1
+
+def with_time_limits(costs: list[Estimate]) -> Estimate:
+    """What a budget must have left so that these jobs cannot pass it, however slow the device."""
+    total = sum(costs, Estimate())
+    return Estimate(total.executions, total.jobs, max(total.qpu_seconds, sum(map(_least_time_limit, costs))))
+
+
+def time_limits(costs: list[Estimate], available: float, most: float | None = None) -> list[int]:
+    """When IBM stops each job: late, as a stopped job is still billed, but within the ``available`` time."""
+    seconds, least = [cost.qpu_seconds for cost in costs], [*map(_least_time_limit, costs)]
+    if most is not None and most < max(seconds):
+        raise ValueError(
+            f"A job needs about {max(seconds):.0f} s, so max_execution_time={most} would stop it, and "
+            "it would be billed for no result. Raise that option, or lower max_executions_per_job."
+        )
+    spare = max(0, available - sum(least))
     return [
-        math.floor(min(limit + max(left, 0) * seconds / total, 3 * seconds + 60 if most is None else most))
-        for limit, seconds in zip(limits, estimates, strict=True)
+        math.floor(min(limit + spare * own / sum(seconds), 3 * own + 60 if most is None else most))
+        for limit, own in zip(least, seconds, strict=True)
     ]
 
 

@@ -32,12 +32,12 @@ def test_only_known_simulators_are_free():
 
 def test_spending_adds_up_across_copies_and_the_refusal_names_a_budget_that_suffices():
     budget = Budget(10)
-    copy.deepcopy(budget).spend(Estimate(10_000, 1))
+    copy.deepcopy(budget).open_jobs({"job": Estimate(10_000, 1)}, lambda left: [0])
     with pytest.raises(BudgetError, match=r"10,000 executions.*budget=11 "):
-        budget.spend(Estimate(10_000, 1))
+        budget.check(Estimate(10_000, 1))
     assert budget.spent == Estimate(10_000, 1)
     budget.seconds = 11
-    budget.spend(Estimate(10_000, 1))
+    assert budget.allows(Estimate(10_000, 1))
     assert Budget.for_backend(None, budget) is budget
 
 

@@ -1,7 +1,9 @@
 """IBM's real client against a service in process, whose bill follows IBM's formula."""
 
 import logging
+import math
 import shutil
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,10 +54,12 @@ def test_the_estimate_is_just_above_the_bill(ibm, device, options):
     cost = kernel.estimate(rows)
     assert not ibm.jobs
     kernel.evaluate(rows)
-    assert (cost.executions, cost.jobs) == (ibm.executions, len(ibm.jobs))
+    spent = kernel.budget.spent
+    assert (cost.executions, cost.jobs) == (spent.executions, spent.jobs) == (ibm.executions, len(ibm.jobs))
     # Without the 2 s a job, which would hide a wrong rate in runs as small as these.
-    assert 1 <= (cost.qpu_seconds - 2 * cost.jobs) / (ibm.bill - 2 * cost.jobs) < 1.15
-    assert kernel.budget.spent == cost
+    assert 1 <= (spent.qpu_seconds - 2 * cost.jobs) / (ibm.bill - 2 * cost.jobs) < 1.15
+    assert cost.qpu_seconds in (spent.qpu_seconds, math.ceil(ibm.bill))
+    assert cost.qpu_seconds < 1.2 * ibm.bill
 
 
 def test_a_slow_device_is_refused_under_the_default_budget_and_its_fake_quotes_the_same(ibm):
@@ -95,8 +99,9 @@ def test_after_trouble_the_budget_counts_what_is_billed_and_a_repeat_pays_only_t
     quoted = kernel.budget.spent + kernel.estimate(X)
     assert_right(kernel.evaluate(X))
     assert len(ibm.jobs) == 3 + (trouble == "failed job")
-    assert kernel.budget.spent == quoted
-    assert ibm.bill <= quoted.qpu_seconds < 1.06 * ibm.bill
+    spent = kernel.budget.spent
+    assert (spent.executions, spent.jobs) == (quoted.executions, quoted.jobs)
+    assert ibm.bill <= spent.qpu_seconds <= quoted.qpu_seconds < 1.06 * ibm.bill
 
 
 @FAMILIES
@@ -114,16 +119,36 @@ def test_repeating_a_doomed_call_never_bills_past_the_budget(ibm, device, troubl
     assert ibm.bill <= kernel.budget.spent.qpu_seconds <= kernel.budget.seconds
 
 
-@pytest.mark.parametrize(
-    ("shots", "jobs", "spare"), [(6000, 1, 0), (6000, 3, 0), (100, 3, 2.5)], ids=["long", "several", "short"]
-)
-def test_whole_second_time_limits_fit_a_budget_with_little_or_nothing_to_spare(ibm, shots, jobs, spare):
-    most = (7 if jobs == 3 else 99) * shots
+@pytest.mark.parametrize("slowdown", [1, 1.2, 5])
+@pytest.mark.parametrize(("shots", "jobs"), [(6000, 1), (6000, 3), (150, 1), (150, 3)])
+def test_a_budget_that_equals_the_estimate_suffices_and_is_never_passed(ibm, shots, jobs, slowdown):
+    most, ibm.slowdown = (7 if jobs == 3 else 99) * shots, slowdown
     kernel = kernel_on(ibm.backend("miami"), shots=shots, max_executions_per_job=most)
-    kernel.budget.seconds = kernel.estimate(X).qpu_seconds + spare
-    kernel.evaluate(X)
+    kernel.budget.seconds = kernel.estimate(X).qpu_seconds
+    with suppress(JobError) if slowdown > 1 else nullcontext():
+        kernel.evaluate(X)
     assert len(ibm.jobs) == jobs
-    assert sum(job["cost"] for job in ibm.jobs.values()) <= kernel.budget.seconds
+    assert ibm.bill <= sum(job["cost"] for job in ibm.jobs.values()) <= kernel.budget.seconds
+
+
+def test_a_run_of_two_seconds_and_a_bit_needs_a_budget_of_three(ibm):
+    kernel = BackendKernel(feature_map=MAP, backend=ibm.backend(), shots=64)
+    kernel.budget.seconds = estimate = kernel.estimate(X).qpu_seconds
+    with pytest.raises(BudgetError, match=r"whole seconds.*budget=3 "):
+        kernel.evaluate(X)
+    kernel.budget.seconds = 3
+    kernel.evaluate(X)
+    assert ibm.bill <= estimate < 1.01 * ibm.bill
+
+
+def test_the_time_limit_of_an_uncollected_job_is_not_given_to_another(ibm):
+    kernel, ibm.slowdown = kernel_on(ibm.backend(), budget=30), 99
+    ibm.fail("before", "GET", "/jobs/job1", ConnectionError(), times=99)
+    with pytest.raises(JobError):
+        kernel.evaluate(X[:2])
+    with pytest.raises(BudgetError, match="uncollected jobs"):
+        kernel.evaluate(X[2:4])
+    assert ibm.bill == 30
 
 
 def test_usage_above_the_estimate_is_what_counts(ibm):
