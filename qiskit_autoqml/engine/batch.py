@@ -6,7 +6,7 @@ import numpy as np
 
 from qiskit_autoqml.engine.losses import SCORE, class_scores, judge
 from qiskit_autoqml.engine.plan import plan_gates
-from qiskit_autoqml.engine.simd import take_ticket
+from qiskit_autoqml.engine.simd import empty_like, take_ticket
 from qiskit_autoqml.engine.smo import LANES, Splits, solve_folds
 from qiskit_autoqml.engine.states import embed_panels
 from qiskit_autoqml.engine.tiles import fill_gram
@@ -72,6 +72,7 @@ def cross_validate_gram(
 @compiled
 def cross_validate_queue(
     queue: np.ndarray,
+    counter: np.ndarray,
     gates: np.ndarray,
     angles: np.ndarray,
     Cs: np.ndarray,
@@ -81,7 +82,7 @@ def cross_validate_queue(
     splits: Splits,
     outcomes: Outcomes,
 ) -> None:
-    """Take circuits off ``queue``, a counter that threads share, until none is left.
+    """Score the circuits whose indices are in ``queue``. Threads share the work through ``counter``.
 
     ``columns`` has the features as panels for each part of :func:`cross_validate_gram`.
     """
@@ -89,13 +90,14 @@ def cross_validate_queue(
     stride = blocks * LANES
     # Computed, because numba would compile the callee again for literal arguments.
     first_row, symmetric = stride - stride, stride > 0
-    K = np.empty((stride, stride), np.float32)
+    K = empty_like(columns, (stride, stride))
     while True:
-        index = take_ticket(queue)
-        if index >= len(gates):
+        ticket = take_ticket(counter)
+        if ticket >= len(queue):
             return
+        index = queue[ticket]
         plan = plan_gates(gates[index], angles[index], num_qubits, kernel_kind)
-        embedded = np.empty((blocks, plan.offsets[len(plan.widths)], LANES), np.float32)
+        embedded = empty_like(columns, (blocks, plan.offsets[len(plan.widths)], LANES))
         for part in range(parts):
             embed_panels(plan, columns[part], embedded)
             fill_gram(plan, 1.0, embedded, embedded, symmetric, first_row, stride, K)

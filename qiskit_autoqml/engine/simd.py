@@ -1,8 +1,9 @@
 """SIMD registers as a numba type, so that compiled code over several samples reads like scalar code.
 
 LLVM's own vectoriser does not help here: the loops over samples are short, and it cannot prove that
-the halves of a state vector do not overlap. A ``Vector`` is one 256-bit register (4 float64 or
-8 float32 lanes), or ``TILE`` of them. LLVM lowers it to whatever the processor has.
+the halves of a state vector do not overlap. A ``Vector`` is one register, or ``TILE`` of them.
+A register has 4 float64 lanes, and 8 float32 lanes or 16 with AVX-512. LLVM lowers it to what the
+processor has.
 """
 
 import operator
@@ -10,27 +11,30 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
+from llvmlite import binding, ir
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
 
 # Callers do not pass an intrinsic's first argument, which its annotations cannot say.
 intrinsic: Callable[..., Any] = extending.intrinsic
 
-REGISTER_BYTES = 32
+HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())  # type: ignore[attr-defined]
 TILE = 4
+_CACHE_LINE = 64
 
 
 def lanes_of(dtype: Any) -> int:
-    return REGISTER_BYTES // np.dtype(dtype).itemsize
+    # Double precision serves single rows and wide states, where more lanes would only be more padding.
+    return 4 if np.dtype(dtype).itemsize == 8 else 16 if HAS_AVX512 else 8
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, registers: int = 1, size: int = REGISTER_BYTES) -> None:
+    def __init__(self, dtype: Any, registers: int = 1, size: int = 0) -> None:
         self.dtype, self.registers = dtype, registers
-        self.lanes = size * 8 // dtype.bitwidth
-        super().__init__(f"Vector({dtype}, {registers}, {size})")
+        self.lanes = size * 8 // dtype.bitwidth or lanes_of(dtype.name)
+        super().__init__(f"Vector({dtype}, {registers}, {self.lanes})")
 
     @property
     def register(self) -> Any:
@@ -93,7 +97,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
 
 
-def _reader(array: Any, index: Any, registers: int, spread: bool = False, size: int = REGISTER_BYTES) -> Any:
+def _reader(array: Any, index: Any, registers: int, spread: bool = False, size: int = 0) -> Any:
     if array.layout != "C":
         return None
     vector = Vector(array.dtype, registers, size)
@@ -117,8 +121,8 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load_wide(typing: Any, array: Any, index: Any) -> Any:
-    """Twice as many elements, in one register with AVX-512 and otherwise in two."""
-    return _reader(array, index, 1, size=2 * REGISTER_BYTES)
+    """512 bits of elements on any processor: one register with AVX-512, and otherwise two."""
+    return _reader(array, index, 1, size=64)
 
 
 @intrinsic
@@ -158,6 +162,57 @@ def store_tile(typing: Any, array: Any, index: Any, tile: Any, stride: Any) -> A
     """Write a tile's registers ``stride`` elements apart."""
     signature = types.void(array, index, Vector(array.dtype, TILE), types.intp)
     return (signature, _write) if array.layout == "C" else None
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, start: Any, target: Any, to: Any) -> Any:
+    """Copy a square of one register's side, transposed, between flat indices of two matrices of one shape."""
+    vector = Vector(source.dtype)
+    side = range(vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def rows(first: int) -> list[Any]:
+            array = context.make_array(source)(context, builder, values[first])
+            stride, at = builder.extract_value(array.shape, 1), values[first + 1]
+            places = (builder.add(at, builder.mul(stride, stride.type(row))) for row in side)
+            return [
+                builder.bitcast(builder.gep(array.data, [p]), vector.register.as_pointer()) for p in places
+            ]
+
+        registers, step = [builder.load(row, align=4) for row in rows(0)], len(side)
+        # Each round swaps the off-diagonal blocks of every square of side 2 * step.
+        while step := step // 2:
+            for row in (row for row in side if not row & step):
+                low = [len(side) + lane - step if lane & step else lane for lane in side]
+                pair = registers[row], registers[row + step]
+                registers[row] = _shuffle(builder, *pair, low)
+                registers[row + step] = _shuffle(builder, *pair, [pick + step for pick in low])
+        for register, row in zip(registers, rows(2), strict=True):
+            builder.store(register, row, align=4)
+
+    return types.void(source, types.intp, source, types.intp), generate
+
+
+@intrinsic
+def empty_like(typing: Any, model: Any, shape: Any) -> Any:
+    """``np.empty(shape, model.dtype)`` that starts at a cache line, as a load across two costs double."""
+    kind = types.Array(model.dtype, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, lengths = context.make_array(kind)(context, builder), cgutils.unpack_tuple(builder, values[1])
+        sizes = [context.get_constant(types.intp, model.dtype.bitwidth // 8)]
+        for length in reversed(lengths):
+            sizes.insert(0, builder.mul(sizes[0], length))
+        memory = context.nrt.meminfo_alloc_aligned(builder, sizes[0], _CACHE_LINE)
+        cgutils.guard_memory_error(context, builder, memory, "Allocation failed (probably too large).")
+        data = builder.bitcast(context.nrt.meminfo_data(builder, memory), array.data.type)
+        return populate_array(array, data, lengths, sizes[1:], sizes[-1], memory)._getvalue()
+
+    return kind(model, types.UniTuple(types.intp, len(shape))), generate
 
 
 @intrinsic
@@ -213,11 +268,18 @@ def total(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         register, step = builder.extract_value(values[0], 0), vector.lanes
         while step := step // 2:
-            swap = ir.VectorType(ir.IntType(32), vector.lanes)([lane ^ step for lane in range(vector.lanes)])
-            register = builder.fadd(register, builder.shuffle_vector(register, register, swap))
+            swap = [lane ^ step for lane in range(vector.lanes)]
+            register = builder.fadd(register, _shuffle(builder, register, register, swap))
         return builder.extract_element(register, ir.IntType(32)(0))
 
     return vector.dtype(vector), generate
+
+
+@intrinsic
+def eight_lanes_on(typing: Any, vector: Any) -> Any:
+    """The register rotated by eight lanes, which changes nothing unless it has sixteen."""
+    picks = [(lane + 8) % vector.lanes for lane in range(vector.lanes)]
+    return vector(vector), _lanewise(lambda builder, value: _shuffle(builder, value, value, picks))
 
 
 @intrinsic

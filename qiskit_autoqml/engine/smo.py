@@ -8,10 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.engine.simd import full_like, if_greater, largest, load, store
+from qiskit_autoqml.engine.simd import (
+    eight_lanes_on,
+    empty_like,
+    full_like,
+    if_greater,
+    lanes_of,
+    largest,
+    load,
+    store,
+)
 from qiskit_autoqml.support.compiling import compiled, inner
 
-LANES = 8
+LANES = lanes_of(np.float32)
 _FAR = 1e30
 # Rows of the solver's work array.
 _BETA, _LOWER, _UPPER, _GRADIENT, _RISE, _FALL, _INDEX, _DIAGONAL = range(8)
@@ -55,8 +64,12 @@ def _mark(work: np.ndarray, i: int, epsilon: float) -> None:
 
 @inner
 def _argmax(best: Any, where: Any) -> tuple[Any, Any]:
+    """The largest of ``best`` and its index. Ties break alike in registers of 8 and of 16 lanes."""
     top = largest(best)
-    return top, np.int64(largest(if_greater(top, best, -1.0, where)))
+    own = if_greater(top, best, _FAR, where)
+    other = eight_lanes_on(own)
+    first = if_greater(own, other, other, own)
+    return top, np.int64(largest(if_greater(_FAR, first, first, -1.0)))
 
 
 @inner
@@ -173,9 +186,9 @@ def solve_folds(
     targets, weights, starts, folds, epsilon, _, tolerance = splits
     rows, classes = len(weights), len(starts) - 1
     stride = padded(rows)
-    work = np.empty((8, stride), np.float32)
+    work = empty_like(K, (8, stride))
     members = np.empty(stride, np.int64)
-    total = np.empty(stride, np.float32)
+    total = empty_like(K, (stride,))
     coefficients = np.empty((max(1, classes - 1), rows))
     biases = np.empty(max(1, classes * (classes - 1) // 2))
     last_fold = -1
@@ -185,7 +198,7 @@ def solve_folds(
             last_fold = max(last_fold, folds[repeat, k])
     is_near = _near_pairs(K, starts, len(decisions) > 0 or last_fold < 0)
     # One buffer serves every pair, since fresh memory costs more to touch than a pair takes to solve.
-    pair, room = -1, np.empty(0, np.float32)
+    pair, room = -1, total[:0]
     for first in range(classes - 1 if classes > 1 else 1):
         for second in range(first + 1 if classes > 1 else 0, classes):
             pair += 1
@@ -200,7 +213,7 @@ def solve_folds(
             part = K
             if size < rows:
                 if len(room) < size * padded(size):
-                    room = np.empty(min(2 * size * padded(size), K.size), np.float32)
+                    room = empty_like(K, (min(2 * size * padded(size), K.size),))
                 part = room[: size * padded(size)].reshape(size, padded(size))
                 for a in range(size):
                     _copy(K[members[a], starts[first] :], part[a], positives)

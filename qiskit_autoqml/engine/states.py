@@ -16,7 +16,17 @@ from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBI
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY
 from qiskit_autoqml.circuits.simplify import OVERLAP
 from qiskit_autoqml.engine.plan import Plan, uses_bloch_vectors
-from qiskit_autoqml.engine.simd import full_like, if_greater, lanes, lanes_of, load, parity, rint, store
+from qiskit_autoqml.engine.simd import (
+    empty_like,
+    full_like,
+    if_greater,
+    lanes,
+    lanes_of,
+    load,
+    parity,
+    rint,
+    store,
+)
 from qiskit_autoqml.support.compiling import compiled, inner
 from qiskit_autoqml.support.memory import require_memory
 
@@ -154,9 +164,9 @@ def embed_panels(plan: Plan, columns: np.ndarray, out: np.ndarray) -> np.ndarray
     for cluster in range(len(plan.widths)):
         if plan.widths[cluster] > widest:
             widest = plan.widths[cluster]
-    state = np.empty(2 * step << widest, out.dtype)
-    pending = np.empty(4 * step * widest, out.dtype)
-    halves = np.empty(2 * step * len(gates), out.dtype)
+    state = empty_like(out, (2 * step << widest,))
+    pending = empty_like(out, (4 * step * widest,))
+    halves = empty_like(out, (2 * step * len(gates),))
     frame = np.empty((widest, 3), np.int64)
     nothing = full_like(load(state, 0), 0.0)
 

@@ -9,6 +9,7 @@ from qiskit_autoqml.circuits.simplify import FIDELITY, OVERLAP
 from qiskit_autoqml.engine.plan import Plan
 from qiskit_autoqml.engine.simd import (
     TILE,
+    empty_like,
     full_like,
     if_greater,
     lanes,
@@ -17,6 +18,7 @@ from qiskit_autoqml.engine.simd import (
     load_rows,
     store,
     store_tile,
+    transpose,
 )
 from qiskit_autoqml.support.compiling import compiled, inner
 
@@ -92,6 +94,16 @@ def _projected(plan: Plan, left: np.ndarray, a: int, right: np.ndarray, b: int, 
     return value
 
 
+@inner
+def _copy_out(square: np.ndarray, height: int, width: int, out: np.ndarray, top: int, side: int) -> None:
+    whole = width - width % lanes(out)
+    for i in range(height):
+        for j in range(0, whole, lanes(out)):
+            store(out, (top + i) * out.shape[1] + side + j, load(square, i * SQUARE + j))
+        for j in range(whole, width):
+            out[top + i, side + j] = square[i, j]
+
+
 @compiled
 def fill_gram(
     plan: Plan,
@@ -108,15 +120,16 @@ def fill_gram(
     If ``symmetric``, only the part up to the diagonal is computed, and it is mirrored.
     """
     step, panel, columns = lanes(left), left.shape[1] * lanes(left), out.shape[1]
-    square = np.empty((SQUARE, SQUARE), out.dtype)
+    square, mirror = empty_like(out, (SQUARE, SQUARE)), empty_like(out, (SQUARE, SQUARE))
     one = full_like(load_columns(square, 0), 1.0)
     for top in range(first_row, last_row, SQUARE):
         height = SQUARE if top + SQUARE < last_row else last_row - top
         for side in range(0, top + 1 if symmetric else columns, SQUARE):
             width = SQUARE if side + SQUARE < columns else columns - side
+            on_diagonal = symmetric and side == top
             for i in range(0, height, TILE):
                 a = (top + i) // step * panel + i % step
-                for j in range(0, width, step):
+                for j in range(0, i + TILE if on_diagonal else width, step):
                     b = (side + j) // step * panel
                     if plan.kernel_kind == FIDELITY:
                         tile = _fidelity(plan, left, a, right, b, one)
@@ -126,19 +139,14 @@ def fill_gram(
                         tile = _projected(plan, left, a, right, b, one * gamma)
                     store_tile(square, i * SQUARE + j, tile, SQUARE)
 
-            if symmetric and side == top:
+            if on_diagonal:
                 for i in range(height):
                     square[i, i] = 1.0
                     for j in range(i):
                         square[j, i] = square[i, j]
-            whole = width - width % step
-            for i in range(height):
-                for j in range(0, whole, step):
-                    store(out, (top + i) * columns + side + j, load(square, i * SQUARE + j))
-                for j in range(whole, width):
-                    out[top + i, side + j] = square[i, j]
-            if symmetric and side != top:
-                # Unsigned indices spare the check for negative ones.
-                for j in range(width):
-                    for i in range(height):
-                        out[np.uint64(side + j), np.uint64(top + i)] = square[np.uint64(i), np.uint64(j)]
+            elif symmetric:
+                for i in range(0, SQUARE, step):
+                    for j in range(0, SQUARE, step):
+                        transpose(square, i * SQUARE + j, mirror, j * SQUARE + i)
+                _copy_out(mirror, width, height, out, side, top)
+            _copy_out(square, height, width, out, top, side)

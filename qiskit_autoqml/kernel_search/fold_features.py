@@ -26,19 +26,19 @@ class FoldFeatures:
     _pools: dict[int, list[np.ndarray]] = field(default_factory=dict)
     _panels: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def views(self, designs: Designs) -> np.ndarray:
-        """The view that each design reads. Circuits with formulas read only the pool."""
-        if self.rows.learned is None or any(designs.formulas or ()):
-            return np.full(len(designs), -1)
-        return self.rows.learned.view_of(designs.gates[..., FEATURE].max(axis=1))
+    def by_view(self, designs: Designs) -> tuple[Designs, dict[int, np.ndarray]]:
+        """The designs with features counted from the start of their view, and each view's readers.
 
-    def renumbered(self, designs: Designs, view: int) -> Designs:
-        """The designs with their features counted from the start of ``view``."""
-        if self.rows.learned is None or view < 0:
-            return designs
+        The pool comes last, as it is the quickest to score on. Circuits with formulas read only the pool.
+        """
+        learned = self.rows.learned
+        if learned is None or any(designs.formulas or ()):
+            return designs, {-1: np.arange(len(designs))}
         gates = designs.gates.copy()
-        gates[..., FEATURE] -= (gates[..., FEATURE] != NONE) * np.int32(self.rows.learned.starts[view])
-        return replace(designs, gates=gates)
+        views = learned.view_of(gates[..., FEATURE].max(axis=1))
+        gates[..., FEATURE] -= (gates[..., FEATURE] != NONE) * np.r_[learned.starts, 0][views, None]
+        readers = {view: np.flatnonzero(views == view) for view in np.unique(views)[::-1].tolist()}
+        return replace(designs, gates=gates), readers
 
     def pools(self, view: int, threads: int) -> list[np.ndarray]:
         """The view's features of all rows: once, or for each fold of each repeat."""

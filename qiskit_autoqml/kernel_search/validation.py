@@ -4,7 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from math import inf
+from functools import partial
+from math import inf, prod
+from operator import call
 
 import numpy as np
 
@@ -25,7 +27,7 @@ from qiskit_autoqml.support.threads import map_threads, row_blocks
 # Given a Gram matrix, C and the splits, it fills one entry of the outcomes, as cross_validate_gram does.
 Fitness = Callable[[np.ndarray, float, Splits, Outcomes, int, int, int], None]
 
-_BATCHES, _PREDICTIONS_AT_ONCE = 8, 3000
+_BATCHES, _PREDICTIONS_AT_ONCE, _DECISIONS_AT_ONCE = 8, 3000, 1_000_000
 _TOLERANCE, _MOST_REPEATS = 1e-2, 8
 _JACKKNIFE_BLOCKS = 10
 # Under a user's scorer, the smooth loss only breaks ties.
@@ -72,9 +74,7 @@ class Validator:
         if data.scoring is not None:
             self.scorer = OutOfFoldScorer(data.scoring, truth, rows.weights, classes, units)
         require_memory(
-            self.threads
-            * 8.0
-            * (size * (size + 2.0**data.widest_cluster) + np.prod(self.decision_shape, dtype=float)),
+            self.threads * 8.0 * (size * (size + 2.0**data.widest_cluster) + prod(self.decision_shape)),
             f"Scoring circuits that may entangle {data.widest_cluster} qubits on {size} rows",
             Message("Lower ", Setting("num_qubits"), " or ", Setting("max_cluster"), ", or use fewer rows."),
         )
@@ -91,11 +91,11 @@ class Validator:
         if fresh:
             indices = np.fromiter(fresh.values(), np.int64)
             # The longest first, so that no thread is left with one at the end.
-            indices = indices[np.argsort(-designs.entanglers[indices])]
+            indices = indices[(-designs.entanglers[indices]).argsort()]
             started = time.monotonic()
             verdicts = self._spread("batch_verdicts", designs.take(indices))
             self.seconds += time.monotonic() - started
-            self.known.update(zip((keys[index] for index in indices), verdicts, strict=True))
+            self.known.update(zip([keys[index] for index in indices.tolist()], verdicts, strict=True))
         return np.array([self.known[key] for key in keys])
 
     def losses_in_time(self, designs: Designs) -> np.ndarray:
@@ -172,8 +172,9 @@ class Validator:
         return np.array(verdicts)
 
     def _each(self, designs: Designs, threads: int, every_pair: bool) -> Iterator[tuple[np.ndarray, ...]]:
-        # A few at a time, because many classes make the decision values large.
-        for block in row_blocks(len(designs), 2 * threads):
+        # Many classes make the decision values large.
+        at_once = max(2 * threads, _DECISIONS_AT_ONCE // prod(self.decision_shape))
+        for block in row_blocks(len(designs), at_once):
             yield from zip(*self._outcomes(designs.take(block), threads, every_pair), strict=True)
 
     def _base_share(self, margins: np.ndarray) -> float:
@@ -200,21 +201,19 @@ class Validator:
         results = self.workers.map(method, [designs.take(batch) for batch in batches])
         return np.concatenate(results)[np.argsort(np.concatenate(batches))]
 
-    def _score(self, designs: Designs, view: int, outcomes: Outcomes, threads: int) -> None:
-        """Fill the outcomes of designs that all read one view."""
-        designs, size = self.features.renumbered(designs, view), len(self.pool)
+    def _jobs(
+        self, designs: Designs, view: int, readers: np.ndarray, outcomes: Outcomes, threads: int
+    ) -> list[Callable[[], None]]:
+        """Calls that together fill the outcomes of ``readers``, the indices of designs that read one view."""
         if self.source is None and self.fitness is None and designs.is_elementary:
-            queue, columns = np.zeros(1, np.int64), self.features.panels(view, threads)
             circuits = (designs.gates, designs.angles, designs.Cs, designs.num_qubits, self.kernel_kind)
-            arguments = (queue, *circuits, columns, self.splits, outcomes)
-            map_threads(
-                lambda _: cross_validate_queue(*arguments), range(min(threads, len(designs))), threads
-            )
-            return
+            rows = (self.features.panels(view, threads), self.splits)
+            drain = partial(cross_validate_queue, readers, np.zeros(1, np.int64), *circuits, *rows, outcomes)
+            return [drain] * min(threads, len(readers))
         pools, fitness = self.features.pools(view, threads), self.fitness or cross_validate_gram
         # Designs that differ only in C share a Gram matrix.
-        alike = defaultdict(list)
-        for index, key in enumerate(designs.keys(with_C=False)):
+        alike, size = defaultdict(list), len(self.pool)
+        for index, key in zip(readers.tolist(), designs.take(readers).keys(with_C=False), strict=True):
             alike[key].append(index)
 
         def score(indices: list[int]) -> None:
@@ -225,23 +224,17 @@ class Validator:
                 for index in indices:
                     fitness(K, designs.Cs[index], self.splits, outcomes, index, part, len(pools))
 
-        map_threads(score, list(alike.values()), threads if self.source is None else 1)
+        return [partial(score, indices) for indices in alike.values()]
 
     def _outcomes(self, designs: Designs, threads: int, every_pair: bool = False) -> Outcomes:
         (repeats, pairs, size), count = self.decision_shape, len(designs)
         margins = np.full((count, repeats, size, len(self.splits.class_starts) - 1), UNOPPOSED, np.float32)
         decisions = np.empty((count, repeats * (every_pair or self.scorer is not None), pairs, size))
         outcomes = Outcomes(np.empty((count, 3)), np.empty((count, size)), margins, decisions)
-        if self.data.learned is None:
-            self._score(designs, -1, outcomes, threads)
-        else:
-            views = self.features.views(designs)
-            for view in np.unique(views):
-                which = np.flatnonzero(views == view)
-                own = Outcomes(*(array[which] for array in outcomes))
-                self._score(designs.take(which), view, own, threads)
-                for array, part in zip(outcomes, own, strict=True):
-                    array[which] = part
+        designs, views = self.features.by_view(designs)
+        # All views share the threads, so that none waits at the end of each.
+        jobs = [job for group in views.items() for job in self._jobs(designs, *group, outcomes, threads)]
+        map_threads(call, jobs, threads if self.source is None else 1)
         if self.scorer is not None:
             for verdict, values in zip(outcomes.verdicts, decisions, strict=True):
                 verdict[SCORE] = self.scorer(values, verdict[SLOPE], self.held)

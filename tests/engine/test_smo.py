@@ -1,16 +1,18 @@
 import numpy as np
 import pytest
+from numba import njit
 from scipy.special import softmax
 from sklearn.datasets import make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR
 
 from qiskit_autoqml.engine.losses import LOSS, SCORE, UNOPPOSED, class_scores, judge
-from qiskit_autoqml.engine.smo import Splits, solve_folds
+from qiskit_autoqml.engine.simd import load
+from qiskit_autoqml.engine.smo import LANES, Splits, _argmax, solve_folds
 
 
 def solved(K, y, weights, starts, folds, C, epsilon=0.0, every_pair=True):
-    size = -(-len(K) // 8) * 8
+    size = -(-len(K) // LANES) * LANES
     padded = np.zeros((size, size), np.float32)
     padded[: len(K), : len(K)] = K
     classes = len(starts) - 1
@@ -133,3 +135,17 @@ def test_many_classes_meet_only_their_rivals_and_lose_little_by_it():
     assert 7 <= np.isfinite(few).sum(axis=1).min() <= np.isfinite(few).sum(axis=1).mean() < 10
     assert np.array_equal(few[np.isfinite(few)], every[np.isfinite(few)])
     assert judged(few, y)[LOSS] == pytest.approx(judged(every, y)[LOSS], rel=0.05)
+
+
+def test_ties_break_as_in_a_register_of_eight_lanes_on_any_processor():
+    @njit
+    def pick(values, indices):
+        return _argmax(load(values, 0), load(indices, 0))[1]
+
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        values, indices = rng.integers(2, size=LANES), np.arange(LANES) + LANES * rng.integers(4, size=LANES)
+        tied = indices[values == values.max()]
+        # Each lane keeps the first index that it meets, and the last of those wins.
+        expected = max(tied[tied % 8 == lane].min() for lane in set(tied % 8))
+        assert pick(values.astype(np.float32), indices.astype(np.float32)) == expected

@@ -7,19 +7,18 @@ An *element* is a register of real parts followed by one of imaginary parts. Ind
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import register_jitable
 
-from qiskit_autoqml.engine.simd import Vector, broadcast, intrinsic
+from qiskit_autoqml.engine.simd import HAS_AVX512, Vector, broadcast, intrinsic
 
-_HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())  # type: ignore[attr-defined]
-LANES = 8 if _HAS_AVX512 else 4
+LANES = 8 if HAS_AVX512 else 4
 # Floats in an element.
 ELEMENT = 2 * LANES
 # A tile's sums take half of the processor's 32 or 16 registers.
-_TILE_ROWS, _TILE_COLUMNS = 4 if _HAS_AVX512 else 2, 2
+_TILE_ROWS, _TILE_COLUMNS = 4 if HAS_AVX512 else 2, 2
 _VECTOR = Vector(types.float64, size=8 * LANES)
 _REGISTER = _VECTOR.register
 
