@@ -16,8 +16,8 @@ from pymoo.operators.sampling.lhs import LHS
 from pymoo.operators.sampling.rnd import FloatRandomSampling
 from pymoo.termination.max_gen import MaximumGenerationTermination
 from pymoo.util.archive import MultiObjectiveArchive
-from pymoo.util.nds.non_dominated_sorting import find_non_dominated
 
+from qiskit_autoqml.evolution.pareto import ranked
 from qiskit_autoqml.evolution.problem import BitStringProblem, FirstGenomes, Variation, genomes_of, values_of
 from qiskit_autoqml.support.messages import Message, Setting
 
@@ -82,11 +82,12 @@ class MultiObjectiveSearch:
         while self.algorithm.n_iter == generation:
             self.algorithm.next()
         values = self.values
-        best = int(np.lexsort(values.T[self.problem.n_obj - 1 :: -1])[0])
+        front = self._front(values)
+        best = int(front[0])
         self._stalled_for += 1
         if values[best, 0] < self.record - self.tolerance * abs(self.record):
             self.record, self._stalled_for = float(values[best, 0]), 0
-        return {**self.problem.summary(values, best), "front_size": len(self._front(values))}
+        return {**self.problem.summary(values, best), "front_size": len(front)}
 
     @property
     def stop_reason(self) -> str | None:
@@ -107,7 +108,7 @@ class MultiObjectiveSearch:
     @property
     def front(self) -> np.ndarray:
         """The indices of the non-dominated genomes, one for each point."""
-        return self._front(self.values)
+        return np.sort(self._front(self.values))
 
     def state(self) -> dict[str, Any]:
         # C-TAEA calls its second population "da".
@@ -150,13 +151,9 @@ class MultiObjectiveSearch:
         return Population.new(X=saved["genomes"], F=values[:, : self.problem.n_obj], values=values)
 
     def _front(self, values: np.ndarray) -> np.ndarray:
-        objectives = np.ascontiguousarray(values[:, : self.problem.n_obj])
-        front = find_non_dominated(objectives)
-        first = {
-            point: index
-            for index, point in zip(front[::-1], map(bytes, objectives[front[::-1]]), strict=True)
-        }
-        return np.sort(np.fromiter(first.values(), np.int64))
+        """One index for each non-dominated point, from the best in the first objective."""
+        order, ranks, crowding = ranked(values[:, : self.problem.n_obj])
+        return order[((ranks == 0) & (crowding >= 0))[order]]
 
 
 def _saved(population: Population) -> dict[str, Any]:

@@ -13,17 +13,18 @@ from pymoo.core.mating import Mating
 from pymoo.core.population import Population
 from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 
+from qiskit_autoqml.evolution.pareto import ranked
 from qiskit_autoqml.evolution.problem import (
     BitStringProblem,
     FirstGenomes,
     Variation,
-    distinct,
     genomes_of,
+    keys_of,
     values_of,
 )
-from qiskit_autoqml.support.compiling import compiled
 
 _MATING_ATTEMPTS = 5
+_BLANK = vars(Individual())
 
 
 class ArrayNSGA2(NSGA2):
@@ -70,18 +71,24 @@ class ArrayMating(Mating):
         return np.where(rng.random(parents.shape) < self.focus, leaders, parents)
 
     def do(self, problem: BitStringProblem, pop: Population, n_offsprings: int, **kwargs: Any) -> Population:
-        rng, seen = kwargs["random_state"], set[bytes]()
-        genomes = genomes_of(pop)
-        children = distinct(genomes, seen)[:0]
+        rng, genomes = kwargs["random_state"], genomes_of(pop)
+        present, children = set(keys_of(genomes)), {}
         for _ in range(_MATING_ATTEMPTS):
             parents = genomes[self.parents(pop, n_offsprings + n_offsprings // 2, rng)]
             born = self.crossover._do(problem, parents, random_state=rng)[0]
-            children = np.concatenate([children, distinct(born, seen)])
+            children |= {key: born[index] for index, key in enumerate(keys_of(born)) if key not in present}
             if len(children) >= n_offsprings:
                 break
-        offspring = np.empty(min(n_offsprings, len(children)), object)
-        offspring[:] = [Individual(X=genome) for genome in children[:n_offsprings]]
-        return offspring.view(Population)
+        count = min(n_offsprings, len(children))
+        return np.fromiter(map(_individual, children.values()), object, count).view(Population)
+
+
+def _individual(genome: np.ndarray) -> Individual:
+    """``Individual(X=genome)`` in a fifth of the time, by sharing the empty arrays and the settings."""
+    individual = object.__new__(Individual)
+    individual.__dict__ = _BLANK.copy()
+    individual.X, individual.data, individual.evaluated = genome, {}, set()
+    return individual
 
 
 class ArrayRankAndCrowding(RankAndCrowding):
@@ -90,43 +97,12 @@ class ArrayRankAndCrowding(RankAndCrowding):
     def _do(
         self, problem: BitStringProblem, pop: Population, *args: Any, n_survive: int, **kwargs: Any
     ) -> Population:
-        objectives = np.array([individual.F for individual in pop.tolist()])
-        ranks = self.nds.do(objectives, return_rank=True, n_stop_if_ranked=n_survive)[1]
         # Among equals the newest comes first, so that the search can drift across plateaus.
-        order = np.lexsort((-np.arange(len(ranks)), *objectives.T[::-1], ranks))
-        crowding = _crowding(objectives, ranks, order)
-        kept = order[np.lexsort((-crowding[order], ranks[order]))][:n_survive]
+        pop = pop[::-1]
+        order, ranks, crowding = ranked(np.array([individual.F for individual in pop.tolist()]))
+        kept = order[np.lexsort((-crowding[order], ranks[order]))[:n_survive]]
         survivors = pop[kept]
-        for individual, rank, distance in zip(survivors.tolist(), ranks[kept], crowding[kept], strict=True):
+        figures = ranks[kept].tolist(), crowding[kept].tolist()
+        for individual, rank, distance in zip(survivors.tolist(), *figures, strict=True):
             individual.data["rank"], individual.data["crowding"] = rank, distance
         return survivors
-
-
-@compiled
-def _crowding(objectives: np.ndarray, ranks: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Each point's crowding distance, or -1 for a repeat. ``order`` sorts by rank and then objectives."""
-    distance, front = np.empty(len(order)), np.empty(len(order), np.int64)
-    size = 0
-    for place in range(len(order)):
-        point, is_repeat = order[place], size > 0
-        for axis in range(objectives.shape[1] if size else 0):
-            is_repeat &= objectives[point, axis] == objectives[front[size - 1], axis]
-        distance[point] = -1.0 if is_repeat else 0.0
-        front[size] = point
-        size += not is_repeat
-        if place + 1 < len(order) and ranks[order[place + 1]] == ranks[point]:
-            continue
-        for axis in range(objectives.shape[1]):
-            values = objectives[:, axis]
-            # An insertion sort, which compiles far faster than argsort.
-            for end in range(1, size):
-                at = end
-                while at and values[front[at - 1]] > values[front[at]]:
-                    front[at - 1], front[at] = front[at], front[at - 1]
-                    at -= 1
-            span = values[front[size - 1]] - values[front[0]]
-            distance[front[0]] = distance[front[size - 1]] = np.inf
-            for at in range(1, size - 1 if span else 0):
-                distance[front[at]] += (values[front[at + 1]] - values[front[at - 1]]) / span
-        size = 0
-    return distance

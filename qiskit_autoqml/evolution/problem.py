@@ -85,7 +85,8 @@ class FirstGenomes(Sampling):
 
     def _do(self, problem: BitStringProblem, n_samples: int, *args: Any, **kwargs: Any) -> np.ndarray:
         rng = kwargs["random_state"]
-        genomes = distinct(problem.first_genomes(rng), set())
+        drawn = problem.first_genomes(rng)
+        genomes = np.array(list(dict(zip(keys_of(drawn), drawn, strict=True)).values()))
         if not self.exact_size:
             return genomes
         if (missing := n_samples - len(genomes)) > 0:
@@ -115,11 +116,10 @@ def values_of(population: Population) -> np.ndarray:
     return np.array([individual.data["values"] for individual in population.tolist()])
 
 
-def distinct(genomes: np.ndarray, seen: set[bytes]) -> np.ndarray:
-    """The genomes that are not in ``seen``, which they then join."""
-    packed, new = np.packbits(genomes, axis=1), []
-    for index, key in enumerate(packed.view(f"V{packed.shape[1]}").ravel().tolist()):
-        if key not in seen:
-            seen.add(key)
-            new.append(index)
-    return genomes[new]
+def bytes_of_each(rows: np.ndarray) -> list[bytes]:
+    """``[row.tobytes() for row in rows]`` in one call."""
+    return np.ascontiguousarray(rows).ravel().view(f"V{rows[:1].nbytes or 1}").tolist()
+
+
+def keys_of(genomes: np.ndarray) -> list[bytes]:
+    return bytes_of_each(np.packbits(genomes, axis=1))

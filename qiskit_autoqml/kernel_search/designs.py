@@ -9,6 +9,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBIT, SCALE, Circuit
 from qiskit_autoqml.circuits.gates import CX, NONE
+from qiskit_autoqml.evolution.problem import bytes_of_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +85,14 @@ class Designs:
 
     def keys(self, with_C: bool = True) -> list[int]:
         """A hash of each circuit, its gamma and its C, equal where two genomes decode alike."""
-        parts: Iterable[tuple[np.ndarray, np.ndarray, tuple[str, ...]]]
+        parts: Iterable[tuple[bytes, bytes, tuple[str, ...]]]
         if self.formulas is None:
-            parts = zip(self.gates, self.angles, repeat(()))
+            parts = zip(bytes_of_each(self.gates), bytes_of_each(self.angles), repeat(()))
         else:
-            parts = ((c.gates, c.angles, c.formulas) for c in map(self.circuit, range(len(self))))
-        return [
-            hash((gates.tobytes(), angles.tobytes(), formulas, C * with_C, self.gamma(index)))
-            for index, ((gates, angles, formulas), C) in enumerate(zip(parts, self.Cs.tolist(), strict=True))
-        ]
+            circuits = map(self.circuit, range(len(self)))
+            parts = ((c.gates.tobytes(), c.angles.tobytes(), c.formulas) for c in circuits)
+        gammas = repeat(1.0) if self.gammas is None else self.gammas.tolist()
+        return list(map(hash, zip(parts, self.Cs.tolist() if with_C else repeat(0), gammas, strict=False)))
 
     @property
     def is_elementary(self) -> bool:

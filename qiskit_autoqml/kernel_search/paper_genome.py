@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
+from qiskit_autoqml.circuits.circuit import FEATURE, KIND, OFFSET, PARTNER, QUBIT, SCALE
 from qiskit_autoqml.circuits.gates import CX, NONE, RX, RY, RZ
 from qiskit_autoqml.kernel_search.designs import Designs
+from qiskit_autoqml.support.compiling import compiled
 from qiskit_autoqml.support.messages import positive_integer
 
 GENE_BITS = 7
-_PLACE_VALUES = (1 << np.arange(GENE_BITS)[::-1]).astype(np.uint8)
 # By the value of a gene's first three bits.
 _KINDS = np.array([RX, RY, RZ, RZ, NONE, CX, RX, RY])
 _READS_DATA = np.array([True, True, False, True, False, False, False, False])
@@ -32,29 +33,39 @@ class PaperGenome:
 
     def decode(self, bits: np.ndarray) -> Designs:
         """Decode a (genomes, num_bits) boolean array."""
-        genes = bits.view(np.uint8).reshape(len(bits), -1, GENE_BITS) @ _PLACE_VALUES
-        components = np.full(len(bits), self.num_features)
-        if self.has_header:
-            components = np.minimum(components, (genes[:, 0] >> 1) + 1)
-            genes = genes[:, 1:]
-        kinds, reads = _KINDS[genes >> 4], _READS_DATA[genes >> 4]
-        if self.num_qubits == 1:
-            kinds[kinds == CX] = NONE
-        qubits = np.arange(self.num_genes) % self.num_qubits
-        angle = ((genes & 15) + 1) * (np.pi / 8) * ((kinds != NONE) & (kinds != CX))
-        return Designs.from_fields(
-            self.num_qubits,
-            kinds=kinds,
-            qubits=qubits,
-            partners=np.where(kinds == CX, (qubits + 1) % self.num_qubits, NONE),
-            features=np.where(reads, (reads.cumsum(axis=1) - 1) % components[:, None], NONE),
-            angles=angle,
-            Cs=np.ones(len(bits)),
-            components=components,
-        )
+        shape, components = (len(bits), self.num_genes), np.full(len(bits), self.num_features)
+        gates, angles = np.empty((*shape, 4), np.int32), np.empty((*shape, 2))
+        _decode(np.ascontiguousarray(bits), self.num_qubits, gates, angles, components)
+        return Designs(self.num_qubits, gates, angles, np.ones(len(bits)), components)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.random((count, self.num_bits)) < 0.5
+
+
+@compiled
+def _decode(
+    bits: np.ndarray, num_qubits: int, gates: np.ndarray, angles: np.ndarray, components: np.ndarray
+) -> None:
+    """Fill ``gates`` and ``angles``. A gene before the gates' is a header, which may lower ``components``."""
+    header = bits.shape[1] // GENE_BITS - gates.shape[1]
+    for genome in range(len(bits)):
+        qubit = feature = 0
+        for g in range(-header, gates.shape[1]):
+            gene = 0
+            for bit in range(GENE_BITS):
+                gene = 2 * gene + bits[genome, (g + header) * GENE_BITS + bit]
+            if g < 0:
+                components[genome] = min(components[genome], (gene >> 1) + 1)
+                continue
+            kind, reads = _KINDS[gene >> 4], _READS_DATA[gene >> 4]
+            kind = NONE if kind == CX and num_qubits == 1 else kind
+            next_qubit = qubit + 1 if qubit + 1 < num_qubits else 0
+            angle = ((gene & 15) + 1) * (np.pi / 8) * ((kind != NONE) & (kind != CX))
+            gate, parts = gates[genome, g], angles[genome, g]
+            gate[KIND], gate[QUBIT], gate[PARTNER] = kind, qubit, next_qubit if kind == CX else NONE
+            gate[FEATURE] = feature if reads else NONE
+            parts[SCALE], parts[OFFSET] = angle * reads, angle * (not reads)
+            qubit, feature = next_qubit, feature + reads if feature + reads < components[genome] else 0
 
 
 def decode_genome(bits: Any, num_qubits: int = 6, num_features: int = 45) -> QuantumCircuit:

@@ -11,16 +11,19 @@ from pymoo.algorithms.moo.rvea import RVEA
 from pymoo.algorithms.moo.sms import SMSEMOA
 from pymoo.algorithms.soo.nonconvex.ga import GA
 from pymoo.core.evaluator import Evaluator
+from pymoo.core.individual import Individual
 from pymoo.core.population import Population
 from pymoo.operators.crossover.pntx import TwoPointCrossover
 from pymoo.operators.mutation.bitflip import BitflipMutation
 from pymoo.operators.selection.tournament import TournamentSelection
 from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 from pymoo.optimize import minimize
+from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 from pymoo.util.ref_dirs import get_reference_directions
 
 from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch, check_algorithm, for_bit_strings
 from qiskit_autoqml.evolution.nsga2 import ArrayMating, ArrayNSGA2, ArrayRankAndCrowding
+from qiskit_autoqml.evolution.pareto import ranked
 from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.evolution.variation import cross_or_flip, two_point_crossover
 from qiskit_autoqml.support.archive import read_archive, write_archive
@@ -136,6 +139,27 @@ def test_survival_is_pymoos(objectives, seed):
         for points in (our_points, their_points)
     ]
     assert inner[0] == inner[1]
+
+
+@pytest.mark.parametrize("objectives", [2, 3])
+@pytest.mark.parametrize("seed", range(5))
+def test_ranks_are_pymoos_among_ties_and_repeats(objectives, seed):
+    points = np.random.default_rng(seed).integers(5, size=(60, objectives)).astype(float)
+    _, ranks, crowding = ranked(points)
+    assert np.array_equal(ranks, NonDominatedSorting().do(points, return_rank=True)[1])
+    assert set(np.flatnonzero(crowding >= 0)) == set(np.unique(points, axis=0, return_index=True)[1])
+
+
+def test_children_are_new_and_are_individuals_as_pymoo_makes_them():
+    search = search_with("ours")
+    search.step()
+    children = search.algorithm.ask()
+    assert len(np.unique(np.r_[search.genomes, children.get("X")], axis=0)) == len(search.genomes) + 10
+    for child in children:
+        stock = Individual(X=child.X, n_gen=2, n_iter=2)
+        np.testing.assert_equal(vars(child), vars(stock))
+    assert children[0].data is not children[1].data
+    assert children[0].evaluated is not children[1].evaluated
 
 
 def test_tournaments_favour_each_rank_as_pymoos_do():
