@@ -1,5 +1,6 @@
 """From the user's rows to the pool of features that circuits read."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -183,7 +184,7 @@ class FeatureExtractor:
         """The pool's ``features`` (ascending; by default all) for each row, as float64."""
         features = np.arange(self.size) if features is None else features
         out = np.empty((len(X), len(features)))
-        for block in row_blocks(len(X), 8 * block_rows(max(len(self.centre), int(np.prod(X.shape[1:]))))):
+        for block in row_blocks(len(X), 8 * block_rows(max(len(self.centre), math.prod(X.shape[1:])))):
             rows = X if block.stop - block.start == len(X) else X[block]
             out[block] = self._pool(self._reduced(rows), features)
         return out
@@ -336,16 +337,14 @@ class FeatureExtractor:
 
     def parts(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of ``features``: the columns, the components, and which of the numbers the raw ones repeat."""
-        starts = [self.num_columns, len(self.spreads)]
-        columns, components, raw = np.split(features, np.searchsorted(features, starts))
-        raw = raw - starts[1]
-        return columns, components - starts[0], raw if self.kept is None else self.kept[raw]
+        first, last = features.searchsorted((self.num_columns, len(self.spreads))).tolist()
+        components, raw = features[first:last] - self.num_columns, features[last:] - len(self.spreads)
+        return features[:first], components, raw if self.kept is None else self.kept[raw]
 
     def _pool(self, numbers: np.ndarray, features: np.ndarray) -> np.ndarray:
-        if self.learned is not None and features.max(initial=-1) >= self.size:
-            own, learned = np.split(features, [np.searchsorted(features, self.size)])
-            values = self.learned.transform(self._pool(numbers, self.learned.inputs), learned)
-            return np.hstack([self._pool(numbers, own), values]) if len(own) else values
+        if self.learned is not None and (own := features.searchsorted(self.size)) < len(features):
+            values = self.learned.transform(self._pool(numbers, self.learned.inputs), features[own:])
+            return np.hstack([self._pool(numbers, features[:own]), values]) if own else values
         columns, components, raw = self.parts(features)
         held = numbers if self.bounds is None else numbers.clip(*self.bounds)
         inputs = pulled_in(held, self.knots)

@@ -1,6 +1,7 @@
 """A Qiskit Machine Learning kernel on the compiled engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from qiskit_autoqml.circuits.simplify import FIDELITY, OVERLAP, PROJECTED, kerne
 from qiskit_autoqml.engine.bloch import projected_gram
 from qiskit_autoqml.engine.dense_states import bloch_vectors_of
 from qiskit_autoqml.engine.paths import bloch_vectors, circuit_gram
+from qiskit_autoqml.engine.prepared import PreparedRows
 from qiskit_autoqml.kernels.amplitudes import AmplitudeMap, loads_amplitudes
 from qiskit_autoqml.kernels.base import CircuitKernel, check_gamma, checked_pair
 from qiskit_autoqml.support.devices import torch_device, uses_torch
@@ -92,6 +94,17 @@ class ExactKernel(CircuitKernel):
         left = self._lowered.states(X)
         overlaps = left.conj() @ (left if Y is None else self._lowered.states(Y)).T
         return np.abs(overlaps) ** 2 if self._kernel_kind == FIDELITY else overlaps.real.copy()
+
+    def against(self, y_vec: Any) -> Callable[[Any], np.ndarray]:
+        """``evaluate`` with this ``y_vec``. For a narrow circuit, its states are prepared only once."""
+        if not (isinstance(self._lowered, AmplitudeMap) or self._trained_columns or uses_torch(self.device)):
+            Y = self._sides(y_vec, None)[0]
+            if prepared := PreparedRows.of(self._lowered, self._kernel_kind, Y):
+                return partial(self._evaluate_against, prepared)
+        return partial(self.evaluate, y_vec=y_vec)
+
+    def _evaluate_against(self, prepared: PreparedRows, x_vec: Any) -> np.ndarray:
+        return prepared.gram(self._sides(x_vec, None)[0], self.gamma, thread_count(self.n_jobs))
 
     def bloch_vectors(self, x_vec: Any) -> np.ndarray:
         """The expectations of X, Y and Z on each qubit for each row: shape (rows, qubits, 3)."""

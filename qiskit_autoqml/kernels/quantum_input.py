@@ -24,7 +24,7 @@ def is_quantum(X: Any) -> bool:
     if isinstance(X, (QuantumRows, *_QUANTUM_TYPES)):
         return True
     if isinstance(X, pd.DataFrame):
-        return any(dtype.kind == "c" for dtype in X.dtypes)
+        return any(dtype.kind == "c" for dtype in X.dtypes.tolist())
     if isinstance(X, np.ndarray) and (X.dtype != object or X.ndim != 1):
         return X.dtype.kind == "c" or (X.dtype == object and X.size > 0 and isinstance(X.flat[0], complex))
     return isinstance(X, list | tuple | np.ndarray | pd.Series) and any(map(_is_quantum_row, X))

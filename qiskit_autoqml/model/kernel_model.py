@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.engine.decisions import fill_decisions
 from qiskit_autoqml.engine.losses import class_scores
 from qiskit_autoqml.kernels.exact import ExactKernel
 from qiskit_autoqml.model.fitted import FittedModel
@@ -40,7 +42,7 @@ class KernelModel(FittedModel):
 
     @cached_property
     def stock_model(self) -> Any:
-        """The ``QSVC`` or ``QSVR`` that predicts. Its decision values have a column for each pair."""
+        """The ``QSVC`` or ``QSVR`` that predicts alike. Its decision values have a column for each pair."""
         return self.as_stock_model("ovo")
 
     @property
@@ -48,22 +50,23 @@ class KernelModel(FittedModel):
         return self.on_device or self.exact_kernel
 
     def as_stock_model(self, decision_shape: str) -> Any:
-        svm = self.svm if self.refit is None else self.refit.front.svm
-        return svm.as_stock_model(self.kernel, self.classes, decision_shape)
+        return self._trained.as_stock_model(self.kernel, self.classes, decision_shape)
 
     @property
     def block_rows(self) -> int:
         return max(64, _BLOCK_ENTRIES // len(self.svm.rows))
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        return self.stock_model.predict(values)
+        if self.classes is None:
+            return self._decisions(values)[0]
+        return self.classes[self.class_scores(values).argmax(axis=1)]
 
     def class_scores(self, values: np.ndarray) -> np.ndarray:
         """Each class's worst margin against another, (rows, classes)."""
         assert self.classes is not None
-        decisions = self.stock_model.decision_function(values)
-        by_pair = -decisions[None] if decisions.ndim == 1 else np.ascontiguousarray(decisions.T)
-        return class_scores(by_pair, len(self.classes)).T
+        # For two classes, libsvm's signs are the opposite of scikit-learn's.
+        sign = -1.0 if len(self.classes) == 2 else 1.0
+        return class_scores(sign * self._decisions(values), len(self.classes)).T
 
     def outputs(self, values: np.ndarray) -> np.ndarray:
         if self.classes is None:
@@ -92,6 +95,28 @@ class KernelModel(FittedModel):
         return {"kernel": self.kernel_kind} | (
             {"gamma": self.gamma} if self.kernel_kind == "projected" else {}
         )
+
+    @property
+    def _trained(self) -> SVM:
+        return self.svm if self.refit is None else self.refit.front.svm
+
+    @cached_property
+    def _against_support(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        return self.kernel.against(self._trained.rows) if type(self.kernel) is ExactKernel else None
+
+    def _decisions(self, values: np.ndarray) -> np.ndarray:
+        """The stock model's decision values or predictions, as (pairs, rows)."""
+        svm, prepared = self._trained, self._against_support
+        K = np.ascontiguousarray(
+            prepared(values) if prepared else self.kernel.evaluate(values, svm.rows), float
+        )
+        if K.shape != (shape := (len(values), len(svm.rows))):
+            raise ValueError(f"The kernel gave a matrix of shape {K.shape}, and not {shape}.")
+        # A regressor is like one pair of classes, of which the second has no support vectors.
+        starts = np.array([0, *accumulate((shape[1], 0) if self.classes is None else svm.counts.tolist())])
+        out = np.empty((len(svm.intercept), len(K)))
+        fill_decisions(K, starts, np.ascontiguousarray(svm.dual_coef), svm.intercept, out)
+        return out
 
     @property
     def _kernel_settings(self) -> dict[str, Any]:

@@ -63,10 +63,11 @@ class OwnKernelModel(KernelModel):
             )
         return self.own_kernel
 
-    def as_stock_model(self, decision_shape: str) -> Any:
+    @property
+    def kernel(self) -> Any:
         if isinstance(self.own_kernel, Precomputed):
             raise ValueError("The SVM's kernel is 'precomputed', so it has no values for other rows.")
-        return super().as_stock_model(decision_shape)
+        return super().kernel
 
     def rewired(self, circuit: Circuit, translate: Callable[[np.ndarray], np.ndarray]) -> Self:
         raise ValueError(f"The {self._name} runs its own circuits, so their qubits cannot be probed.")
