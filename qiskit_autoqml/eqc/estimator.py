@@ -10,8 +10,9 @@ from sklearn.utils import check_scalar
 
 from qiskit_autoqml.eqc import settings
 from qiskit_autoqml.eqc.calibration import Calibration
+from qiskit_autoqml.eqc.paper.search import PAPER_GENERATIONS
 from qiskit_autoqml.eqc.readout_model import EQCFront, ReadoutModel
-from qiskit_autoqml.eqc.search import PAPER_GENERATIONS, search_front
+from qiskit_autoqml.eqc.search import search_front
 from qiskit_autoqml.model.classifier import EvolvedClassifier
 
 if TYPE_CHECKING:

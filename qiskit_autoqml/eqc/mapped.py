@@ -23,7 +23,8 @@ from qiskit_autoqml.term_maps.walks import choices
 _SIGNIFICANT = 5.0
 # Each choice in a map is charged this many nats, since the map was chosen on the rows that validate it.
 _CHOICE = 2.0
-# The rival is the best other family. It is weak below 25 nats, and maps lead clearly below 75% of its loss.
+# The rest set how long the islands search. The rival, which is the best other family, is weak if its
+# evidence is below 25 nats. Maps lead clearly if their loss is below 75% of its loss.
 _WEAK, _CLEAR_LEAD = 25.0, 0.75
 # Maps that lead get 2 generations without a gain. With a weak rival or a clear lead they get 12, until their
 # loss is below 30% of the loss of guessing.
@@ -35,8 +36,8 @@ _TRAILING, _SOLVED = (2, 5), 0.15
 _BRIER_POWER = 1.25
 
 
-class _Follower(NamedTuple):
-    """A map, and the lineage of the circuits after it."""
+class _MapLineage(NamedTuple):
+    """A map, and the lineage of the circuits that follow it. ``charge`` is added to their validation loss."""
 
     genes: np.ndarray
     fitness: float
@@ -74,7 +75,7 @@ class MappedFamily:
         self.islands, self.num_targets = Islands(space, pool[rows], targets, threads), targets.size
         self.rng, self.deadline, self.at_random = np.random.default_rng(seed), deadline, at_random
         self.guessing_loss = entropy(folds.all_rows.targets.sum(axis=0))
-        self.best: _Follower | None = None
+        self.best: _MapLineage | None = None
         self.explored = 0
 
     @property
@@ -100,7 +101,7 @@ class MappedFamily:
         bar = max(previous.fitness if previous else 0.0, self._nats(rival_loss)) + _SIGNIFICANT
         for genes, fitness in zip(self.islands.maps, self.islands.fitness.tolist(), strict=True):
             if fitness > bar and self._placed(genes):
-                self.best = self._follower(genes, fitness, int(self.rng.integers(2**63)))
+                self.best = self._with_lineage(genes, fitness, int(self.rng.integers(2**63)))
                 break
         if self.best and (is_extra or self._lineage_left(rival_loss) > 0):
             self.best.lineage.step(rival_loss, is_extra)
@@ -125,14 +126,14 @@ class MappedFamily:
         self.islands.restore(state["islands"])
         if state["best"]:
             genes, fitness, lineage = state["best"]
-            self.best = self._follower(np.array(genes), fitness, 0)
+            self.best = self._with_lineage(np.array(genes), fitness, 0)
             self.best.lineage.restore(lineage)
 
-    def _follower(self, genes: np.ndarray, fitness: float, seed: int) -> _Follower:
+    def _with_lineage(self, genes: np.ndarray, fitness: float, seed: int) -> _MapLineage:
         (circuit,), validated = self._placed(genes), sum(len(rows.y) for rows in self.folds.validation)
         charge = _CHOICE * choices(genes, self.space.vocabulary) / validated
         states = self.folds.reading(lambda rows: statevectors(circuit, self.pool[rows]))
-        return _Follower(genes, fitness, circuit, charge, self.follow(states, np.random.SeedSequence(seed)))
+        return _MapLineage(genes, fitness, circuit, charge, self.follow(states, np.random.SeedSequence(seed)))
 
     def _placed(self, genes: np.ndarray) -> list[Circuit]:
         """The map with its qubits in an order that keeps its gates on the allowed edges, if there is one."""

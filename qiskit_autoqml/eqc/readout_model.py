@@ -14,8 +14,8 @@ from qiskit_autoqml.circuits.lowering import lower
 from qiskit_autoqml.engine.dense_states import evolved_states
 from qiskit_autoqml.engine.variational.simulators import simulator_for
 from qiskit_autoqml.eqc.calibration import Calibration
-from qiskit_autoqml.eqc.encoding import FixedEncoding
 from qiskit_autoqml.eqc.front import Candidate
+from qiskit_autoqml.eqc.paper.encoding import FixedEncoding
 from qiskit_autoqml.eqc.pricing import device_cost
 from qiskit_autoqml.eqc.readout import marginal, observables
 from qiskit_autoqml.features.extractor import FeatureExtractor

@@ -9,7 +9,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import CouplingMap
 
 from qiskit_autoqml.circuits.lowering import lower
-from qiskit_autoqml.eqc.paper import MUTATIONS
+from qiskit_autoqml.eqc.paper.breeder import MUTATIONS
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.messages import Message, Setting
 
@@ -89,6 +89,6 @@ def check_enough_qubits(num_qubits: int, classes: int, features: int | None = No
 
 def check_memory(num_qubits: int, states: int, classes: int, remedy: str) -> None:
     """Refuse a width at which ``states`` state vectors, and a readout, cannot be held."""
-    # Past 1000 qubits the size only has to be too large, not to overflow.
+    # The cap avoids an overflow, and is still far too large to hold.
     amplitudes = 2.0 ** min(num_qubits, 1000)
     require_memory(amplitudes * (16.0 * states + 64.0 * classes), f"A search on {num_qubits} qubits", remedy)

@@ -14,7 +14,7 @@ from qiskit.transpiler import CouplingMap
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.formulas import evaluate, features_of
 from qiskit_autoqml.circuits.gates import GATES, NONE
-from qiskit_autoqml.eqc.encoding import FixedEncoding
+from qiskit_autoqml.eqc.paper.encoding import FixedEncoding
 from qiskit_autoqml.eqc.readout_model import EQCFront
 from qiskit_autoqml.evolution.checkpoint import Progress
 from qiskit_autoqml.features.autoencoder import ConvAutoencoder

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification
 
 from qiskit_autoqml import EQC, ablate, circuit_text, export_numpy, load_model, save_model
-from qiskit_autoqml.eqc import layer
+from qiskit_autoqml.eqc.wide import layer
 from qiskit_autoqml.support import deadline
 
 IRIS = load_iris(return_X_y=True)

@@ -9,14 +9,15 @@ from qiskit.quantum_info import random_statevector
 from qiskit_autoqml.circuits.circuit import Circuit, Gate
 from qiskit_autoqml.circuits.gates import NONE, RX, RY, RZZ
 from qiskit_autoqml.engine.states import statevectors
-from qiskit_autoqml.eqc import paper as eqc_paper
-from qiskit_autoqml.eqc import pricing as eqc_pricing
-from qiskit_autoqml.eqc.ansatz import Ansatz, fixed_circuit
-from qiskit_autoqml.eqc.basis import BasisTuner, ReadoutBasis
+from qiskit_autoqml.eqc.basis.tuning import BasisTuner, ReadoutBasis
+from qiskit_autoqml.eqc.deep import pruning
+from qiskit_autoqml.eqc.deep.ansatz import Ansatz
+from qiskit_autoqml.eqc.deep.mutations import Mutator, founder
+from qiskit_autoqml.eqc.deep.tuning import AnsatzTuner
 from qiskit_autoqml.eqc.folds import Dataset
-from qiskit_autoqml.eqc.mutations import Mutator, founder, possible_rotations
+from qiskit_autoqml.eqc.paper import breeder as eqc_paper
 from qiskit_autoqml.eqc.readout import outcome_groups
-from qiskit_autoqml.eqc.tuning import AnsatzTuner
+from qiskit_autoqml.eqc.rotations import fixed_circuit, possible_rotations
 from qiskit_autoqml.evolution.elitist import DICE, Birth
 from qiskit_autoqml.support.deadline import Deadline
 
@@ -71,10 +72,10 @@ def test_mutants_keep_to_the_limits_and_their_circuits_compute_what_was_scored()
 def test_pruning_keeps_the_features_that_matter():
     rows = linear_rows()
     dense = rows.tuned(founder(rows, np.arange(1, 7), 1), 100)
-    assert eqc_pricing.tuned_and_pruned(dense, rows, price_factor=30).to_circuit(
+    assert pruning.tuned_and_pruned(dense, rows, price_factor=30).to_circuit(
         np.ones(6)
     ).features.tolist() == [1, 4]
-    assert eqc_pricing.tuned_and_pruned(dense, rows, price_factor=30, protected=True).num_weights == 6
+    assert pruning.tuned_and_pruned(dense, rows, price_factor=30, protected=True).num_weights == 6
 
 
 def test_a_constant_qubit_is_folded_into_the_readout():
@@ -83,7 +84,7 @@ def test_a_constant_qubit_is_folded_into_the_readout():
     weights[1:3, 1:] = 0
     wiring = np.array([[RY, 0, NONE], [RX, 1, NONE], [RY, 1, NONE], [RY, 2, NONE]])
     ansatz = Ansatz(wiring, weights, np.ones(4), rng.dirichlet([1, 1], 8))
-    folded = eqc_pricing._without_constant_qubits(ansatz)
+    folded = pruning._without_constant_qubits(ansatz)
     assert folded.num_qubits == 2
     np.testing.assert_allclose(rows.probabilities(folded), rows.probabilities(ansatz), atol=1e-12)
 

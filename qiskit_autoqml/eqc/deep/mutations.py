@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
-from qiskit_autoqml.eqc.ansatz import Ansatz
-from qiskit_autoqml.eqc.tuning import AnsatzTuner
+from qiskit_autoqml.circuits.gates import NONE, RY
+from qiskit_autoqml.eqc.deep.ansatz import Ansatz
+from qiskit_autoqml.eqc.deep.tuning import AnsatzTuner
+from qiskit_autoqml.eqc.rotations import possible_rotations
 
 _NEW_PRECISION = 10.0
 # Marks a weight as present, and leaves its value to the tuning.
@@ -19,25 +20,19 @@ _TWO_QUBIT_SHARE = 0.3
 _WIDEST_SPREAD = 1.5
 
 
-def possible_rotations(width: int, edges: Sequence[tuple[int, int]]) -> list[tuple[int, int, int]]:
-    """The kind, qubit and partner of every rotation within the first ``width`` qubits."""
-    singles = [(kind, qubit, NONE) for kind in (RX, RY, RZ) for qubit in range(width)]
-    return singles + [(kind, *edge) for kind in (RXX, RYY, RZZ) for edge in edges if max(edge) < width]
-
-
-def founder(rows: AnsatzTuner, dense_columns: np.ndarray, num_qubits: int) -> Ansatz:
+def founder(tuner: AnsatzTuner, dense_columns: np.ndarray, num_qubits: int) -> Ansatz:
     """One RY on each qubit, along the directions in ``dense_columns`` that best separate the classes."""
-    X = rows.columns[:, dense_columns]
-    means = rows.targets.T @ X / (rows.targets.sum(axis=0)[:, None] + 1e-12)
+    X = tuner.columns[:, dense_columns]
+    means = tuner.targets.T @ X / (tuner.targets.sum(axis=0)[:, None] + 1e-12)
     directions = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[2]
     directions = directions[np.arange(num_qubits) % len(directions)]
-    weights = np.zeros((num_qubits, rows.columns.shape[1]))
+    weights = np.zeros((num_qubits, tuner.columns.shape[1]))
     weights[:, 0] = np.pi / 2
     weights[:, dense_columns] = 0.5 * directions / ((X @ directions.T).std(axis=0)[:, None] + 0.1) + _UNTUNED
     probabilities = np.ones((len(X), 1))
-    for one in np.square(np.sin(weights @ rows.columns.T / 2))[:, :, None]:
+    for one in np.square(np.sin(weights @ tuner.columns.T / 2))[:, :, None]:
         probabilities = np.hstack([probabilities * (1 - one), probabilities * one])
-    shares = np.square(probabilities.T @ rows.targets + 1e-3)
+    shares = np.square(probabilities.T @ tuner.targets + 1e-3)
     wiring = np.array([[RY, qubit, NONE] for qubit in range(num_qubits)])
     return Ansatz(wiring, weights, np.full(num_qubits, _NEW_PRECISION), shares / shares.sum(axis=1)[:, None])
 
@@ -50,7 +45,7 @@ class Mutator:
     """
 
     ansatz: Ansatz
-    rows: AnsatzTuner
+    tuner: AnsatzTuner
     dense_columns: np.ndarray
     edges: Sequence[tuple[int, int]]
     most_qubits: int
@@ -85,9 +80,8 @@ class Mutator:
 
     def _insert_dense(self) -> Ansatz:
         trial, new = self._with_trial_rotations(_TRIALS)
-        trial.weights[
-            new[self._gains(trial)[new][:, self.dense_columns].sum(axis=1).argmax()], self.dense_columns
-        ] = _UNTUNED
+        best = self._gains(trial)[new][:, self.dense_columns].sum(axis=1).argmax()
+        trial.weights[new[best], self.dense_columns] = _UNTUNED
         return trial.keep(np.flatnonzero(trial.weights.any(axis=1)))
 
     def _insert_random(self) -> Ansatz:
@@ -123,7 +117,7 @@ class Mutator:
         return self.ansatz._replace(weights=weights + noise * (weights != 0))
 
     def _random_weights(self, offset: float) -> np.ndarray:
-        weights = np.zeros(self.rows.columns.shape[1])
+        weights = np.zeros(self.tuner.columns.shape[1])
         weights[0] = offset
         weights[self.dense_columns] = self.rng.normal(
             0, _WIDEST_SPREAD * self.rng.random() / np.sqrt(len(self.dense_columns)), len(self.dense_columns)
@@ -140,7 +134,7 @@ class Mutator:
 
     def _gains(self, ansatz: Ansatz) -> np.ndarray:
         """Twice the loss that a Newton step in each weight alone would save, from one backward pass."""
-        curvature, columns = self.rows.curvature(ansatz), self.rows.columns
+        curvature, columns = self.tuner.curvature(ansatz), self.tuner.columns
         precision = np.square(curvature.sensitivities).T @ np.square(columns) + ansatz.precision[:, None]
         # In single precision equal gains tie, so that no device's rounding errors choose among them.
         return (np.square(curvature.angle_gradients.T @ columns) / precision).astype(np.float32)

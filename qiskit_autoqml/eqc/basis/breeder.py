@@ -6,13 +6,12 @@ import numpy as np
 
 from qiskit_autoqml.circuits.circuit import KIND
 from qiskit_autoqml.circuits.gates import NONE, RX, RY, two_qubit_costs
-from qiskit_autoqml.eqc.ansatz import fixed_circuit
-from qiskit_autoqml.eqc.basis import BasisTuner, ReadoutBasis
+from qiskit_autoqml.eqc.basis.tuning import BasisTuner, ReadoutBasis
 from qiskit_autoqml.eqc.folds import FOLDS, Folds
 from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
-from qiskit_autoqml.eqc.mutations import possible_rotations
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.eqc.readout import logit_readout
+from qiskit_autoqml.eqc.rotations import fixed_circuit, possible_rotations
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.support.deadline import Deadline
 

@@ -1,11 +1,12 @@
-"""What the default EQC evolves: rotations whose angles are linear in the features, and a readout."""
+"""What the deep family evolves: rotations whose angles are linear in the features, and a readout."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_autoqml.circuits.circuit import Circuit, Gate
+from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE
+from qiskit_autoqml.eqc.rotations import linear_circuit
 
 
 class Ansatz(NamedTuple):
@@ -80,20 +81,3 @@ class Ansatz(NamedTuple):
     def to_circuit(self, scales: np.ndarray) -> Circuit:
         """The gates, over features that the search saw multiplied by ``scales``."""
         return linear_circuit(self.num_qubits, self.wiring, self.weights, scales)
-
-
-def linear_circuit(num_qubits: int, wiring: np.ndarray, weights: np.ndarray, scales: np.ndarray) -> Circuit:
-    """One gate for each row of ``wiring``, by the angle ``weights[r] @ [1, *(scales * x)]``."""
-    gates, formulas = [], list[str]()
-    for (kind, qubit, partner), row in zip(wiring.tolist(), weights, strict=True):
-        gate = Gate(kind, qubit, partner, offset=row[0])
-        if terms := [f"{row[k + 1] * scales[k]:.12g}*x{k}" for k in np.flatnonzero(row[1:])]:
-            gate = gate._replace(feature=len(formulas), scale=1.0)
-            formulas.append(" + ".join(terms))
-        gates.append(gate)
-    return Circuit.from_gates(num_qubits, gates, formulas)
-
-
-def fixed_circuit(num_qubits: int, rotations: list[list[Any]]) -> Circuit:
-    """From each rotation's kind, qubit, partner and angle."""
-    return Circuit.from_gates(num_qubits, (Gate(*row[:3])._replace(offset=row[3]) for row in rotations))

@@ -11,9 +11,9 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE, RY
 from qiskit_autoqml.engine.variational.descent import descend
-from qiskit_autoqml.eqc.ansatz import linear_circuit
 from qiskit_autoqml.eqc.calibration import cross_entropy
 from qiskit_autoqml.eqc.folds import Dataset
+from qiskit_autoqml.eqc.rotations import linear_circuit
 from qiskit_autoqml.support.deadline import Deadline
 
 _OFFSET_PRECISION, _BIAS_PRECISION = 0.2, 0.01

@@ -8,8 +8,8 @@ from qiskit_autoqml.engine.simd import lanes_of
 from qiskit_autoqml.engine.states import from_panels
 from qiskit_autoqml.engine.variational.rotations import Objective
 from qiskit_autoqml.engine.variational.simulators import simulator_for
-from qiskit_autoqml.eqc.ansatz import Ansatz
 from qiskit_autoqml.eqc.calibration import Calibration
+from qiskit_autoqml.eqc.deep.ansatz import Ansatz
 from qiskit_autoqml.eqc.folds import Dataset
 from qiskit_autoqml.support.deadline import Deadline
 
@@ -61,10 +61,9 @@ class AnsatzTuner:
         )
         self.simulator.descend(objective, point, evaluations, _TOLERANCE * len(self.y))
         weights = np.zeros(ansatz.weights.shape)
-        weights[order[objective.term_rotations], objective.term_columns] = point[
-            : len(objective.term_rotations)
-        ]
-        shares = np.square(point[len(objective.term_rotations) :]).reshape(ansatz.readout.shape)
+        terms, roots = np.split(point, [len(objective.term_rotations)])
+        weights[order[objective.term_rotations], objective.term_columns] = terms
+        shares = np.square(roots).reshape(ansatz.readout.shape)
         return ansatz._replace(weights=weights, readout=shares / shares.sum(axis=1, keepdims=True))
 
     def probabilities(self, ansatz: Ansatz) -> np.ndarray:
@@ -76,27 +75,18 @@ class AnsatzTuner:
     def curvature(self, ansatz: Ansatz) -> Curvature:
         objective, probabilities, loss = self._evaluated(ansatz)
         angle_gradients = from_panels(objective.angle_gradients)[: len(self.y)]
-        likelihoods = self._likelihoods(probabilities)
+        raised = np.exp(self.calibration.logits(probabilities))
+        likelihoods = raised[np.arange(len(self.y)), self.y] / (raised @ np.ones(raised.shape[1]))
         # Exact for two classes. For more, it treats all the wrong classes as one.
         sensitivities = (
             angle_gradients * np.sqrt(likelihoods / (self.weights * (1 + 1e-12 - likelihoods)))[:, None]
         )
-        jacobian = sensitivities[:, objective.term_rotations] * self.columns[:, objective.term_columns]
+        rotations, columns = objective.term_rotations, objective.term_columns
+        jacobian = sensitivities[:, rotations] * self.columns[:, columns]
         hessian = jacobian.T @ jacobian
         hessian.flat[:: len(hessian) + 1] += objective.precision
-        return Curvature(
-            objective.term_rotations,
-            objective.term_columns,
-            objective.precision,
-            angle_gradients,
-            sensitivities,
-            hessian,
-            loss,
-        )
-
-    def _likelihoods(self, probabilities: np.ndarray) -> np.ndarray:
-        raised = np.exp(self.calibration.logits(probabilities))
-        return raised[np.arange(len(self.y)), self.y] / (raised @ np.ones(raised.shape[1]))
+        terms = rotations, columns, objective.precision
+        return Curvature(*terms, angle_gradients, sensitivities, hessian, loss)
 
     def _evaluated(self, ansatz: Ansatz) -> tuple[Objective, np.ndarray, float]:
         objective, point = self._objective(ansatz)

@@ -6,9 +6,9 @@ import numpy as np
 
 from qiskit_autoqml.eqc.folds import FOLDS, Folds, LinearInputs
 from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
-from qiskit_autoqml.eqc.layer import Layer, LayerTuner, Prior
 from qiskit_autoqml.eqc.pricing import device_price
 from qiskit_autoqml.eqc.readout import logit_readout
+from qiskit_autoqml.eqc.wide.layer import Layer, LayerTuner, Prior
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.support.deadline import Deadline
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_autoqml.eqc.ansatz import Ansatz
+from qiskit_autoqml.eqc.deep.ansatz import Ansatz
+from qiskit_autoqml.eqc.deep.mutations import Mutator, founder
+from qiskit_autoqml.eqc.deep.pruning import fitness, tuned_and_pruned
+from qiskit_autoqml.eqc.deep.tuning import AnsatzTuner
 from qiskit_autoqml.eqc.folds import FOLDS, Dataset, Folds, LinearInputs
 from qiskit_autoqml.eqc.front import PRUNED, TunedCircuit, origin_of
-from qiskit_autoqml.eqc.mutations import Mutator, founder
-from qiskit_autoqml.eqc.pricing import fitness, tuned_and_pruned
 from qiskit_autoqml.eqc.readout import rounded
-from qiskit_autoqml.eqc.tuning import AnsatzTuner
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.support.deadline import Deadline
 
@@ -62,16 +62,15 @@ class DeepBreeder:
         elif self.deadline.has_passed:
             return birth.parent
         else:
-            ansatz = Mutator(
-                _decoded(birth.parent), tuner, dense_columns, self.edges, self.widths[-1], rng
-            ).mutant()
+            parent = _decoded(birth.parent.genes)
+            ansatz = Mutator(parent, tuner, dense_columns, self.edges, self.widths[-1], rng).mutant()
             protected = ansatz.weights[:, dense_columns].all(axis=1)
             protected &= rng.random(len(protected)) < _PROTECTED_SHARE
         return self._scored(tuned_and_pruned(ansatz, tuner, protected=protected), birth.lineage)
 
     def rescored(self, genes: list[Any]) -> list[Individual]:
         """An individual for each lineage's genes, scored on these folds and at these prices."""
-        return [self._scored(Ansatz(*map(np.array, own)), lineage) for lineage, own in enumerate(genes)]
+        return [self._scored(_decoded(own), lineage) for lineage, own in enumerate(genes)]
 
     def finalists(self, search: ElitistSearch, deadline: Deadline) -> Iterator[TunedCircuit]:
         """The survivor that is fittest once tuned on all rows, and then that one pruned ever harder."""
@@ -79,7 +78,7 @@ class DeepBreeder:
             last if last.fitness < validated.fitness - _DECISIVE_GAIN else validated
             for last, validated in zip(search.parents, search.champions, strict=True)
         ]
-        survivors = list(map(_decoded, individuals))
+        survivors = [_decoded(individual.genes) for individual in individuals]
         tuner = AnsatzTuner(self.folds.all_rows, *self.settings, deadline)
         retuned = [
             tuned_and_pruned(tuner.tuned(ansatz, _FIRST_EVALUATIONS), tuner, protected=True)
@@ -107,9 +106,9 @@ class DeepBreeder:
         return Individual(ansatz, ansatz.size, fitness(ansatz, self.training[lineage]), loss, accuracy)
 
 
-def _decoded(individual: Individual) -> Ansatz:
+def _decoded(genes: Any) -> Ansatz:
     # Arrays that came from another process may be read-only, for which numba would compile again.
-    return Ansatz(*map(np.array, individual.genes))
+    return Ansatz(*map(np.array, genes))
 
 
 def _dense_columns(rows: Dataset, num_columns: int, prefers_columns: int) -> np.ndarray:

@@ -13,8 +13,8 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gates import NONE, RX, RXX, RY, RYY, RZ, RZZ
 from qiskit_autoqml.engine.variational.simulators import simulator_for
-from qiskit_autoqml.eqc.ansatz import fixed_circuit
 from qiskit_autoqml.eqc.front import Candidate, origin_of
+from qiskit_autoqml.eqc.rotations import fixed_circuit
 from qiskit_autoqml.evolution.elitist import Birth, ElitistSearch, Individual
 from qiskit_autoqml.evolution.pareto import non_dominated
 

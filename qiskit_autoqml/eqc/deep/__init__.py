@@ -1,0 +1,1 @@
+"""The deep family: entangled rotations whose angles are weighted sums of the features."""

@@ -1,0 +1,1 @@
+"""The EQC paper's protocol."""
