@@ -20,9 +20,9 @@ def chosen_backend(args: Namespace) -> Any:
     if args.backend is not None:
         return find_backend(args.backend)
     for option in _NEED_A_BACKEND if getattr(args, "design_for", None) else [*_NEED_A_BACKEND, "shots"]:
-        if (value := getattr(args, option, None)) is not None and (
-            value is not False or option == "mitigation"
-        ):
+        # False is a flag that was not given, except for --no-mitigation.
+        value = getattr(args, option, None)
+        if value is not None and (value is not False or option == "mitigation"):
             raise UsageError(f"--{option.replace('_', '-')} needs --backend, such as aer or fake_fez.")
     return None
 
@@ -99,7 +99,7 @@ def account_for(model: Any, args: Namespace, console: Console) -> dict[str, Any]
         try:
             model.record(training=bool(training)).save(path, overwrite=args.force)
         except OSError as error:
-            # What was paid for is printed all the same.
+            # Not fatal, so that the predictions, which were paid for, are still printed.
             console.error(f"Cannot save the record to {path}: {error.strerror or error}.")
         else:
             console.note(f"Saved the record of the {'training' if training else 'predictions'} to {path}.")

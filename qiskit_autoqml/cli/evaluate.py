@@ -1,14 +1,12 @@
 """``evaluate``: held-out scores of the whole search, or of one saved model."""
 
 from argparse import Namespace
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.utils import _safe_indexing
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli import results
@@ -21,67 +19,42 @@ from qiskit_autoqml.cli.model_input import (
     takes_images,
 )
 from qiskit_autoqml.cli.parser import SEARCH_OPTIONS
-from qiskit_autoqml.cli.reading import (
-    check_outputs,
-    described,
-    described_target,
-    given_test_rows,
-    read_labelled,
-    rows_of,
-)
+from qiskit_autoqml.cli.reading import check_outputs, described, described_target, read_labelled
 from qiskit_autoqml.cli.record import fingerprints, is_model_file, open_model, saved_evaluation
-from qiskit_autoqml.cli.search import build_estimator, check_scoring, cluster
+from qiskit_autoqml.cli.search import check_scoring, on_splits, prepare
 
 
 def run(args: Namespace, console: Console) -> None:
-    check_scoring(args.scoring)
     check_outputs([args.report], args.paths, args.force)
     if len(args.paths) > 2:
         raise UsageError(f"Give DATA, or MODEL and DATA; got {len(args.paths)} paths.")
-    if len(args.paths) == 2 or is_model_file(args.paths[0]):
-        fields, paragraphs, write_report = _of_saved_model(args, console)
-    else:
-        fields, paragraphs, write_report = _of_search(args, console)
+    has_model = len(args.paths) == 2 or is_model_file(args.paths[0])
+    fields, paragraphs, report = (_of_saved_model if has_model else _of_search)(args, console)
     # The scores are printed even if the report cannot be written.
     try:
-        if args.report is not None:
-            write_report()
-            console.note(f"Wrote the report to {args.report}.")
+        results.write_report(args, console, **report)
     finally:
         console.result(fields | {"report": args.report}, paragraphs)
 
 
-def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[str], Callable[[], None]]:
-    data = read_labelled(args.paths[0], args, console)
-    test = given_test_rows(data, console) if args.splits is None and not args.time_order else None
-    model = build_estimator(args, data, console)
-    target_fields, target = described_target(data, model)
-    console.note(target)
-    with cluster(args.scheduler) as executor:
-        options = {"splits": args.splits or 5, "test": test, "scoring": args.scoring, "executor": executor}
-        options["cv"] = TimeSeriesSplit(args.splits or 5) if args.time_order else None
-        result = aq.evaluate(model, data.data, data.target, data.groups, args.seed, **options)
-    details = {"Data": f"{Path(args.paths[0]).resolve().name}: {described(data)}"}
-    extras = {"evaluation": result, "notes": data.notes, "details": details, "overwrite": args.force}
-    write_report = partial(aq.write_report, result.models[0], args.report, data.data, data.target, **extras)
-    diagnostics = result.diagnostics.T.add_prefix("split ").to_string(float_format="{:.3g}".format)
+def _of_search(args: Namespace, console: Console) -> tuple[dict[str, Any], list[str], dict[str, Any]]:
+    """The JSON fields, the paragraphs to print, and the report's content."""
+    data, model = prepare(args.paths[0], args, console)
+    result = on_splits(aq.evaluate, model, data, args, console)
     fields = {
         "held_out": results.evaluation_fields(result),
         "diagnostics": result.diagnostics.to_dict("records"),
     }
-    return (
-        fields | target_fields | {"seed": args.seed, "notes": data.notes},
-        [
-            results.evaluation_paragraph(result),
-            f"The circuit of each split (search_score is not a test score):\n{diagnostics}",
-        ],
-        write_report,
-    )
+    fields |= described_target(data, model)[0] | {"seed": args.seed, "notes": data.notes}
+    diagnostics = result.diagnostics.T.add_prefix("split ").to_string(float_format="{:.3g}".format)
+    circuits = f"The circuit of each split (search_score is not a test score):\n{diagnostics}"
+    details = {"Data": f"{Path(args.paths[0]).resolve().name}: {described(data)}"}
+    report = {"model": result, "X": data.data, "y": data.target, "notes": data.notes, "details": details}
+    return fields, [results.evaluation_paragraph(result), circuits], report
 
 
-def _of_saved_model(
-    args: Namespace, console: Console
-) -> tuple[dict[str, Any], list[str], Callable[[], None]]:
+def _of_saved_model(args: Namespace, console: Console) -> tuple[dict[str, Any], list[str], dict[str, Any]]:
+    check_scoring(args.scoring)
     for option in (*SEARCH_OPTIONS, "splits", "time_order"):
         if getattr(args, option):
             raise UsageError(
@@ -98,11 +71,10 @@ def _of_saved_model(
         fields["data"], words = _score_unseen(model, X, y, args)
         notes, details["Scored again"] = list(dict.fromkeys(notes + more)), words
         paragraphs.append(words)
-    extras = {"evaluation": result, "notes": notes, "details": details, "overwrite": args.force}
-    write_report = partial(aq.write_report, model, args.report, X, y, **extras)
+    report = {"model": model, "X": X, "y": y, "evaluation": result, "notes": notes, "details": details}
     if args.report is None and not paragraphs:
         raise UsageError(f"{args.paths[0]} holds no test score. Give labelled DATA after it.")
-    return fields, paragraphs or ["The model holds no test score."], write_report
+    return fields, paragraphs or ["The model holds no test score."], report
 
 
 def _labelled_rows(
@@ -131,11 +103,8 @@ def _labelled_rows(
 def _score_unseen(model: Any, X: Any, y: np.ndarray, args: Namespace) -> tuple[dict[str, Any], str]:
     name, seen = Path(args.paths[1]).resolve().name, model.metadata_.get("seen")
     rows = np.arange(len(y)) if seen is None else np.flatnonzero(~np.isin(fingerprints(X), seen))
-    metric = (
-        args.scoring
-        or getattr(model, "scoring", None)
-        or ("accuracy" if hasattr(model, "classes_") else "r2")
-    )
+    usual = "accuracy" if hasattr(model, "classes_") else "r2"
+    metric = args.scoring or getattr(model, "scoring", None) or usual
     fields = {
         "metric": metric,
         "score": None,
@@ -144,7 +113,7 @@ def _score_unseen(model: Any, X: Any, y: np.ndarray, args: Namespace) -> tuple[d
     }
     if not len(rows):
         return fields, f"Every row of {name} was used in the model's fit, so none can test it."
-    fields["score"] = score = get_scorer(metric)(model, rows_of(X, rows), y[rows])
+    fields["score"] = score = get_scorer(metric)(model, _safe_indexing(X, rows), y[rows])
     words = f"On {len(rows):,} rows of {name}, the saved model has {metric} {score:.3f}."
     if seen is None:
         words += " Its file does not list its training rows, so this is a test score only if these are new."

@@ -12,19 +12,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
+from sklearn.utils import _safe_indexing
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli import backends, results
 from qiskit_autoqml.cli.console import FAILED, INTERRUPTED, Console, UsageError
-from qiskit_autoqml.cli.reading import (
-    check_outputs,
-    described_target,
-    given_test_rows,
-    read_labelled,
-    rows_of,
-)
+from qiskit_autoqml.cli.reading import check_outputs, described_target, given_test_rows
 from qiskit_autoqml.cli.record import make_record
-from qiskit_autoqml.cli.search import build_estimator, check_scoring, cluster
+from qiskit_autoqml.cli.search import cluster, prepare
 
 _HOLDOUT = 0.25
 
@@ -32,12 +27,10 @@ _HOLDOUT = 0.25
 def run(args: Namespace, console: Console) -> int:
     _check_options(args)
     backend = backends.chosen_backend(args)
-    data = read_labelled(args.data, args, console)
+    data, model = prepare(args.data, args, console)
     test = given_test_rows(data, console) if args.holdout is None else args.holdout or None
     test = _HOLDOUT if test is None and args.holdout is None else test
-    model = build_estimator(args, data, console)
     target_fields, target = described_target(data, model)
-    console.note(target)
     backends.check_refit(model, args)
     if args.search_on_backend:
         options = {"backend_options": backends.backend_options(args), "abandon_jobs": args.abandon_jobs}
@@ -96,14 +89,15 @@ def run(args: Namespace, console: Console) -> int:
         finally:
             if failure is not None:
                 console.error(failure)
-            _write_report(model, data, result, record, device, args, console)
+            details = {"Data": record["data"], "Training": record["training"]}
+            extras = {"evaluation": result, "notes": data.notes, "details": details, "device_cost": device}
+            results.write_report(args, console, model=model, X=data.data, y=data.target, **extras)
     if model.stop_reason_ == "interrupted" and args.checkpoint is not None:
         console.note("To continue the search, repeat the command with --force.")
     return FAILED if failure else INTERRUPTED if interrupted.is_set() else 0
 
 
 def _check_options(args: Namespace) -> None:
-    check_scoring(args.scoring)
     check_outputs([args.checkpoint], [args.data], force=True)
     check_outputs(
         [args.out, args.report, *backends.record_paths(args)], [args.data, args.checkpoint], args.force
@@ -170,7 +164,7 @@ def _training_rows(model: Any, data: Any, test: Any, result: Any) -> tuple[dict[
 
 def _run_held_out(model: Any, data: Any, result: Any, args: Namespace, console: Console) -> tuple[dict, str]:
     rows = result.predictions.index.to_numpy()
-    X = rows_of(data.data, rows)
+    X = _safe_indexing(data.data, rows)
     cost = model.estimate(X)
     where = f"the {len(rows):,} held-out rows on {args.backend}"
     if args.estimate:
@@ -185,18 +179,8 @@ def _run_held_out(model: Any, data: Any, result: Any, args: Namespace, console: 
     return backends.account_for(model, args, console) | {"score": score}, words
 
 
-def _write_report(
-    model: Any, data: Any, result: Any, record: dict, device: str | None, args: Namespace, console: Console
-) -> None:
-    if args.report is not None:
-        details = {"Data": record["data"], "Training": record["training"]}
-        extras = {"evaluation": result, "notes": data.notes, "details": details, "device_cost": device}
-        aq.write_report(model, args.report, data.data, data.target, overwrite=args.force, **extras)
-        console.note(f"Wrote the report to {args.report}.")
-
-
 def _quote_search(model: Any, data: Any, test: Any, args: Namespace, console: Console) -> int:
-    """Print the quote with which a search is refused, before its first job, by an empty budget."""
+    """Print a search's cost. An empty budget refuses it before the first job, with the estimate."""
     quote = aq.Estimate()
     try:
         _fit(model.set_params(budget=0), data, test, args)

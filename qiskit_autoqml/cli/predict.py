@@ -11,14 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 import qiskit_autoqml as aq
-from qiskit_autoqml.cli.backends import (
-    account_for,
-    check_refit,
-    chosen_backend,
-    cost_fields,
-    on_backend,
-    record_paths,
-)
+from qiskit_autoqml.cli import backends
 from qiskit_autoqml.cli.console import Console, UsageError
 from qiskit_autoqml.cli.model_input import image_size, table_rows, takes_images
 from qiskit_autoqml.cli.reading import check_outputs
@@ -32,11 +25,11 @@ _HARMLESS = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]+")
 def run(args: Namespace, console: Console) -> None:
     if is_model_file(args.data[0]) and not is_model_file(args.saved):
         raise UsageError(f"The model comes first: qiskit-autoqml predict {args.data[0]} {args.saved}")
-    model, backend = open_model(args.saved, args), chosen_backend(args)
+    model, backend = open_model(args.saved, args), backends.chosen_backend(args)
     if args.proba and not hasattr(model, "classes_"):
         raise UsageError("--proba needs a classifier, and this model is a regressor.")
-    check_refit(model, args)
-    check_outputs([*record_paths(args)], [args.saved, *args.data], args.force)
+    backends.check_refit(model, args)
+    check_outputs(backends.record_paths(args), [args.saved, *args.data], args.force)
     if takes_images(model):
         batches, empty = _image_batches(model, args, console), np.zeros(0, bool)
     else:
@@ -44,12 +37,12 @@ def run(args: Namespace, console: Console) -> None:
         batches = iter([(None, X)])
     if backend is not None:
         # One request, so that the whole cost is checked against the budget before the first job.
-        model, (files, X) = on_backend(model, backend, args), _joined(list(batches))
+        model, (files, X) = backends.on_backend(model, backend, args), _joined(list(batches))
         cost, batches = model.estimate(X), iter([(files, X)])
         what = f"{len(X):,} row{'s' * (len(X) > 1)} on {args.backend}"
         if args.estimate:
             words = f"Predicting {what} would take {cost}. Nothing was submitted."
-            return console.result({"backend": cost_fields(cost, args)}, [words])
+            return console.result({"backend": backends.cost_fields(cost, args)}, [words])
         console.note(f"Predicting {what} takes {cost}.")
 
     # Nothing is printed until every row has an answer, so a failure never leaves half a file.
@@ -59,7 +52,7 @@ def run(args: Namespace, console: Console) -> None:
         answers = {} if files is None else {"file": files}
         answers["prediction"] = model.predict(X)
         if backend is not None:
-            fields["backend"] = account_for(model, args, console)
+            fields["backend"] = backends.account_for(model, args, console)
             console.note(model.provenance)
         if args.proba:
             names = [f"proba_{label}" for label in model.classes_]
@@ -85,10 +78,9 @@ def as_cell(value: Any) -> Any:
 
 def _image_batches(model: Any, args: Namespace, console: Console) -> Iterator[tuple[Any, Any]]:
     """File names and their images."""
-    path = args.data[0] if len(args.data) == 1 else args.data
     options = {"size": image_size(model), "skip_unreadable": args.skip_unreadable, "n_jobs": args.jobs}
     with tqdm(unit=" images", disable=args.quiet or None, delay=2, leave=False) as bar:
-        for batch in aq.load_image_batches(path, encoding=args.encoding, **options):
+        for batch in aq.load_image_batches(args.data, encoding=args.encoding, **options):
             console.note(*batch.notes)
             yield batch.filenames, batch.data
             bar.update(len(batch.data))

@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import qiskit_autoqml as aq
 from qiskit_autoqml.cli.console import Console, UsageError
 
 
-def check_outputs(outputs: list[str | None], inputs: list[str | None], force: bool) -> None:
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None], force: bool) -> None:
     """Fail now, and not after the work, if an output cannot or must not be written."""
     taken = {Path(path).resolve() for path in inputs if path is not None}
     for path in outputs:
@@ -86,10 +87,6 @@ def given_test_rows(data: Any, console: Console) -> np.ndarray | None:
     others = " and ".join(sorted(present - {name}))
     console.note(f"Using the data's own split: {name} is held out, and {others} trained on.")
     return data.split == name
-
-
-def rows_of(X: Any, rows: np.ndarray) -> Any:
-    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
 def _column(text: Any) -> Any:

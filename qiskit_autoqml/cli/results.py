@@ -1,10 +1,12 @@
-"""A search's and an evaluation's results, as paragraphs and as JSON fields."""
+"""A search's and an evaluation's results, as paragraphs, as JSON fields and as a report."""
 
+from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
 import qiskit_autoqml as aq
+from qiskit_autoqml.cli.console import Console
 
 _STOPS = {
     "generations": "as set",
@@ -81,3 +83,9 @@ def score_lines(result: Any, rows: int | None = None) -> list[str]:
 
 def evaluation_paragraph(result: Any) -> str:
     return "\n".join([*score_lines(result), result.verdict, *result.notes])
+
+
+def write_report(args: Namespace, console: Console, **content: Any) -> None:
+    if args.report is not None:
+        aq.write_report(path=args.report, overwrite=args.force, **content)
+        console.note(f"Wrote the report to {args.report}.")

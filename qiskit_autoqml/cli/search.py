@@ -1,4 +1,4 @@
-"""From the search options to an unfitted estimator."""
+"""Setting up a search: the data, the estimator that the options ask for, its splits and its workers."""
 
 import inspect
 import re
@@ -13,10 +13,12 @@ import numpy as np
 from qiskit import qpy
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.model_selection import TimeSeriesSplit
 
 import qiskit_autoqml as aq
 from qiskit_autoqml.cli.backends import find_backend
 from qiskit_autoqml.cli.console import OPTION_NAMES, Console, UsageError
+from qiskit_autoqml.cli.reading import described_target, given_test_rows, read_labelled
 
 _ESTIMATORS = {"qsvc": "AutoQSVC", "qsvr": "AutoQSVR", "eqc": "EQC"}
 _PASSED_ON = (
@@ -41,14 +43,34 @@ _PASSED_ON = (
 _MOST_PLAIN_CLASSES = 20
 
 
+def prepare(path: str, args: Namespace, console: Console) -> tuple[Any, Any]:
+    """The labelled data in ``path``, and the unfitted estimator that the options ask for."""
+    check_scoring(args.scoring)
+    data = read_labelled(path, args, console)
+    model = _estimator(args, data, console)
+    console.note(described_target(data, model)[1])
+    return data, model
+
+
+def on_splits(score: Any, model: Any, data: Any, args: Namespace, console: Console, **options: Any) -> Any:
+    """Call ``evaluate`` or ``ablate`` on the splits that the options, or else the data, ask for."""
+    if getattr(args, "time_order", False):
+        options["cv"] = TimeSeriesSplit(args.splits or 5)
+    elif args.splits is None:
+        options["test"] = given_test_rows(data, console)
+    with cluster(args.scheduler) as executor:
+        options |= {"splits": args.splits or 5, "scoring": args.scoring, "executor": executor}
+        return score(model, data.data, data.target, data.groups, args.seed, **options)
+
+
 def check_scoring(name: str | None) -> None:
     if name is not None and name not in get_scorer_names():
         near = get_close_matches(name, get_scorer_names(), 4, 0.4) or ["accuracy", "f1_macro", "r2"]
         raise UsageError(f"--scoring {name} is not one of scikit-learn's scorers. Try: {', '.join(near)}.")
 
 
-def build_estimator(args: Namespace, data: Any, console: Console) -> Any:
-    """The estimator that the options ask for. Fractional class labels in ``data`` become text."""
+def _estimator(args: Namespace, data: Any, console: Console) -> Any:
+    """Fractional class labels in ``data`` become text."""
     kind = args.model or _kind_for_target(data, console)
     _fit_target_to(kind, data)
     _check_scoring_fits(args.scoring, kind, data.target)

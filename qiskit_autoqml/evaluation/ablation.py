@@ -11,8 +11,13 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 
-from qiskit_autoqml.evaluation.held_out import prepared_folds, run_folds
-from qiskit_autoqml.evaluation.outer_folds import OuterFolds, input_of_last_step, last_step
+from qiskit_autoqml.evaluation.outer_folds import (
+    OuterFolds,
+    input_of_last_step,
+    last_step,
+    prepared_folds,
+    run_folds,
+)
 from qiskit_autoqml.evaluation.outputs import outputs_of
 from qiskit_autoqml.evaluation.score_tables import score_tables
 from qiskit_autoqml.evaluation.uncertainty import LEVEL
@@ -96,8 +101,10 @@ def ablate(
     if seeds is not None:
         check_scalar(seeds, "seeds", Integral, min_val=1)
     with single_threaded_blas():
-        options = {"splits": splits, "test": test, "cv": cv, "scoring": scoring, "executor": executor}
-        work, executor, rng, notes = prepared_folds(model, X, y, groups, random_state, **options)
+        how = {"splits": splits, "test": test, "cv": cv}
+        work, executor, rng, notes = prepared_folds(
+            model, X, y, groups, random_state, scoring, executor, **how
+        )
         last_step(work.model).set_params(checkpoint=None)
         repeats = seeds or (_SEEDS_FOR_ONE_SPLIT if len(work.splits) == 1 else 1)
         runs = _AblationFolds(**vars(replace(work, splits=work.splits * repeats)))

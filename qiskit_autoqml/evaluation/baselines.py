@@ -56,7 +56,7 @@ def tuned_svm(
         return model
 
     rows = stratified_subset(strata, _MOST_TUNING_ROWS, rng)
-    # A lone group cannot be kept together.
+    # If all rows are in one group, the folds have to split it.
     together = groups[rows] if np.ptp(groups[rows]) else rows
     folds, truth = assign_folds(strata[rows], together, rng)[0], y[rows]
     default = "accuracy" if classify else "r2"
@@ -94,7 +94,7 @@ def tuned_svm(
 
 def _mean_score(scorer: Any, parts: Any, classes: np.ndarray | None, truths: list[np.ndarray]) -> float:
     scores = [score_or_nan(scorer, part, classes, truth) for part, truth in zip(parts, truths, strict=True)]
-    # An undefined fold is so for every setting, and then counts for none.
+    # If the score is undefined on a fold, it is so for every setting, and a zero favours none.
     return float(np.nan_to_num(scores).mean())
 
 
@@ -140,14 +140,11 @@ def fit_baselines(
     seed: int,
     *,
     classify: bool,
-    scoring: Any,
-    class_weight: Any,
-    threads: int,
-    svm_only: bool = False,
+    svm_only: bool,
+    **options: Any,
 ) -> dict[str, Any]:
-    """The tuned SVM, the paper's network and a constant prediction, by name."""
-    options = {"classify": classify, "scoring": scoring, "class_weight": class_weight}
-    svm = tuned_svm(X, y, strata, groups, np.random.default_rng(seed), threads=threads, **options)
+    """The :func:`tuned_svm` with its ``options``, the paper's network and a constant prediction, by name."""
+    svm = tuned_svm(X, y, strata, groups, np.random.default_rng(seed), classify=classify, **options)
     name = "tuned RBF SVC" if classify else "tuned RBF SVR"
     if svm_only:
         return {name: svm}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 from scipy.spatial.distance import pdist, squareform
+from sklearn.preprocessing import KernelCenterer
 
 from qiskit_autoqml.circuits.circuit import FEATURE, SCALE, Circuit
 from qiskit_autoqml.circuits.gates import NONE
@@ -51,12 +52,11 @@ def kernel_diagnostics(model: Any, X: Any, y: Any, *, measured: bool = False) ->
     encoded = fitted.encoding(X)
     K = (on_device if measured else fitted.exact_kernel).evaluate(encoded)
     ideal = y[:, None] == y if fitted.classes is not None else np.outer(y, y)
-    centred, ideal = _centred(K), _centred(ideal.astype(float))
+    centred, ideal = (KernelCenterer().fit_transform(matrix.astype(float)) for matrix in (K, ideal))
+    alignment = np.vdot(centred, ideal) / (np.linalg.norm(centred) * np.linalg.norm(ideal) or 1.0)
     off_diagonal = K[np.triu_indices(len(K), 1)]
     return {
-        "alignment": float(
-            np.vdot(centred, ideal) / (np.linalg.norm(centred) * np.linalg.norm(ideal) or 1.0)
-        ),
+        "alignment": float(alignment),
         "kernel_mean": float(off_diagonal.mean()),
         "concentration": float(off_diagonal.var()),
         **_against_rbf(fitted, encoded, K),
@@ -113,10 +113,6 @@ def _angles(circuit: Circuit, encoded: np.ndarray) -> np.ndarray:
     # How fast the circuit turns with each column, which a fair RBF kernel must be told too.
     rates = np.sqrt(np.bincount(circuit.gates[data_gates, FEATURE], circuit.angles[data_gates, SCALE] ** 2))
     return circuit.columns(encoded)[:, : len(rates)] * rates
-
-
-def _centred(K: np.ndarray) -> np.ndarray:
-    return K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
 
 
 def _geometric_difference(K: np.ndarray, points: np.ndarray) -> float:

@@ -6,24 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
-from sklearn.metrics import get_scorer
-from sklearn.utils import check_consistent_length
-from tqdm import tqdm
 
 from qiskit_autoqml.evaluation.diagnostics import kernel_diagnostics
-from qiskit_autoqml.evaluation.outer_folds import OuterFolds, input_of_last_step, last_step
-from qiskit_autoqml.evaluation.outer_splits import outer_splits
-from qiskit_autoqml.evaluation.outputs import METHODS, can_score
+from qiskit_autoqml.evaluation.outer_folds import (
+    OuterFolds,
+    input_of_last_step,
+    last_step,
+    prepared_folds,
+    run_folds,
+)
 from qiskit_autoqml.evaluation.score_tables import score_tables, verdict
-from qiskit_autoqml.evolution.workers import Workers
 from qiskit_autoqml.features.quantum_rows import QuantumRows
-from qiskit_autoqml.features.splits import row_groups, target_strata
-from qiskit_autoqml.features.table_groups import table_groups
 from qiskit_autoqml.kernel_search.estimator import KernelEstimator
 from qiskit_autoqml.model.estimator import EvolvedEstimator
-from qiskit_autoqml.model.inputs import TrainingData, checked_features
-from qiskit_autoqml.model.labels import checked_target
 from qiskit_autoqml.support.messages import counted
 from qiskit_autoqml.support.threads import single_threaded_blas
 
@@ -121,8 +116,10 @@ def evaluate(
     True
     """
     with single_threaded_blas():
-        options = {"splits": splits, "test": test, "cv": cv, "scoring": scoring, "executor": executor}
-        work, executor, rng, notes = prepared_folds(model, X, y, groups, random_state, **options)
+        how = {"splits": splits, "test": test, "cv": cv}
+        work, executor, rng, notes = prepared_folds(
+            model, X, y, groups, random_state, scoring, executor, **how
+        )
         models, outputs = zip(*run_folds(work, executor), strict=True)
         diagnostics = [_diagnose(fitted, work, fold) for fold, fitted in enumerate(models)]
     split_scores, table, more = score_tables(work, outputs, rng)
@@ -136,70 +133,6 @@ def evaluate(
     score, low, high = table.iloc[0, :3].tolist()
     frames = (table, split_scores, predictions.sort_index(kind="stable"), pd.DataFrame(diagnostics))
     return Evaluation(work.metric_name, score, (low, high), verdict(table), *frames, list(models), notes)
-
-
-def prepared_folds(
-    model: Any,
-    X: Any,
-    y: Any,
-    groups: Any,
-    random_state: int | None,
-    *,
-    splits: int,
-    test: Any,
-    cv: Any,
-    scoring: Any,
-    executor: Any,
-) -> tuple[OuterFolds, Any, np.random.Generator, list[str]]:
-    """The checked splits for :func:`evaluate`'s arguments, their executor, a generator and notes."""
-    model, seed = clone(model), int(np.random.default_rng(random_state).integers(2**31))
-    final, rng = last_step(model), np.random.default_rng(seed)
-    scoring = getattr(final, "scoring", None) if scoring is None else scoring
-    if isinstance(final, EvolvedEstimator):
-        executor = executor or final.executor
-        if test is None:
-            # Each split is another search, so none may resume from another's file.
-            final.set_params(checkpoint=None, warm_start=False, executor=None)
-        else:
-            # A lone split would busy one worker, so its search gets them instead.
-            final.set_params(warm_start=False, executor=executor)
-            executor = None
-        if getattr(final, "backend", None) is not None:
-            # All splits draw on one budget, in this process.
-            executor = None
-
-    data = _checked_data(model, X, y, groups)
-    chosen, notes = outer_splits(data, rng, folds=splits, test=test, cv=cv)
-    methods = METHODS[:1] if scoring is None else METHODS
-    groups, grouping = table_groups(data.X) if groups is None else (groups, [])
-    notes, has_groups = grouping + notes, groups is not None
-    work = OuterFolds(model, data, chosen, scoring, methods, seed, has_groups)
-    # Before any search, so that a scorer which does not suit the model or the target costs nothing.
-    offered = [method for method in methods if hasattr(model, method)]
-    if not can_score(get_scorer(work.metric), offered, work.truth, data.classes):
-        raise ValueError(f"{work.metric!r} needs more than {type(final).__name__}'s {' and '.join(offered)}.")
-    return work, executor, rng, notes
-
-
-def _checked_data(model: Any, X: Any, y: Any, groups: Any) -> TrainingData:
-    # A pipeline may begin with an imputer.
-    has_gaps = (
-        model is not last_step(model) and isinstance(X, np.ndarray) and X.ndim == 2 and pd.isna(X).any()
-    )
-    X = X if has_gaps else checked_features(X)
-    y, classes = checked_target(y, is_classifier(model), "evaluate")
-    check_consistent_length(X, y)
-    groups = row_groups(pd.DataFrame(X) if has_gaps else X, groups)
-    return TrainingData(X, y, classes, np.ones(len(y)), groups, target_strata(y) if classes is None else y)
-
-
-def run_folds(work: OuterFolds, executor: Any) -> list[Any]:
-    folds = range(len(work.splits))
-    if executor is not None:
-        return Workers(executor, work).map("run", folds)
-    verbose = getattr(last_step(work.model), "verbose", False)
-    silent = len(folds) == 1 or (None if verbose is None else not verbose)
-    return [work.run(fold) for fold in tqdm(folds, unit="split", disable=silent)]
 
 
 def _model_notes(models: tuple[Any, ...]) -> list[str]:

@@ -21,7 +21,7 @@ class Split(NamedTuple):
 
 
 def outer_splits(
-    data: TrainingData, rng: np.random.Generator, *, folds: int = 5, test: Any = None, cv: Any = None
+    data: TrainingData, rng: np.random.Generator, *, splits: int, test: Any, cv: Any
 ) -> tuple[list[Split], list[str]]:
     """The splits that ``evaluate``'s arguments ask for, and notes on what was kept together or left out."""
     if test is not None and cv is not None:
@@ -32,18 +32,18 @@ def outer_splits(
             f"The {len(data.groups)} rows count as {independent}: copies and groups were kept together."
         )
     if isinstance(cv, Integral):
-        folds, cv = int(cv), None
-    given = _own_splits(data, rng, folds, test) if cv is None else _splits_of(cv, data)
+        splits, cv = int(cv), None
+    given = _own_splits(data, rng, splits, test) if cv is None else _splits_of(cv, data)
 
-    splits = [Split(train, rows[~np.isin(data.groups[rows], data.groups[train])]) for train, rows in given]
-    leaked = sum(len(split.test) for split in given) - sum(len(split.test) for split in splits)
+    kept = [Split(train, rows[~np.isin(data.groups[rows], data.groups[train])]) for train, rows in given]
+    leaked = sum(len(split.test) for split in given) - sum(len(split.test) for split in kept)
     if leaked:
         notes.append(f"{leaked} test rows were not scored: a copy or group mate is in the training rows.")
-    tested = np.concatenate([split.test for split in splits])
-    if len(np.unique(data.groups[tested])) < 2 or not all(len(split.train) for split in splits):
+    tested = np.concatenate([split.test for split in kept])
+    if len(np.unique(data.groups[tested])) < 2 or not all(len(split.train) for split in kept):
         remedy = f"{notes[-1]} Split by group, or set no groups." if leaked else "Hold out another share."
         raise ValueError(f"The split leaves too few independent rows to train on or to test. {remedy}")
-    return [split for split in splits if len(split.test)], notes
+    return [split for split in kept if len(split.test)], notes
 
 
 def are_in_time_order(splits: list[Split]) -> bool:

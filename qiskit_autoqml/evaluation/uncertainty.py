@@ -23,18 +23,16 @@ def variance_inflation(tested: int, trained: list[int]) -> float:
 
 
 def score_interval(score: float, error: float, blocks: int) -> tuple[float, float]:
-    reach = stats.t.ppf((1 + LEVEL) / 2, blocks - 1) * error
-    return score - reach, score + reach
+    half_width = stats.t.ppf((1 + LEVEL) / 2, blocks - 1) * error
+    return score - half_width, score + half_width
 
 
 def accuracy_interval(score: float, error: float, most_trials: float) -> tuple[float, float]:
     """Wilson's interval, which stays within [0, 1] and does not shrink to a point at a perfect score."""
     trials = min(most_trials, score * (1 - score) / error**2) if error > 0 and 0 < score < 1 else most_trials
-    pull = stats.norm.ppf((1 + LEVEL) / 2) ** 2 / trials
-    reach = np.sqrt(pull * score * (1 - score) + pull**2 / 4)
-    return max(0.0, (score + pull / 2 - reach) / (1 + pull)), min(
-        1.0, (score + pull / 2 + reach) / (1 + pull)
-    )
+    ratio = stats.norm.ppf((1 + LEVEL) / 2) ** 2 / trials
+    centre, half_width = score + ratio / 2, np.sqrt(ratio * score * (1 - score) + ratio**2 / 4)
+    return max(0.0, (centre - half_width) / (1 + ratio)), min(1.0, (centre + half_width) / (1 + ratio))
 
 
 def p_value(difference: float, error: float, blocks: int) -> float:

@@ -106,7 +106,7 @@ class ConvAutoencoder(ImageEncoder):
         levels = pixel_range(images)
         pixels = torch.from_numpy(unit_images(images, levels, _SIDE).clip(0, 1)).to(device)
         with _one_thread(torch), torch.enable_grad():
-            network = _Network(torch, device, *_initial_layers(rng, float(pixels.mean()), pixels.shape[3]))
+            network = _Network(self.device, *_initial_layers(rng, float(pixels.mean()), pixels.shape[3]))
             losses = self._train(network, pixels, rng)
         if not np.isfinite(losses).all():
             raise ValueError(f"Training diverged. Use a learning_rate below {self.learning_rate}.")
@@ -144,9 +144,7 @@ class ConvAutoencoder(ImageEncoder):
 
     def _network(self) -> "_Network":
         check_is_fitted(self, "weights_")
-        return _Network(
-            import_extra("torch", "torch"), torch_device(self.device), self.weights_, self.biases_
-        )
+        return _Network(self.device, self.weights_, self.biases_)
 
     def _train(self, network: "_Network", pixels: Any, rng: np.random.Generator) -> np.ndarray:
         torch, ops = network.torch, network.ops
@@ -163,7 +161,7 @@ class ConvAutoencoder(ImageEncoder):
             order = torch.from_numpy(rng.permutation(len(pixels))).to(pixels.device)
             total, seen = 0.0, 0
             for batch in batches[: int(steps) - step]:
-                # The last quarter is left alone, so that the result has settled.
+                # No filter is revived in the last quarter of the steps, so that training can settle.
                 if step % _REVIVAL_STEPS == 0 and step < 0.75 * steps:
                     network.revive(probe, everything=step == 0)
                 rows = order[batch]
@@ -182,8 +180,9 @@ class ConvAutoencoder(ImageEncoder):
 class _Network:
     """The layers as plain tensors. ``torch.nn`` modules would draw from torch's global generator."""
 
-    def __init__(self, torch: Any, device: Any, weights: list[np.ndarray], biases: list[np.ndarray]) -> None:
-        self.torch, self.ops, self.device = torch, torch.nn.functional, device
+    def __init__(self, device: Any, weights: list[np.ndarray], biases: list[np.ndarray]) -> None:
+        self.torch = torch = import_extra("torch", "torch")
+        self.ops, self.device = torch.nn.functional, torch_device(device)
         # With channels last, convolutions and pooling are faster on a CPU.
         self.weights = [self.tensor(weight).to(memory_format=torch.channels_last) for weight in weights]
         self.biases = [self.tensor(bias) for bias in biases]
@@ -231,7 +230,7 @@ def _initial_layers(
     layers = [(channels, _ENCODER[0][1]), *_ENCODER[1:], *_DECODER[:-1], (_DECODER[-1][0], 4 * channels)]
     weights = [rng.normal(0, math.sqrt(2 / (9 * fan_in)), (out, fan_in, 3, 3)) for fan_in, out in layers]
     biases = [np.zeros(out) for _, out in layers]
-    # Starting from the mean grey spares the first steps a common push that silences filters.
+    # The output starts at the mean grey, or the first steps would push all filters one way and kill some.
     weights[-1] *= 0.25
     biases[-1] += math.log((mean + 1e-3) / (1 - mean + 1e-3))
     return weights, biases

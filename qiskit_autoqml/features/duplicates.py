@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from sklearn.metrics import euclidean_distances
 
+from qiskit_autoqml.features.association import standardised
 from qiskit_autoqml.features.outliers import outlier_knots, pulled_in
 from qiskit_autoqml.features.pca import principal_components
 from qiskit_autoqml.features.resize import resize_images
@@ -20,7 +21,7 @@ _COPY_CORRELATION = 0.99
 _TREE_DIMENSIONS = 12
 _NEIGHBOURS = 8
 _MOST_LEVELS = 10
-# Rows of categories that occur this often on average are observations, whatever chance would give.
+# If each combination of categories occurs this often on average, equal rows are separate observations.
 _TALLY_REPEATS = 5
 # The local density of rows is measured on a sample, out to the distance that holds this share of it.
 _DENSITY_ROWS, _NEIGHBOURHOOD = 500, 0.04
@@ -73,7 +74,7 @@ def repeats_are_chance(X: np.ndarray) -> bool:
         return True
     rows = reduce(_joint, variables, np.zeros(len(X), np.int64))
     first, pairs = np.unique(rows, return_index=True)[1], len(X) * (len(X) - 1) / 2
-    # Doubling a table that has come this far makes 1.5 times the expected number of equal pairs, or more.
+    # A table that holds each row twice would have at least 1.5 times this many equal pairs.
     expected = np.prod(agreements) * pairs
     # Copies make their own values common, so check against the distinct rows too, which they cannot bias.
     unbiased = np.prod([_agreement(codes[first]) for codes in variables]) * pairs
@@ -85,7 +86,7 @@ def _is_tally(X: np.ndarray) -> bool:
     if not all(_is_category(column, len(X) // _TALLY_REPEATS) for column in X.T):
         return False
     counts = np.bincount(_equal_rows(X))
-    # A table that was copied whole has a common factor.
+    # If the whole table was repeated, all the counts have a common factor.
     return len(counts) * _TALLY_REPEATS <= len(X) and np.gcd.reduce(counts) == 1
 
 
@@ -139,10 +140,7 @@ def _image_points(images: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _table_points(X: np.ndarray) -> tuple[np.ndarray, float]:
-    X = pulled_in(X, outlier_knots(X))
-    points = X - X.mean(axis=0, dtype=np.float64)
-    spread = points.std(axis=0)
-    points /= np.where(spread > 0, spread, 1)
+    points = standardised(pulled_in(X, outlier_knots(X)).astype(np.float64, copy=False))
     return points, 0.02 * _chance_distance(points, len(X))
 
 

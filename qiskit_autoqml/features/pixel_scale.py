@@ -9,10 +9,10 @@ _LEAST_PIXELS = 49
 
 
 def pixel_limits(darkest: float, brightest: float) -> tuple[float, float, list[tuple[float, float, float]]]:
-    """For this training range: the least and greatest pixel to accept, and the signs of each smaller scale.
+    """For this training range: the least and greatest pixel to accept, and a test for each smaller scale.
 
-    Images are on such a scale if the darkest pixel lies between the first two signs, and the brightest
-    is at most the third.
+    A test is (floor, black, white). Images are on that scale if their darkest pixel lies from floor to
+    black, and their brightest is at most white.
     """
     span = brightest - darkest or max(1.0, abs(brightest))
     if span >= 8:

@@ -111,6 +111,6 @@ class StateFeatures:
             pair_first = rows.states.reshape(len(rows), -1, 2**width, 2**low).swapaxes(1, 2)
             split = pair_first.reshape(len(rows), 2**width, -1)
             values = np.einsum("nab,pba->np", split @ split.conj().swapaxes(1, 2), paulis).real
-            # The pair before has given the lower qubit's own three.
+            # The previous pair already gave X, Y and Z of the lower qubit.
             parts.append(values[:, 3 * (low > 0) :])
         return np.hstack(parts)

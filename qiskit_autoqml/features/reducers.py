@@ -104,40 +104,40 @@ def _aligned(
 ) -> np.ndarray:
     """Each refit's outputs on its test rows, arranged like those of the fit to the ``whole`` data.
 
-    An output takes the refit's closest imitation of it. That would leak if the output was picked by luck,
-    since the imitation then has the same luck. Such outputs take the refit's remaining ones, paired by
-    how they go with the target on the refit's own rows.
+    Each output is reconstructed from the refit's outputs. That would leak if it was selected for a chance
+    correlation with the target, which its reconstruction shares. Such suspect outputs are replaced by the
+    refit's remaining ones, paired by how they go with the target on the refit's own rows.
     """
-    imitations = [_imitation(whole, outputs, ~test) for test, outputs in refits]
+    reconstructions = [_reconstruction(whole, outputs, ~test) for test, outputs in refits]
     is_stable = np.ones(whole.shape[1], bool)
-    for (test, _), imitation in zip(refits, imitations, strict=True):
-        is_stable &= np.square(imitation - whole)[test].mean(axis=0) < 1 - _ALIKE**2
+    for (test, _), reconstruction in zip(refits, reconstructions, strict=True):
+        is_stable &= np.square(reconstruction - whole)[test].mean(axis=0) < 1 - _ALIKE**2
     strength = np.max([evidence(shape, targets) for shape in shapes(whole)], axis=0)
     is_proven = strength > threshold(candidates * targets.shape[1])
-    # A stable output that shows nothing on its own was not picked for that, but perhaps for an interaction.
+    # A stable output with no correlation of its own is not suspect: it may serve in an interaction.
     stands_out = (strength > threshold(4 * targets.shape[1])) | (evidence(whole, targets) > _LEAST_Z**2)
-    is_lucky = ~is_proven & (~is_stable | stands_out) & ~is_stable.all()
+    is_suspect = ~is_proven & (~is_stable | stands_out) & ~is_stable.all()
 
-    aligned, lucky = whole.copy(), np.flatnonzero(is_lucky)
-    for (test, outputs), imitation in zip(refits, imitations, strict=True):
-        aligned[test] = imitation[test] * ~is_lucky
-        likeness = np.abs(outputs.T @ whole[:, ~is_lucky]).max(axis=1, initial=0) / len(whole)
+    aligned, suspect = whole.copy(), np.flatnonzero(is_suspect)
+    for (test, outputs), reconstruction in zip(refits, reconstructions, strict=True):
+        aligned[test] = reconstruction[test] * ~is_suspect
+        likeness = np.abs(outputs.T @ whole[:, ~is_suspect]).max(axis=1, initial=0) / len(whole)
         spare = outputs[:, likeness < _ALIKE]
-        agreement = (whole[~test][:, lucky].T @ targets[~test]) @ (targets[~test].T @ spare[~test])
+        agreement = (whole[~test][:, suspect].T @ targets[~test]) @ (targets[~test].T @ spare[~test])
         places, sources = linear_sum_assignment(np.abs(agreement), maximize=True)
-        aligned[np.ix_(test, lucky[places])] = spare[test][:, sources] * np.sign(agreement[places, sources])
-    # Together, the lucky outputs must go with the target on unseen rows as they did on the seen ones.
-    # Otherwise the search would find the luckiest of them again.
-    seen, unseen = whole[:, lucky].T @ targets, aligned[:, lucky].T @ targets
+        aligned[np.ix_(test, suspect[places])] = spare[test][:, sources] * np.sign(agreement[places, sources])
+    # Together, the suspect outputs must go with the target on unseen rows as they did on the seen ones.
+    # Otherwise the search would select the same chance correlations again.
+    seen, unseen = whole[:, suspect].T @ targets, aligned[:, suspect].T @ targets
     seen /= np.maximum(np.linalg.norm(seen, axis=1, keepdims=True), 1e-12)
-    if np.vdot(seen, unseen) < _LEAST_Z * np.sqrt(len(whole) * len(lucky)):
-        aligned[:, lucky] = 0
+    if np.vdot(seen, unseen) < _LEAST_Z * np.sqrt(len(whole) * len(suspect)):
+        aligned[:, suspect] = 0
     return aligned
 
 
-def _imitation(whole: np.ndarray, outputs: np.ndarray, train: np.ndarray) -> np.ndarray:
+def _reconstruction(whole: np.ndarray, outputs: np.ndarray, train: np.ndarray) -> np.ndarray:
     """For each column of ``whole``, the same column of ``outputs``, or else their best linear fit to it."""
     is_present = (np.abs(outputs.T @ whole) / len(whole)).max(axis=0, initial=0) > _SAME
-    basis, imitation = np.c_[outputs, np.ones(len(outputs))], whole.copy()
-    imitation[:, ~is_present] = basis @ np.linalg.lstsq(basis[train], whole[train][:, ~is_present])[0]
-    return imitation
+    basis, reconstruction = np.c_[outputs, np.ones(len(outputs))], whole.copy()
+    reconstruction[:, ~is_present] = basis @ np.linalg.lstsq(basis[train], whole[train][:, ~is_present])[0]
+    return reconstruction

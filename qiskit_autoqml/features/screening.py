@@ -34,10 +34,11 @@ _SHRINKAGES = np.array([3.0, 1.5, 0.0], np.float32)
 _HANDICAPS = np.array([2, 0, 0, 2, 4, 6, 6, 6, 6, 6, 2, 4, 4])
 # A sum is used if it predicts unseen rows this many standard errors better than chance.
 _LEAST_Z = 1.5
-# A candidate replaces a plainer one if it takes this share off the loss, and a table that circuits could
-# read whole if it takes the second.
+# A candidate must take the first share off the loss to replace a plainer one, and the second to replace a
+# table that circuits could read whole.
 _GAIN, _GAIN_OVER_WHOLE = 0.02, 0.08
-# A column passes narrowly with less than this many times the evidence needed. So many such are charged for.
+# A column passes narrowly if it has less than this many times the evidence needed. The loss is raised for
+# each such column, up to the second number.
 _CLEAR_PASS, _MOST_CHARGED = 2.0, 3
 
 
@@ -77,13 +78,16 @@ def screen(
     if X.shape[1] <= MAX_POOLED_COLUMNS:
         best = (1 + _GAIN - _GAIN_OVER_WHOLE) * min(best, _trial_loss(Z[trial], targets[trial], folds[trial]))
     # A column that only just passed looks better on these rows than it is, while the sums are held out.
-    luck = np.exp(min(narrow_passes, _MOST_CHARGED) * np.log(X.shape[1]) / len(Z))
+    selection_bias = np.exp(min(narrow_passes, _MOST_CHARGED) * np.log(X.shape[1]) / len(Z))
     choice, least = None, np.inf
     for with_columns, with_sums in ((True, False), (True, True), (False, True)):
         parts = [columns] * with_columns + [standardised(scores[trial])] * with_sums
         if all(part.size for part in parts):
             loss = _trial_loss(np.hstack(parts), targets[trial], folds[trial])
-            if loss < (1 - _GAIN) * best and (charged := loss * luck**with_columns) < (1 - _GAIN) * least:
+            if (
+                loss < (1 - _GAIN) * best
+                and (charged := loss * selection_bias**with_columns) < (1 - _GAIN) * least
+            ):
                 choice, least = (with_columns, with_sums), charged
     if choice is None:
         return None
@@ -98,7 +102,7 @@ def screen(
 def _significant_columns(Z: np.ndarray, targets: np.ndarray, has_groups: bool) -> tuple[np.ndarray, int]:
     """Columns that go with the target alone or in pairs, or with what the earlier finds leave of it.
 
-    Then comes the number of them that passed only narrowly.
+    The second result is how many of them passed only narrowly.
     """
     width, shapes = Z.shape[1], association.shapes(Z)
     # Lines get a threshold of their own, and the other shapes share one.

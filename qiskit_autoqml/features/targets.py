@@ -1,4 +1,4 @@
-"""Regression targets that are too far out to be believed."""
+"""Winsorising regression targets that are outliers which the columns do not explain."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _JUMP = 8.0
 _FOREST_ROWS = 2000
 
 
-def tamed_targets(X: Any, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def winsorised_targets(X: Any, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """``y`` with far values that ``X`` does not explain moved to the others' range, and a note.
 
     Squared error would otherwise be all about those rows. A heavy tail or a rare regime that ``X``
@@ -27,7 +27,7 @@ def tamed_targets(X: Any, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """
     if not (knots := outlier_knots(y[:, None])):
         return y, []
-    tamed, median = y, np.median(np.unique(y))
+    winsorised, median = y, np.median(np.unique(y))
     expected = _expected_ranks(X, y, (y < knots[0][0, 1]) | (y > knots[0][0, 2]))
     for side, edge in ((-1, knots[0][0, 1]), (1, knots[0][0, 2])):
         reach, ranks = side * (y - median), expected if side > 0 else 1 - expected
@@ -39,12 +39,12 @@ def tamed_targets(X: Any, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
             is_explained = ranks[far].mean() > np.clip(0.5 + 0.7 / np.sqrt(far.sum()), 0.75, 0.9)
             most = 0.5 if np.isin(np.abs(y[far]), _CODES).all() else _MOST_SHARE
             if far.mean() <= most and (not is_explained or (limit in jumps and far.sum() < 3)):
-                tamed = np.where(far, median + side * limit, tamed)
+                winsorised = np.where(far, median + side * limit, winsorised)
                 break
-    if not (moved := tamed != y).any():
+    if not (moved := winsorised != y).any():
         return y, []
-    worst = y[np.abs(y - tamed).argmax()]
-    return tamed, [
+    worst = y[np.abs(y - winsorised).argmax()]
+    return winsorised, [
         f"The target is far out in {counted(moved.sum(), 'row')} (as far as {worst:g}), and "
         "the columns do not explain that. Training took the nearest ordinary value instead."
     ]

@@ -14,7 +14,7 @@ from qiskit_autoqml.features.colour import is_image_stack
 from qiskit_autoqml.features.pixel_scale import check_flat_pixel_scale, check_pixel_scale, flat_pixel_range
 from qiskit_autoqml.features.quantum_rows import QuantumRows, StateFeatures
 from qiskit_autoqml.features.splits import check_splittable, row_groups, target_strata
-from qiskit_autoqml.features.targets import tamed_targets
+from qiskit_autoqml.features.targets import winsorised_targets
 from qiskit_autoqml.kernels.quantum_input import is_quantum, quantum_rows
 from qiskit_autoqml.model.labels import checked_target, one_hot_classes
 from qiskit_autoqml.support.messages import Message, Setting
@@ -123,7 +123,7 @@ def conditioned(data: TrainingData) -> tuple[TrainingData, list[str]]:
     y, notes = data.y, list[str]()
     if data.classes is None:
         X = StateFeatures(data.X.num_qubits).classical(data.X) if isinstance(data.X, QuantumRows) else data.X
-        y, notes = tamed_targets(X, y)
+        y, notes = winsorised_targets(X, y)
     return replace(data, y=y, weights=weights / weights.mean()), notes
 
 

@@ -145,11 +145,9 @@ class StockSVM(BaseEstimator):
         if isinstance(self._svm.quantum_kernel, str):
             return Precomputed.rows(X, self.n_features_in_)
         if not self._is_simulated:
-            return (
-                X
-                if isinstance(X, QuantumRows)
-                else checked_rows(X, self.n_features_in_, "X", allow_complex=np.iscomplexobj(X))
-            )
+            if isinstance(X, QuantumRows):
+                return X
+            return checked_rows(X, self.n_features_in_, "X", allow_complex=np.iscomplexobj(X))
         X = checked_rows(X, self.n_features_in_, "X", allow_complex=self._amplitudes is not None)
         return X if self._amplitudes is None else QuantumRows(self._amplitudes.states(X))
 

@@ -37,14 +37,8 @@ class SVM:
             rows = encode(np.asarray(model._BaseLibSVM__Xfit)[model.support_])
         is_classifier = hasattr(model, "classes_")
         counts = model.n_support_ if is_classifier else np.full(2, len(rows))
-        return cls(
-            rows,
-            counts,
-            model.dual_coef_,
-            model.intercept_,
-            model.C,
-            None if is_classifier else model.epsilon,
-        )
+        epsilon = None if is_classifier else model.epsilon
+        return cls(rows, counts, model.dual_coef_, model.intercept_, model.C, epsilon)
 
     def check_shapes(self, classes: np.ndarray | None) -> None:
         """libsvm trusts its arrays to agree with each other, and a file's might not."""
@@ -58,7 +52,7 @@ class SVM:
         """A fitted ``QSVC`` or ``QSVR`` that evaluates ``kernel`` against the support vectors alone.
 
         Its own ``fit`` would keep, and later measure against, every training row. So it is fitted to a
-        token problem, which sets up its internals, and then given this solution.
+        dummy problem, which sets up its internals, and then given this solution.
         """
         # Both take this name, though their annotations allow only a kernel.
         precomputed: Any = "precomputed"

@@ -21,17 +21,8 @@ from qiskit_autoqml.evaluation.held_out import Evaluation
 from qiskit_autoqml.model.adapters import adapted, fitted_model, is_evolved, sampled_rows
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.model.own_kernel import OwnKernelModel
-from qiskit_autoqml.reporting.circuit_text import (
-    inputs_heading,
-    parameter_legend,
-    rounded_circuit,
-    without_inputs,
-)
-from qiskit_autoqml.reporting.plots import boundary as boundary_plots
-from qiskit_autoqml.reporting.plots import circuit as circuit_plots
-from qiskit_autoqml.reporting.plots import inputs as inputs_plots
-from qiskit_autoqml.reporting.plots import scores as scores_plots
-from qiskit_autoqml.reporting.plots import search as search_plots
+from qiskit_autoqml.reporting import circuit_text
+from qiskit_autoqml.reporting.plots import boundary, circuit, inputs, scores, search
 from qiskit_autoqml.reporting.plots.style import FIGURE_SIZE
 from qiskit_autoqml.support.files import PathLike, check_writable, write_atomically
 
@@ -95,24 +86,22 @@ def write_report(
         pictures = _pictures(model, X, y, evaluation)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+    notes = [*notes, *(evaluation.notes if evaluation else ()), *getattr(model, "notes_", ())]
+    is_measured = fitted.on_device or (searched and fitted.training_provenance)
     page = template.render(
         name=name + ".paper()" * (searched and model.protocol == "paper"),
         searched=searched,
-        inputs_heading=inputs_heading(fitted),
-        without_inputs=without_inputs(fitted),
+        inputs_heading=circuit_text.inputs_heading(fitted),
+        without_inputs=circuit_text.without_inputs(fitted),
         takes_states=fitted.takes_states,
         model=model,
-        circuit=rounded_circuit(fitted),
-        legend=parameter_legend(fitted) if fitted.quantum_circuit.num_qubits else {},
+        circuit=circuit_text.rounded_circuit(fitted),
+        legend=circuit_text.parameter_legend(fitted) if fitted.quantum_circuit.num_qubits else {},
         evaluation=evaluation,
         pictures=pictures,
-        notes=list(
-            dict.fromkeys([*notes, *(evaluation.notes if evaluation else ()), *getattr(model, "notes_", ())])
-        ),
+        notes=list(dict.fromkeys(notes)),
         device_cost=device_cost or _estimated_cost(model, X),
-        provenance=fitted.provenance
-        if fitted.on_device or (searched and fitted.training_provenance)
-        else None,
+        provenance=fitted.provenance if is_measured else None,
         details=dict(details or {}),
         run=(_search_facts(model) if searched else {}) | {"Versions": _versions()},
     )
@@ -125,28 +114,28 @@ def _pictures(model: Any, X: Any, y: Any, evaluation: Evaluation | None) -> dict
     fitted = fitted_model(model)
     plots: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {}
     if is_evolved(model):
-        plots["front"] = search_plots.plot_pareto_front, (model,)
-        plots["convergence"] = search_plots.plot_convergence, (model,)
+        plots["front"] = search.plot_pareto_front, (model,)
+        plots["convergence"] = search.plot_convergence, (model,)
     if evaluation is not None:
-        plots["scores"] = scores_plots.plot_scores, (evaluation,)
-        plots["confusion"] = scores_plots.plot_confusion_matrix, (evaluation,)
+        plots["scores"] = scores.plot_scores, (evaluation,)
+        plots["confusion"] = scores.plot_confusion_matrix, (evaluation,)
     if isinstance(fitted, OwnKernelModel):
         # The other plots would call a kernel of unknown speed on thousands of new rows.
         if X is not None and not fitted.may_bill:
-            plots["kernel"] = circuit_plots.plot_kernel_matrix, (model, X, y)
+            plots["kernel"] = circuit.plot_kernel_matrix, (model, X, y)
     elif X is not None:
         # Circuits would otherwise be simulated again for each plot.
         X, y = sampled_rows(model, X, y) if fitted.takes_states else (X, y)
         if not fitted.takes_states:
-            plots["features"] = inputs_plots.plot_feature_use, (model, X)
-        plots["qubits"] = circuit_plots.plot_qubit_contributions, (model, X)
-        if boundary_plots.has_plane(fitted):
-            plots["boundary"] = boundary_plots.plot_decision_boundary, (model, X, y)
+            plots["features"] = inputs.plot_feature_use, (model, X)
+        plots["qubits"] = circuit.plot_qubit_contributions, (model, X)
+        if boundary.has_plane(fitted):
+            plots["boundary"] = boundary.plot_decision_boundary, (model, X, y)
         if isinstance(fitted, KernelModel):
-            plots["kernel"] = circuit_plots.plot_kernel_matrix, (model, X, y)
+            plots["kernel"] = circuit.plot_kernel_matrix, (model, X, y)
     pictures = {}
     if fitted.quantum_circuit.num_qubits:
-        pictures["circuit"] = _data_url(circuit_plots.circuit_figure(fitted))
+        pictures["circuit"] = _data_url(circuit.circuit_figure(fitted))
     for name, (plot, arguments) in plots.items():
         figure = Figure(FIGURE_SIZE, layout="constrained")
         plot(*arguments, ax=figure.add_subplot())

@@ -4,7 +4,6 @@ A migration sees JSON values, arrays and :class:`Record`s, before any object of 
 The search's progress is migrated with checkpoints, in ``evolution/checkpoint.py``.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,6 @@ from qiskit_autoqml.kernel_search.data import target_units
 from qiskit_autoqml.storage.model_values import Record, map_records
 
 Fields = dict[str, Any]
-
-# By a record's name in format 1, what turns its fields into today's.
-_FORMAT_1_RECORDS: dict[str, Callable[[Fields], Fields]] = {
-    "Finalist": lambda fields: _finalist(**fields),
-    "Progress": lambda fields: migrated_progress(fields, 1),
-}
 
 
 def migrated(content: Fields, version: int) -> Fields:
@@ -39,7 +32,11 @@ def migrated(content: Fields, version: int) -> Fields:
 
 
 def _record_from_format_1(record: Record) -> Record:
-    return Record(record.name, _FORMAT_1_RECORDS.get(record.name, dict)(record.fields))
+    if record.name == "Finalist":
+        record.fields = _finalist(**record.fields)
+    elif record.name == "Progress":
+        record.fields = migrated_progress(record.fields, 1)
+    return record
 
 
 def _finalist(circuit: Record, penalty: float, sharpness: float, figures: Fields) -> Fields:

@@ -7,7 +7,7 @@ from qiskit_autoqml.kernel_search.auto_qsvc import AutoQSVC
 from qiskit_autoqml.kernel_search.auto_qsvr import AutoQSVR
 from qiskit_autoqml.model.kernel_model import KernelModel
 from qiskit_autoqml.storage.migrations import migrated
-from qiskit_autoqml.storage.model_values import from_data, rebuilt, to_data
+from qiskit_autoqml.storage.model_values import built, from_data, map_records, to_data
 from qiskit_autoqml.support.archive import read_archive, write_archive
 from qiskit_autoqml.support.files import PathLike, check_writable
 
@@ -64,7 +64,9 @@ def load_model(path: PathLike) -> Any:
     """The estimator that :func:`save_model` wrote, on the exact engine. No code in the file is run."""
     stored, version = read_archive(path, "model", FORMAT)
     try:
-        content = rebuilt(migrated({key: from_data(node) for key, node in stored.items()}, version))
+        content = map_records(
+            migrated({key: from_data(node) for key, node in stored.items()}, version), built
+        )
         state = content["state"] | {"metadata_": content["metadata"]}
         return _ESTIMATORS[content["estimator"]].from_portable_state(content["settings"], state)
     except (

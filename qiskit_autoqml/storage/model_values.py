@@ -143,18 +143,14 @@ def map_records(value: Any, change: Callable[[Record], Any]) -> Any:
     return value
 
 
-def rebuilt(value: Any) -> Any:
-    """``value`` with its records turned into objects."""
-    return map_records(value, _built)
-
-
-def _built(record: Record) -> Any:
+def built(record: Record) -> Any:
+    """The object that a record stands for."""
     if record.name in _ENCODERS:
         encoder = _ENCODERS[record.name](**record.fields["settings"])
         encoder.__dict__.update(record.fields["state"])
         return encoder
-    built = _RECORDS[record.name](**record.fields)
-    return _checked_circuit(built) if isinstance(built, Circuit) else built
+    value = _RECORDS[record.name](**record.fields)
+    return _checked_circuit(value) if isinstance(value, Circuit) else value
 
 
 def _checked_circuit(circuit: Circuit) -> Circuit:

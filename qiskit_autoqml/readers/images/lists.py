@@ -185,12 +185,9 @@ def _locate(table: Table, column: str) -> list[Path]:
         if not by_name:
             by_name = _index(folder)
         found = by_name[name.name] or (by_name[int(name.name)] if name.name.isdecimal() else [])
-        if not name.is_absolute():
-            found = [
-                path
-                for path in found
-                if path.parent.parts[::-1][: len(name.parent.parts)] == name.parent.parts[::-1]
-            ]
+        if len(name.parts) > 1 and not name.is_absolute():
+            # The file's folders must end with those that the name gives.
+            found = [path for path in found if path.parts[-len(name.parts) : -1] == name.parts[:-1]]
         if len(found) > 1:
             if masks is None:
                 masks = find_masks(

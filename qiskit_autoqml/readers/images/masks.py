@@ -73,14 +73,11 @@ def _in_mask_folders(root: Path, by_folder: dict[Path, list[Path]]) -> Iterator[
         own_images = by_folder.get(folder.parent, [])
         images = own_images + [file for other in siblings for file in below[other]]
         stems = {file.stem for file in own_images}
-        # In `seg_train` or `labelled_cats` the word is not all that the name says.
-        if (
-            (set(words(folder.name)) <= {*_MASK_WORDS, "ground"})
-            and (
-                any(names_only_storage(other.name) for other in siblings)
-                or all(file.stem in stems for file in below[folder])
-            )
-        ) or _look_like_masks(below[folder], images):
+        # Only a name that says nothing else counts: `seg_train` and `label_cats` hold ordinary images.
+        is_mask_name = set(words(folder.name)) <= {*_MASK_WORDS, "ground"}
+        is_beside_images = any(names_only_storage(other.name) for other in siblings)
+        is_beside_images |= all(file.stem in stems for file in below[folder])
+        if (is_mask_name and is_beside_images) or _look_like_masks(below[folder], images):
             yield from below[folder]
 
 

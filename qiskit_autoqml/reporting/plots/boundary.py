@@ -10,13 +10,7 @@ from matplotlib.lines import Line2D
 from qiskit_autoqml.model.adapters import sampled_rows
 from qiskit_autoqml.model.fitted import FittedModel
 from qiskit_autoqml.reporting.plots.probe import Probe
-from qiskit_autoqml.reporting.plots.style import (
-    add_colourbar,
-    axes_for,
-    class_colours,
-    label_axes,
-    plain,
-)
+from qiskit_autoqml.reporting.plots.style import add_colourbar, axes_for, class_colours, label_axes, plain
 
 _GRID = 120
 _MOST_IN_LEGEND = 10
@@ -93,6 +87,11 @@ def _in_own_units(features: Any, pair: list[int], values: np.ndarray) -> np.ndar
     return values
 
 
+def _shade(ax: Axes, ticks: Any, image: np.ndarray, **colours: Any) -> Any:
+    extent: Any = tuple(ticks[[0, -1]].T.ravel())
+    return ax.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear", **colours)
+
+
 def _draw_classes(
     ax: Axes, ticks: Any, outputs: np.ndarray, points: Any, y: Any, classes: np.ndarray
 ) -> None:
@@ -100,18 +99,13 @@ def _draw_classes(
     second, first = np.moveaxis(np.sort(outputs, axis=2)[..., -2:], 2, 0)
     shades = colours[predicted]
     shades[..., 3] = 0.1 + 0.3 * (first - second)
-    extent: Any = tuple(ticks[[0, -1]].T.ravel())
-    ax.imshow(shades, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
+    _shade(ax, ticks, shades)
     for code in np.unique(predicted):
         lead = outputs[..., code] - np.delete(outputs, code, axis=2).max(axis=2)
         if lead.min() < 0 < lead.max():
             ax.contour(*ticks.T, lead, [0], colors="#4d5358", linewidths=0.8)
-    codes = {label: code for code, label in enumerate(classes.tolist())}
-    fills = (
-        "black"
-        if y is None
-        else [colours[codes[label]] if label in codes else "black" for label in y.tolist()]
-    )
+    colour_of = dict(zip(classes.tolist(), colours, strict=True))
+    fills = "black" if y is None else [colour_of.get(label, "black") for label in y.tolist()]
     ax.scatter(points[:, 0], points[:, 1], color=fills, s=20, edgecolors="white", linewidths=0.5, zorder=3)
     if len(classes) <= _MOST_IN_LEGEND:
         handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
@@ -121,10 +115,7 @@ def _draw_classes(
 def _draw_values(ax: Axes, ticks: Any, values: np.ndarray, points: Any, y: Any) -> None:
     shown = values if y is None else y
     scale = Normalize(shown.min(), shown.max() if np.ptp(shown) else shown.max() + 1)
-    extent: Any = tuple(ticks[[0, -1]].T.ravel())
-    image = ax.imshow(
-        values, "viridis", scale, extent=extent, origin="lower", aspect="auto", interpolation="bilinear"
-    )
+    image = _shade(ax, ticks, values, cmap="viridis", norm=scale)
     fills = "black" if y is None else image.to_rgba(y.astype(float))
     ax.scatter(points[:, 0], points[:, 1], color=fills, s=20, edgecolors="white", linewidths=0.5)
     add_colourbar(ax, image, "Prediction" if y is None else "Prediction (dots: true value)")

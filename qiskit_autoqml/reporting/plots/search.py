@@ -21,7 +21,7 @@ _COSTS = {
 }
 _MARKERS = {"given": "*", "tuned": "D", "library": "s", "random": "^"}
 _MARKERS |= {"standard": "s", "screened": "D"}
-# Origins that do not say that a circuit was in the first population.
+# A circuit of any other origin was in the first population.
 _LATER = ("evolved", "pruned", "not recorded")
 # A frame keeps the legend's markers from passing for points.
 _LEGEND: dict[str, Any] = {"loc": "best", "fontsize": 9, "edgecolor": MUTED, "fancybox": False}
@@ -40,11 +40,9 @@ def plot_pareto_front(model: Any, *, column: str | None = None, ax: Axes | None 
     ax, front = axes_for(ax), front.sort_values(size)
     best = front[column].cummin() if column.endswith("loss") else front[column].cummax()
     ax.step(front[size], best, where="post", color=MUTED, linewidth=1.2)
-    for origin, rows in front.groupby(front["origin"] if "origin" in front else ["evolved"] * len(front)):
-        style: dict[str, Any] = {
-            "marker": _MARKERS.get(origin, "o"),
-            "facecolors": "white" if _was_first(model, origin) else ACCENT,
-        }
+    for origin, rows in front.groupby("origin"):
+        fill = "white" if _was_first(model, origin) else ACCENT
+        style: dict[str, Any] = {"marker": _MARKERS.get(origin, "o"), "facecolors": fill}
         ax.scatter(rows[size], rows[column], s=30, edgecolors=ACCENT, zorder=3, label=origin, **style)
     chosen = front[front["chosen"]]
     ring: dict[str, Any] = {"facecolors": "none", "edgecolors": HIGHLIGHT, "linewidths": 2}
@@ -77,7 +75,7 @@ def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None =
     history = model.history_
     column = column or _chosen_on(history)
     values, ax = _with_column(history, column, "history_")[column], axes_for(ax)
-    origin = model.pareto_front_.iloc[model.chosen_].get("origin", "evolved")
+    origin = model.pareto_front_["origin"].iloc[model.chosen_]
     colour = MUTED if _was_first(model, origin) else ACCENT
     ax.step(history["generation"], values, where="post", color=colour, linewidth=1.8, label="best so far")
     last = len(history), values.iloc[-1]
@@ -98,7 +96,7 @@ def plot_convergence(model: Any, *, column: str | None = None, ax: Axes | None =
 
 def _was_first(model: Any, origin: str) -> bool:
     # A random search goes on drawing circuits after the first population.
-    return origin not in _LATER and not origin == "random" == getattr(model, "algorithm", None)
+    return origin not in _LATER and not (origin == "random" and model.algorithm == "random")
 
 
 def _chosen_on(frame: Any) -> str:

@@ -14,12 +14,12 @@ _LONGEST_LABEL = 30
 FIGURE_SIZE = (5.6, 4.0)
 
 
-def axes_for(ax: Axes | None, size: tuple[float, float] = FIGURE_SIZE) -> Axes:
+def axes_for(ax: Axes | None) -> Axes:
     """``ax``, or the axes of a new pyplot figure."""
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+        ax = pyplot.subplots(figsize=FIGURE_SIZE, layout="constrained")[1]
     return ax
 
 
