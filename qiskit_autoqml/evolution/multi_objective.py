@@ -90,10 +90,6 @@ class MultiObjectiveSearch:
         return {**self.problem.summary(values, best), "front_size": len(front)}
 
     @property
-    def stop_reason(self) -> str | None:
-        return self.problem.stop_reason
-
-    @property
     def stalled_for(self) -> int:
         return 0 if self.problem.is_exploring else self._stalled_for
 

@@ -1,6 +1,5 @@
 """A search over bit strings as a pymoo problem, and the operators that give it to any algorithm."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,9 @@ from pymoo.core.problem import Problem
 from pymoo.core.sampling import Sampling
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
-from qiskit_autoqml.evolution.run import SearchStopped
-
-# pymoo's crowding distances need finite objectives.
-_WORST = 1e12
-
 
 class BitStringProblem(Problem):
     """What is evolved. A subclass says how genomes are made, varied and scored, a generation at a time."""
-
-    # Set when a generation could be scored only in part, and so must be the last.
-    stop_reason: str | None = None
 
     def __init__(self, num_bits: int, num_objectives: int = 2) -> None:
         super().__init__(n_var=num_bits, n_obj=num_objectives, vtype=bool)
@@ -56,24 +47,8 @@ class BitStringProblem(Problem):
         """Continue from :meth:`state`."""
 
     def _evaluate(self, X: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        genomes = X.astype(bool, copy=False)
-        try:
-            out["values"] = self.values(genomes)
-        except SearchStopped as stop:
-            out["values"], self.stop_reason = self._values_in_reach(genomes, stop), stop.reason
+        out["values"] = self.values(X.astype(bool, copy=False))
         out["F"] = out["values"][:, : self.n_obj]
-
-    def _values_in_reach(self, genomes: np.ndarray, stop: SearchStopped) -> np.ndarray:
-        """Values that are paid for should not go to waste. Genomes that can get none rank last."""
-        found = {}
-        for index, genome in enumerate(genomes):
-            with suppress(SearchStopped):
-                found[index] = self.values(genome[None])[0]
-        if not found:
-            raise stop
-        unscored = np.zeros_like(next(iter(found.values())))
-        unscored[: self.n_obj] = _WORST
-        return np.array([found.get(index, unscored) for index in range(len(genomes))])
 
 
 class FirstGenomes(Sampling):

@@ -27,6 +27,7 @@ from qiskit_autoqml.support.messages import Message, Setting, positive_integer
 Pending = Mapping[bytes, np.ndarray]
 # An estimate covers IBM's whole seconds up to this factor, which with its margin is 20% above the bill.
 _MOST_ROUNDING = 1.14
+_NOTHING = Estimate()
 
 
 class Runner:
@@ -113,10 +114,21 @@ class Runner:
         known = self.known(name, pending)
         return np.flatnonzero(~np.isin(keys, known)) if len(known) else np.arange(len(keys))
 
-    def estimate(self, experiments: list[Experiment], pending: Pending | None = None) -> Estimate:
+    def estimate(self, experiments: list[Experiment]) -> Estimate:
         """The cost of what is neither measured nor under way."""
-        costs = self.job_costs(experiments, pending or {})
-        total, rounded = sum(costs, Estimate()), with_time_limits(costs)
+        return self._rounded(self.job_costs(experiments, {}))
+
+    def estimate_in_turn(
+        self, first: list[Experiment], then: Callable[[Pending], list[Experiment]]
+    ) -> Estimate:
+        """The cost of two runs. ``then`` plans the second, given what the first will have measured."""
+        pending = {experiment.name: experiment.keys for experiment in first}
+        before, after = self.job_costs(first, {}), self.job_costs(then(pending), pending)
+        return self._rounded(after, sum(before, Estimate())) if after else self._rounded(before)
+
+    def _rounded(self, costs: list[Estimate], before: Estimate = _NOTHING) -> Estimate:
+        """The sum of ``costs``, with IBM's whole seconds unless they would make the estimate a poor one."""
+        total, rounded = before + sum(costs, Estimate()), before + with_time_limits(costs)
         is_ibm = self.connection is not None and self.connection.service.is_ibm
         return rounded if is_ibm and rounded.qpu_seconds <= _MOST_ROUNDING * total.qpu_seconds else total
 

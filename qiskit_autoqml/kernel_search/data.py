@@ -21,7 +21,8 @@ class SearchData:
     """Rows of the feature pool with their targets, and how kernels on them are computed and scored.
 
     ``y`` holds indices into ``classes``, or regression targets if that is ``None``. ``epsilon`` is the
-    regression tube in standard deviations of ``y``. ``gram_source`` replaces the compiled engine.
+    regression tube in standard deviations of ``y``. ``gram_source`` replaces the compiled engine, and
+    ``on_backend`` says that it measures on a backend, where each circuit has a price.
     ``widest_cluster`` is the most qubits that a layout may entangle, for checking the memory at once.
     ``huber`` sets the SVM's loss, as in ``Splits``. ``learned`` has the features beyond the pool. Tuning
     stops at ``deadline``.
@@ -37,6 +38,7 @@ class SearchData:
     epsilon: float = 0.0
     scoring: Any = None
     gram_source: GramSource | None = None
+    on_backend: bool = False
     threads: int = 1
     executor: Any = None
     widest_cluster: int = 1

@@ -59,9 +59,10 @@ class DefaultSearch(BitStringProblem):
         quick = (rows for rows in _FEWER_ROWS if families.seconds(rows) <= _GRAM_SECONDS)
         self.sample = data.sample(next(quick, _FEWER_ROWS[-1]), rng)
         self.validator = self.tuner = cross_validator(self.sample, _PREDICTIONS, rng)
-        if getattr(data.gram_source, "runs_in_main_process", False):
+        if data.on_backend:
             # Starting points are worked out on the engine, where they cost no device time.
-            self.tuner = cross_validator(replace(self.sample, gram_source=None), _PREDICTIONS, rng)
+            on_engine = replace(self.sample, gram_source=None, on_backend=False)
+            self.tuner = cross_validator(on_engine, _PREDICTIONS, rng)
 
         self.is_random, self.migration = algorithm == "random", None
         for family in families.members:
@@ -84,7 +85,7 @@ class DefaultSearch(BitStringProblem):
         random = self._random(count, np.random.default_rng(self.first_seed))
         origins = np.concatenate([*(origins for *_, origins in seeded), np.full(len(random), RANDOM)])
         genomes = np.concatenate([genomes, random])
-        kept = slice(None) if self.tuner is self.validator else self._shortlist(genomes, origins)
+        kept = self._shortlist(genomes, origins) if self.data.on_backend else slice(None)
         return genomes[kept], origins[kept]
 
     def origins(self, genomes: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def final_choice(search: DefaultSearch, deadline: Deadline) -> tuple[list[Finali
     deadline = deadline.shifted(-_training_time(len(search.data.y)))
     per_circuit = search.validator.seconds / max(1, len(search.validator.known))
     # A backend has measured the search's rows already, and would charge for more.
-    for level in _ROW_LEVELS if search.tuner is search.validator else ():
+    for level in () if search.data.on_backend else _ROW_LEVELS:
         if search.families.seconds(min(level, len(search.data.y))) > _MOST_SECONDS:
             break
         # Scoring on 6,000 rows is slow, so do it only when there are over 12,000.

@@ -11,16 +11,24 @@ from qiskit_autoqml.circuits.simplify import kernel_index
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out, stratified_subset
-from qiskit_autoqml.kernel_search.backend_source import BackendSource, Schedule
+from qiskit_autoqml.hardware.backend_kinds import is_local
+from qiskit_autoqml.kernel_search.backend_source import BackendSource
 from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.default import DefaultSearch
 from qiskit_autoqml.kernel_search.family_settings import DEFAULT_MAX_QUBITS, families_for, narrow_cluster
 from qiskit_autoqml.kernel_search.final_choice import final_choice, time_needed
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
+from qiskit_autoqml.kernel_search.paced import PacedSearch, brood_size
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
-from qiskit_autoqml.kernel_search.settings import evolution_options, gram_source, search_data, setting
+from qiskit_autoqml.kernel_search.settings import (
+    PAPER_GENERATIONS,
+    evolution_options,
+    gram_source,
+    search_data,
+    setting,
+)
 from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.threads import thread_count
@@ -30,6 +38,10 @@ from qiskit_autoqml.term_maps.islands import MAX_ROWS
 _PERSISTENCE, _USUAL_ROWS, _TIMED_GENERATIONS = 36, 300, 10_000
 # Views are learned from this many rows for each second of max_time, and from at least so many.
 _VIEW_ROWS_A_SECOND, _LEAST_VIEW_ROWS = 500, 400
+# On a billed backend, a default search with no length of its own is quoted this many generations of children.
+_QUOTED_GENERATIONS = 6
+# Its children share clusters with their parents. They cost 0.3 to 0.6 of a first circuit, and the paper's 1.
+_NOVELTY = 0.5
 
 
 def search_front(
@@ -61,7 +73,8 @@ def search_front(
     source, entangler_weight = gram_source(settings, kernel_kind, seed)
     widest = min(narrow_cluster(settings), settings.num_qubits or DEFAULT_MAX_QUBITS)
     fields = {"gram_source": source, "widest_cluster": widest, "learned": features.learned}
-    rows = search_data(settings, data, pool, kernel_kind, deadline=deadline, **fields)
+    on_backend = settings.backend is not None
+    rows = search_data(settings, data, pool, kernel_kind, deadline=deadline, on_backend=on_backend, **fields)
     common = evolution_options(settings)
     search: PaperSearch | DefaultSearch
     if paper:
@@ -77,18 +90,10 @@ def search_front(
         if run.progress.state_format == 1 and run.progress.state is not None:
             run.progress.state = search.from_format_1(run.progress.state)
 
-    is_measured = isinstance(source, BackendSource)
-    with source.interruptible(run.interrupt) if is_measured else nullcontext():
-        if is_measured:
-            first = search.first_circuits((run.progress.state or {}).get("genomes"))
-            is_open = all(getattr(settings, name) is None for name in ("generations", "patience", "max_time"))
-            schedule = Schedule(
-                common["children"], run.progress.generations, common["generations"], is_open and not paper
-            )
-            source.start(first, search.validator.pool, trains.sum(), schedule)
-        is_timed = settings.max_time is not None and not paper and settings.backend is None
+    with source.interruptible(run.interrupt) if on_backend else nullcontext():
+        is_timed = settings.max_time is not None and not paper and not on_backend
         run.evolve(
-            search.strategy,
+            _paced(search, source, run, pool, trains) if on_backend else search.strategy,
             _TIMED_GENERATIONS if is_timed else common["generations"],
             setting(settings, "patience"),
             deadline,
@@ -102,12 +107,34 @@ def search_front(
         training = features.from_pool(pool, read)[trains], data.y[trains], data.weights[trains]
         front = KernelFront(finalists, settings.kernel, read, *training, rows.tube, rows.huber)
         run.notes += front.notes
-        shots = settings.shots if is_measured or settings.design_for is not None else None
+        shots = settings.shots if on_backend or settings.design_for is not None else None
         if warning := front.warning(chosen, shots, settings.n_jobs):
             run.notes.append(warning)
-        if is_measured and (trained := source.trained(front, chosen, run.notes)):
+        if on_backend and (trained := source.trained(front, chosen, run.notes)):
             return features, trained[0], trained[1]
     return features, front.choose(chosen, settings.n_jobs, settings.device), None
+
+
+def _paced(
+    search: PaperSearch | DefaultSearch, source: BackendSource, run: SearchRun, pool: np.ndarray, trains: Any
+) -> PacedSearch:
+    """Quote a search on a backend, and pace it so that it takes what was quoted."""
+    settings, done, is_paper = run.settings, run.progress.generations, isinstance(search, PaperSearch)
+    length = most = setting(settings, "generations")
+    is_open_ended = settings.generations is None or (is_paper and most == PAPER_GENERATIONS)
+    if is_open_ended and settings.max_time is None and not is_local(settings.backend):
+        # No quote can foresee stagnation, so this one is for the shortest search that may stagnate.
+        length = min(most, 1 + (settings.patience or (most if is_paper else _QUOTED_GENERATIONS)))
+    quote = source.start(
+        search.first_circuits((run.progress.state or {}).get("genomes")),
+        *(search.validator.pool, pool[trains], pool),
+        children=brood_size(search.strategy) * max(0, length - max(1, done)),
+        novelty=1 if is_paper else _NOVELTY,
+    )
+    patience = setting(settings, "patience") if length < most else 0
+    # The paper chooses its most accurate circuit. The default search scores its finalists afresh.
+    choice = (lambda: search.finalists()[0][-1].circuit) if isinstance(search, PaperSearch) else None
+    return PacedSearch(search.strategy, quote, length - done, patience, choice)
 
 
 def _rows_for_views(

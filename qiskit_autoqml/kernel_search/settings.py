@@ -14,12 +14,13 @@ from qiskit_autoqml.model.inputs import TrainingData
 from qiskit_autoqml.support.devices import uses_torch
 from qiskit_autoqml.support.threads import thread_count
 
+PAPER_GENERATIONS = 2000
 # What a setting left at None means, by default and in the paper.
 _DEFAULTS = {
     "population": (40, 50),
     "children": (32, 20),
     "crossover": (0.15, 0.7),
-    "generations": (100, 2000),
+    "generations": (100, PAPER_GENERATIONS),
     "patience": (12, None),
 }
 

@@ -81,7 +81,8 @@ class Validator:
         self.known: dict[int, np.ndarray] = {}
         self.seconds = 0.0
         self.workers: Workers | None = None
-        if data.executor is not None and not getattr(self.source, "runs_in_main_process", False):
+        # A backend's budget, job queue and credentials are in this process.
+        if data.executor is not None and not data.on_backend:
             self.workers = Workers(data.executor, self)
 
     def verdicts(self, designs: Designs) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, Literal
 
@@ -16,7 +17,7 @@ from qiskit_autoqml.circuits.simplify import OVERLAP, PROJECTED, clusters, kerne
 from qiskit_autoqml.engine.paths import bloch_vectors
 from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.hardware.budget import Budget, Estimate
-from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
+from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS, Experiment
 from qiskit_autoqml.hardware.program import digest
 from qiskit_autoqml.hardware.provenance import Provenance, Usage
 from qiskit_autoqml.hardware.runner import Pending, Runner, mitigates, shots_for
@@ -195,20 +196,23 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
 
     def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
         """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
-        methods = self._methods(*self._sides(x_vec, y_vec), {})
-        return self.runner.estimate([method.experiment() for method in methods])
+        return self.runner.estimate(self._experiments(x_vec, y_vec, {}))
+
+    def price(self, pending: Pending, x_vec: Any, y_vec: Any = None) -> tuple[Estimate, Pending]:
+        """The unrounded cost of :meth:`evaluate` once ``pending`` is measured, and what is known after."""
+        experiments = self._experiments(x_vec, y_vec, pending)
+        added = {one.name: np.union1d(one.keys, pending.get(one.name, one.keys)) for one in experiments}
+        return sum(self.runner.job_costs(experiments, pending), Estimate()), added
 
     def estimate_training(self, training: Any, x_vec: Any) -> Estimate:
         """The most that it costs to evaluate ``training``, and then ``x_vec`` against any of its rows."""
         self._training_rows = rows = checked_rows(training, self.num_features)
-        first = [method.experiment() for method in self._methods(rows, None, {})]
-        pending = {experiment.name: experiment.keys for experiment in first}
-        then = [method.experiment() for method in self._methods(*self._sides(x_vec, rows), pending)]
-        return self.runner.estimate(first) + self.runner.estimate(then, pending)
+        first = self._experiments(rows, None, {})
+        return self.runner.estimate_in_turn(first, partial(self._experiments, x_vec, rows))
 
     def measure(self, x_vec: Any) -> None:
         """Run what ``evaluate(x_vec)`` needs, for later calls to use, without forming the matrix."""
-        self.runner.measure([method.experiment() for method in self._methods(*self._sides(x_vec, None), {})])
+        self.runner.measure(self._experiments(x_vec, None, {}))
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
@@ -284,6 +288,9 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
         if y_vec is not None and self._known_rows is not None:
             return X, self._known_rows if np.array_equal(X if Y is None else Y, self._known_rows) else Y
         return X, Y
+
+    def _experiments(self, x_vec: Any, y_vec: Any, pending: Pending) -> list[Experiment]:
+        return [method.experiment() for method in self._methods(*self._sides(x_vec, y_vec), pending)]
 
     def _methods(self, X: np.ndarray, Y: np.ndarray | None, pending: Pending) -> list[Method]:
         if not len(X) or (Y is not None and not len(Y)):

@@ -65,8 +65,7 @@ class BackendStateKernel(RecordedKernel, StateKernel):
     def estimate_training(self, training: QuantumRows, x_vec: QuantumRows) -> Estimate:
         """The most that it costs to evaluate ``training``, and then ``x_vec`` against any of its rows."""
         first, then = (self._planned(rows, training)[0].experiments for rows in (training, x_vec))
-        pending = {experiment.name: experiment.keys for experiment in first}
-        return self.runner.estimate(first) + self.runner.estimate(then, pending)
+        return self.runner.estimate_in_turn(first, lambda _: then)
 
     def measure(self, rows: QuantumRows) -> None:
         """Measure all that the kernel among ``rows`` takes, in one request."""

@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import pytest
+from pymoo.algorithms.moo.moead import MOEAD
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
@@ -15,7 +16,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from qiskit_autoqml import AutoQSVC, ExactKernel, JobError
+from qiskit_autoqml import AutoQSVC, AutoQSVR, ExactKernel, JobError
 from qiskit_autoqml.evolution.problem import BitStringProblem
 from qiskit_autoqml.hardware.budget import Budget, BudgetError
 from qiskit_autoqml.kernel_search.backend_source import BackendSource
@@ -91,29 +92,36 @@ TINY = {"population": 2, "children": 2, "num_qubits": 2, "n_jobs": 1, "random_st
 
 
 @pytest.mark.parametrize(
-    ("device", "make"), [("sherbrooke", AutoQSVC), ("fez", AutoQSVC.paper), ("miami", AutoQSVC)]
+    ("device", "make", "settings", "reasons"),
+    [
+        ("sherbrooke", AutoQSVC, {"generations": 3}, ["generations"]),
+        (
+            "miami",
+            AutoQSVC,
+            {"generations": 3, "algorithm": MOEAD(np.eye(2), n_neighbors=2)},
+            ["generations"],
+        ),
+        ("miami", AutoQSVR, {"generations": 4, "backend_options": {"journal": False}}, ["generations"]),
+        ("miami", AutoQSVC.paper, {"generations": 3, "num_layers": 3}, ["generations"]),
+        ("fez", AutoQSVC.paper, {"patience": 2, "num_layers": 3}, ["quote", "stagnation"]),
+        ("miami", AutoQSVC, {"patience": 2}, ["quote", "stagnation"]),
+        ("fez", AutoQSVC, {}, ["quote"]),
+    ],
 )
-def test_a_quote_is_a_bound(ibm, device, make):
-    model = make(backend=ibm.backend(device), budget=1e4, **TINY, generations=2, num_layers=3, shots=256)
-    quote = model.estimate_fit(X[:20], y[:20])
+def test_a_search_is_billed_close_to_its_quote_and_a_rerun_nothing(ibm, device, make, settings, reasons):
+    model = make(backend=ibm.backend(device), shots=128, **TINY | {"children": 3}, **settings)
+    quote = model.estimate_fit(X[:16], y[:16])
     assert not ibm.jobs
-    model.fit(X[:20], y[:20]).predict(X[20:])
-    assert model.stop_reason_ == "generations"
-    assert ibm.bill <= model.shared_budget().spent.qpu_seconds <= quote.qpu_seconds
-    assert ibm.executions <= quote.executions
-
-
-def test_an_open_ended_search_is_billed_close_to_its_quote_and_a_rerun_nothing(ibm):
-    model = AutoQSVC(
-        backend=ibm.backend(), budget=1e4, shots=64, **TINY | {"children": 3, "num_qubits": None}
-    )
-    quote = model.estimate_fit(X[:16], y[:16]).qpu_seconds
-    model.fit(X[:16], y[:16]).predict(X[16:])
-    assert (model.stop_reason_, model.provenance.count("Measured on ibm_fez")) == ("quote", 2)
-    assert ibm.bill <= quote <= 1.2 * ibm.bill
-    paid = len(ibm.jobs)
-    model.fit(X[:16], y[:16])
-    assert len(ibm.jobs) == paid
+    model.set_params(budget=quote.qpu_seconds).fit(X[:16], y[:16]).predict(X[16:])
+    assert model.stop_reason_ in reasons
+    assert len(model.history_) == settings.get("generations", 1 + settings.get("patience", 6))
+    assert model.provenance.count(f"Measured on ibm_{device}") == 2
+    assert ibm.bill <= quote.qpu_seconds <= 1.2 * ibm.bill
+    assert (ibm.executions <= quote.executions, len(ibm.jobs) <= quote.jobs) == (True, True)
+    if "backend_options" not in settings:
+        paid, history = len(ibm.jobs), model.history_
+        assert model.set_params(budget=1e4).fit(X[:16], y[:16]).history_.equals(history)
+        assert len(ibm.jobs) == paid
 
 
 def test_a_search_at_its_budget_returns_its_best_model_and_can_still_predict(ibm):
@@ -142,18 +150,19 @@ def test_the_children_of_an_unfinished_generation_are_not_paid_for_in_vain(monke
     assert model.pareto_front_["search_loss"].max() < 10
 
 
-def test_children_dearer_than_the_quote_allowed_for_end_the_search(monkeypatch):
+def test_children_dearer_than_the_quote_allows_are_not_measured(monkeypatch):
     start = BackendSource.start
 
-    def start_and_raise_the_price(source, *arguments):
-        start(source, *arguments)
+    def start_and_raise_the_price(source, *arguments, **keywords):
+        quote = start(source, *arguments, **keywords)
         source.options["shots"] *= 1000
+        return quote
 
-    model = AutoQSVC(backend=AerSimulator(), generations=3, shots=64, **TINY)
-    quote = model.estimate_fit(X, y)
+    model = AutoQSVC(backend=AerSimulator(), generations=1, shots=64, **TINY)
+    first = model.fit(X, y).shared_budget().spent
     monkeypatch.setattr(BackendSource, "start", start_and_raise_the_price)
-    assert model.fit(X, y).stop_reason_ == "quote"
-    assert model.shared_budget().spent.executions < quote.executions
+    model.set_params(generations=3, budget=Budget(2 * first.qpu_seconds)).fit(X, y)
+    assert (len(model.history_), model.budget.spent.jobs) == (3, first.jobs - 1)
     assert isinstance(model.kernel_, ExactKernel)
     assert "trained by exact simulation" in model.notes_[-1]
 

@@ -1,0 +1,102 @@
+"""Evolution on a backend, where each generation breeds children until its share of the quote is spent."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pymoo.core.evaluator import Evaluator
+from pymoo.core.population import Population
+
+from qiskit_autoqml.circuits.circuit import Circuit
+from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
+from qiskit_autoqml.evolution.run import SearchStopped
+from qiskit_autoqml.kernel_search.quote import Quote, TooDear
+
+# pymoo's crowding distances need finite objectives.
+_WORST = 1e12
+# A generation gives up when this many children in a row are either known or too dear.
+_MOST_TRIES = 64
+
+
+def brood_size(search: MultiObjectiveSearch) -> int:
+    return search.algorithm.n_offsprings or search.algorithm.pop_size
+
+
+class _OneByOne(Evaluator):
+    """Scores each child that can be paid for, and ranks the others last. ``stop`` ends the search."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stop: SearchStopped | None = None
+
+    def _eval(self, problem: Any, pop: Population, wanted: Any, **kwargs: Any) -> None:
+        scored, unscored = list[Any](), list[Any]()
+        for individual in pop:
+            try:
+                super()._eval(problem, Population.create(individual), wanted, **kwargs)
+            except (TooDear, SearchStopped) as refusal:
+                self.stop = refusal if isinstance(refusal, SearchStopped) else self.stop
+                unscored.append(individual)
+            else:
+                scored.append(individual)
+        if self.stop is not None and not scored:
+            raise self.stop
+        for individual in unscored:
+            values = np.zeros_like((scored or kwargs["algorithm"].pop)[0].get("values"))
+            values[: problem.n_obj] = _WORST
+            individual.set_by_dict(F=values[: problem.n_obj], values=values)
+
+
+class PacedSearch:
+    """A :class:`Strategy` that runs ``search`` for the ``generations`` that are left, within ``quote``.
+
+    If it has ``patience`` left after them, the quote is what ends it. ``choice`` gives the circuit that would
+    be the model, where that is known before the end.
+    """
+
+    def __init__(
+        self,
+        search: MultiObjectiveSearch,
+        quote: Quote,
+        generations: int,
+        patience: int,
+        choice: Callable[[], Circuit] | None,
+    ) -> None:
+        self.search, self.quote, self._patience, self._choice = search, quote, patience, choice
+        self._generations_left, self.stalled_for = generations, 0
+        search.algorithm.evaluator = self._evaluator = _OneByOne()
+
+    def step(self) -> dict[str, float]:
+        is_first, record = not self.search.algorithm.is_initialized, self.search.record
+        self.quote.start_generation(self._generations_left)
+        row, tries = self._brood(), 0
+        while not is_first and self.quote.has_room and tries < _MOST_TRIES and not self._evaluator.stop:
+            paid = self.quote.paid_for
+            try:
+                row = self._brood()
+            except SearchStopped:
+                break
+            tries = tries + brood_size(self.search) if self.quote.paid_for == paid else 0
+        self._generations_left -= 1
+        self.stalled_for = 0 if self.search.record < record else self.stalled_for + 1
+        return row
+
+    def _brood(self) -> dict[str, float]:
+        row = self.search.step()
+        if self._choice is not None:
+            # What was kept for dearer circuits that have lost goes to the children.
+            self.quote.reserve = self.quote.price(self._choice()).model
+        return row
+
+    @property
+    def stop_reason(self) -> str | None:
+        if self._evaluator.stop is not None:
+            return self._evaluator.stop.reason
+        return "quote" if self._generations_left <= 0 and self.stalled_for < self._patience else None
+
+    def state(self) -> dict[str, Any]:
+        return self.search.state() | {"stalled_for": self.stalled_for}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.search.restore(state)
+        self.stalled_for = state["stalled_for"]
