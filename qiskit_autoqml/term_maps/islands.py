@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_autoqml.support.threads import map_threads
+from qiskit_autoqml.term_maps.crossover import gene_pool
 from qiskit_autoqml.term_maps.genes import (
     COLUMN,
     COUNT,
@@ -20,7 +21,7 @@ from qiskit_autoqml.term_maps.genes import (
     blank,
 )
 from qiskit_autoqml.term_maps.moves import TERM_MOVES, TUNING_MOVES, WIRING_MOVES, new_dice
-from qiskit_autoqml.term_maps.screening import MAX_TARGETS, padded, workspace
+from qiskit_autoqml.term_maps.screening import MAX_TARGETS, Workspace, fitted_target, padded, workspace
 from qiskit_autoqml.term_maps.space import TermSpace
 from qiskit_autoqml.term_maps.walks import Sample, explore, refine
 
@@ -28,20 +29,25 @@ from qiskit_autoqml.term_maps.walks import Sample, explore, refine
 MIN_ROWS, MAX_ROWS = 32, 500
 # The islands kept for each width: of maps whose pairs carry data, and of those with only fixed gates there.
 _ISLANDS = {True: (0, 1, 2, 3), False: (1, 1, 1, 1)}
-# The widths that start afresh in every generation, slowest first, and whether their pairs may carry data.
-_RESTARTS = (*[(4, True)] * 3, (4, False), *[(3, True)] * 3, (3, False), (2, True), (1, True))
-# Maps screened in a restart on several qubits, in one on a lone qubit, and in growing or shaking a map.
-_RESTART_SCREENINGS, _LONE_SCREENINGS, _GROWTH_SCREENINGS = 3000, 15000, 1000
-# Chains as (random maps to start from, steps, temperature). Which kind does best depends on the task.
+# The widths that start afresh in every generation, and whether their pairs may carry data.
+_RESTARTS = ((4, True), (4, False), (3, True), (3, True), (3, False), (2, True), (1, True))
+# The same for the children of crossover. They too start afresh until some island has beaten chance.
+_CROSSES = (*[(4, True)] * 3, *[(4, False)] * 2, *[(3, True)] * 2, (3, False))
+# Maps screened in a restart or a crossover, in a restart on a lone qubit, and in shaking a map.
+_SCREENINGS, _LONE_SCREENINGS, _SHAKE_SCREENINGS = 3000, 15000, 1000
+# Chains as (maps to start from, steps, temperature). Which kind does best depends on the task.
 _CHAINS = ((200, 200, 0.5), (200, 200, 0.5), (800, 300, 1.0), (50, 1500, 2.5))
-# The effort of refining: a chain's end, a restart's best chain, an island, and a leading island.
-_BRIEF, _THOROUGH, _LONG, _LONGEST = 300.0, 2000.0, 6000.0, 30000.0
+_CHAINS_WITH_PARENTS = ((30, 150, 0.6), (30, 150, 0.6), (100, 400, 1.5))
+_MOST_PARENTS = 5
+# The effort of refining: a restart's best chain, an island, and a leading island.
+_THOROUGH, _LONG, _LONGEST = 2000.0, 6000.0, 30000.0
 # In nats: what each choice in a map costs, and the least gain that counts against stagnation.
 _PRICE, _GAIN = 2.0, 5.0
 # A hidden map is found in leaps. Gains below this share of the fitness are only polish.
 _GAIN_SHARE = 0.1
 # A generation of random search draws this many times the restarts' screenings, which takes as long.
 _RANDOM_FACTOR = 2
+_NO_PARENTS = blank()[:0]
 
 Job = Callable[[np.random.Generator], tuple[np.ndarray, float]]
 
@@ -72,23 +78,7 @@ class Islands:
 
     def advance(self, rng: np.random.Generator, at_random: bool = False) -> np.ndarray:
         """Run a generation, and return which of the maps are new. ``at_random`` only draws maps afresh."""
-        start = self._draw if at_random else self._restart
-        jobs: list[Job] = [
-            partial(start, width, self._words(with_data))
-            for width, with_data in _RESTARTS
-            if width <= self.words.max_width
-        ]
-        if not at_random:
-            widths = self.maps[:, 0, WIDTH]
-            growing = self.maps[(widths > 1) & (widths < self.words.max_width)]
-            promising = self.maps[(widths > 2) & (self.fitness > _GAIN)]
-            # The slowest jobs come first, so that no thread is left with one at the end.
-            jobs = [partial(self._anneal, genes) for genes in promising[:2]] + jobs
-            jobs += [partial(self._evolve, genes) for genes in [*self.maps, *self.maps[:1]]]
-            jobs += [partial(self._vary, genes, genes[0, WIDTH] + 1) for genes in growing]
-            jobs += [
-                partial(self._vary, genes, genes[0, WIDTH]) for genes in [*promising[:1], *promising[:4]]
-            ]
+        jobs = self._jobs(at_random)
         # Each job has its own seed, so the threads' timing changes nothing.
         seeds = rng.integers(2**63, size=len(jobs))
         born = map_threads(lambda k: jobs[k](np.random.default_rng(seeds[k])), range(len(jobs)), self.threads)
@@ -123,6 +113,26 @@ class Islands:
         self.maps, self.fitness = np.array(state["maps"]), np.array(state["fitness"])
         self.record, self.stalled_for = state["record"], state["stalled_for"]
 
+    def _jobs(self, at_random: bool) -> list[Job]:
+        restart = self._draw if at_random else self._restart
+        cross = restart if at_random or not (self.fitness > 0).any() else self._cross
+        starts = [(cross, *niche) for niche in _CROSSES] + [(restart, *niche) for niche in _RESTARTS]
+        # The slowest jobs come first, so that no thread is left with one at the end.
+        jobs: list[Job] = [
+            partial(start, width, self._words(with_data))
+            for start, width, with_data in sorted(starts, key=lambda start: -start[1])
+            if width <= self.words.max_width
+        ]
+        if at_random:
+            return jobs
+        promising = self.maps[(self.maps[:, 0, WIDTH] > 2) & (self.fitness > _GAIN)]
+        return [
+            *(partial(self._anneal, genes) for genes in promising[:2]),
+            *jobs,
+            *(partial(self._shake, genes) for genes in [*promising[:1], *promising[:4]]),
+            *(partial(self._evolve, genes) for genes in [*self.maps, *self.maps[:1]]),
+        ]
+
     def _words(self, with_data: bool) -> Vocabulary:
         """The vocabulary, or its part in which only fixed gates join qubits.
 
@@ -134,19 +144,38 @@ class Islands:
             else self.words._replace(pairs=self.words.pairs[:0])
         )
 
-    def _tools(self, words: Vocabulary, rng: np.random.Generator) -> tuple[Any, ...]:
+    @property
+    def _work(self) -> Workspace:
         if not hasattr(self._local, "work"):
             self._local.work = workspace(self.rows)
-        return words, new_dice(rng), self._local.work
+        return self._local.work
+
+    def _tools(self, words: Vocabulary, rng: np.random.Generator) -> tuple[Any, ...]:
+        return words, new_dice(rng), self._work
+
+    def _target(self, rng: np.random.Generator) -> np.ndarray:
+        return self.sample.targets[rng.integers(len(self.sample.targets))]
 
     def _restart(self, width: int, words: Vocabulary, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        if width == 1:
-            return self._best_chain(blank(), width, _LONE_SCREENINGS, TUNING_MOVES, words, rng)
-        return self._best_chain(blank(), width, _RESTART_SCREENINGS, TERM_MOVES, words, rng)
+        screenings, moves = (_LONE_SCREENINGS, TUNING_MOVES) if width == 1 else (_SCREENINGS, TERM_MOVES)
+        return self._best_chain(blank(), width, screenings, moves, words, rng, self._target(rng))
 
-    def _vary(self, parent: np.ndarray, width: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    def _cross(self, width: int, words: Vocabulary, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        """Children of a few islands, screened on what a parent leaves unexplained.
+
+        On the target itself, chains would slide back to the parents' partial answer.
+        """
+        fit = self.maps[self.fitness > 0]
+        ranks = rng.geometric(0.35, 1 + rng.integers(_MOST_PARENTS)) - 1
+        parents, target = fit[np.minimum(ranks, len(fit) - 1)], self._target(rng)
+        known = fitted_target((fit[0], parents[0])[rng.integers(2)], target, self.sample.columns, self._work)
+        rest = padded(screening_targets((target - rng.uniform(0.5, 0.95) * known)[: self.rows], False))[0]
+        return self._best_chain(blank(), width, _SCREENINGS, TERM_MOVES, words, rng, rest, gene_pool(parents))
+
+    def _shake(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         moves, words = (TERM_MOVES, WIRING_MOVES)[rng.integers(2)], self._words(_pairs_carry_data(parent))
-        return self._best_chain(parent, width, _GROWTH_SCREENINGS, moves, words, rng)
+        width, target = parent[0, WIDTH], self._target(rng)
+        return self._best_chain(parent, width, _SHAKE_SCREENINGS, moves, words, rng, target)
 
     def _evolve(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         words = self._words(_pairs_carry_data(parent) or rng.random() < 0.3)
@@ -168,14 +197,15 @@ class Islands:
         moves: np.ndarray,
         words: Vocabulary,
         rng: np.random.Generator,
+        target: np.ndarray,
+        pool: np.ndarray = _NO_PARENTS,
     ) -> tuple[np.ndarray, float]:
-        tools, ends = self._tools(words, rng), []
-        rows = self.sample.targets[rng.integers(len(self.sample.targets))], self.sample.columns
+        tools, ends, chains = self._tools(words, rng), [], _CHAINS_WITH_PARENTS if len(pool) else _CHAINS
         while screenings > 0:
-            draws, steps, temperature = _CHAINS[rng.integers(len(_CHAINS))]
+            draws, steps, temperature = chains[rng.integers(len(chains))]
             genes = start.copy()
-            explore(genes, width, draws, steps, temperature, moves, *rows, *tools)
-            ends.append((refine(genes, _BRIEF, 0.0, _PRICE, moves, self.sample, *tools), genes))
+            explore(genes, width, draws, steps, temperature, moves, pool, target, self.sample.columns, *tools)
+            ends.append((refine(genes, 0.0, 0.0, _PRICE, moves, self.sample, *tools), genes))
             screenings -= draws + steps
         genes = max(ends, key=lambda end: end[0])[1]
         moves = moves if width == 1 else WIRING_MOVES
@@ -183,9 +213,9 @@ class Islands:
 
     def _draw(self, width: int, words: Vocabulary, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         genes, tools = blank(), self._tools(words, rng)
-        rows = self.sample.targets[rng.integers(len(self.sample.targets))], self.sample.columns
-        draws = _RANDOM_FACTOR * (_LONE_SCREENINGS if width == 1 else _RESTART_SCREENINGS)
-        explore(genes, width, draws, 0, 0.0, TERM_MOVES, *rows, *tools)
+        draws = _RANDOM_FACTOR * (_LONE_SCREENINGS if width == 1 else _SCREENINGS)
+        rows = self._target(rng), self.sample.columns
+        explore(genes, width, draws, 0, 0.0, TERM_MOVES, _NO_PARENTS, *rows, *tools)
         return genes, refine(genes, 0.0, 0.0, _PRICE, TERM_MOVES, self.sample, *tools)
 
 

@@ -42,11 +42,11 @@ _FIRST_LOG_C = 8
 
 # Each move's share among those that keep a map's wiring, those that change it, and those that tune weights.
 _MOVES = {
-    "kind": (8, 14, 4),
-    "angle": (8, 14, 2),
-    "term": (10, 12, 2),
+    "kind": (14, 14, 4),
+    "angle": (7, 14, 2),
+    "term": (9, 12, 2),
     "swap column": (3, 5, 2),
-    "repeats": (0, 3, 1),
+    "repeats": (1, 3, 1),
     "layer": (1, 4, 1),
     "insert": (0, 12, 3),
     "delete": (0, 9, 4),
@@ -147,7 +147,7 @@ def _spread(genes: np.ndarray, t: int, with_angle: bool) -> None:
 
 
 @without_allocation
-def _swap_columns(genes: np.ndarray, a: int, b: int) -> None:
+def swap_columns(genes: np.ndarray, a: int, b: int) -> None:
     for t in range(genes[0, COUNT] + 1):
         for field in range(COLUMN, WEIGHT):
             genes[t, field] = b if genes[t, field] == a else a if genes[t, field] == b else genes[t, field]
@@ -169,7 +169,7 @@ def draw_map(genes: np.ndarray, width: int, words: Vocabulary, dice: np.ndarray)
     for qubit in range(MAX_READS):
         header[COLUMN + qubit] = qubit % words.columns
     for qubit in range(width):
-        _swap_columns(genes, header[COLUMN + qubit], int(uniform(dice) * words.columns))
+        swap_columns(genes, header[COLUMN + qubit], int(uniform(dice) * words.columns))
     style = uniform(dice)
     is_chain = uniform(dice) < (0.4 if style < 0.15 else 0.9)
     for layer in range(1 + int(is_fixed)):
@@ -188,7 +188,7 @@ def draw_map(genes: np.ndarray, width: int, words: Vocabulary, dice: np.ndarray)
 
 
 @without_allocation
-def add_qubit(genes: np.ndarray, words: Vocabulary, dice: np.ndarray) -> None:
+def _add_qubit(genes: np.ndarray, words: Vocabulary, dice: np.ndarray) -> None:
     """One more qubit with a column and a term of its own, joined to one of the others."""
     width, count = genes[0, WIDTH], genes[0, COUNT]
     if width < words.max_width and count < MAX_TERMS - 1:
@@ -213,7 +213,7 @@ def shake(genes: np.ndarray, words: Vocabulary, dice: np.ndarray) -> None:
     qubit, redraws = int(uniform(dice) * genes[0, WIDTH]), uniform(dice) < 0.5
     step, shift = 1 + int(uniform(dice) * 2), int(uniform(dice) * 3)
     if uniform(dice) < 0.15:
-        _swap_columns(genes, genes[0, COLUMN + qubit], int(uniform(dice) * words.columns))
+        swap_columns(genes, genes[0, COLUMN + qubit], int(uniform(dice) * words.columns))
     if uniform(dice) < 0.15:
         genes[0, REPEATS] = 1 + (genes[0, REPEATS] == 1)
         genes[0, HADAMARDS] = EACH_BLOCK * (genes[0, HADAMARDS] > 0)
@@ -290,7 +290,7 @@ def mutate(genes: np.ndarray, moves: np.ndarray, words: Vocabulary, dice: np.nda
     if move == _LAYER:
         _spread(genes, t, uniform(dice) < 0.5)
     elif move == _SWAP_COLUMN:
-        _swap_columns(genes, header[COLUMN + qubit], int(uniform(dice) * words.columns))
+        swap_columns(genes, header[COLUMN + qubit], int(uniform(dice) * words.columns))
     elif move == _REPEATS:
         header[REPEATS] = 1 + int(uniform(dice) ** 1.5 * (MAX_REPEATS - 0.5))
         if uniform(dice) < 0.6:
@@ -308,7 +308,7 @@ def mutate(genes: np.ndarray, moves: np.ndarray, words: Vocabulary, dice: np.nda
         for field in range(FIELDS if place <= count else 0):
             genes[t, field], genes[place, field] = genes[place, field], genes[t, field]
     elif move == _ADD_QUBIT:
-        add_qubit(genes, words, dice)
+        _add_qubit(genes, words, dice)
     elif move == _DROP_QUBIT and width > 1:
         _drop_qubit(genes, qubit)
     elif move == _UNROLL and header[REPEATS] == 2 and header[HADAMARDS] != EACH_BLOCK:

@@ -9,6 +9,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from qiskit_autoqml.engine.simd import full_like, parity, store, total
 from qiskit_autoqml.engine.simd import load_wide as load
@@ -24,6 +25,7 @@ from qiskit_autoqml.term_maps.genes import (
     FORM,
     HADAMARDS,
     KIND,
+    LOG_C,
     MAX_READS,
     MAX_TERMS,
     MAX_WIDTH,
@@ -269,11 +271,13 @@ def _upper_products(features: np.ndarray, count: int, out: np.ndarray) -> None:
 
 
 @without_allocation
-def evidence(width: int, targets: np.ndarray, noise: float, work: Workspace) -> float:
+def evidence(genes: np.ndarray, targets: np.ndarray, work: Workspace) -> float:
     """The log marginal likelihood of standardised ``targets`` under a Gaussian process, over that of noise.
 
-    The covariance is ``K + noise``, at its likeliest scale. ``targets`` is (at most MAX_TARGETS, rows).
+    The covariance is ``K + 1 / C`` of the simulated map, at its likeliest scale. ``targets`` is
+    (at most MAX_TARGETS, rows).
     """
+    width, noise = genes[0, WIDTH], 2.0 ** (4 - 0.5 * genes[0, LOG_C])
     features, factor, (outputs, rows), known = work.features, work.products, targets.shape, 1 << 2 * width
     count, stride = known + MAX_TARGETS, factor.shape[1]
     _density_features(work.state, 1 << width, features)
@@ -306,3 +310,12 @@ def evidence(width: int, targets: np.ndarray, noise: float, work: Workspace) -> 
             unexplained -= factor[j, known + k] ** 2
     share = max(unexplained / (work.rows * outputs), 1e-4)
     return -0.5 * outputs * (work.rows * math.log(share) + log_determinant)
+
+
+def fitted_target(genes: np.ndarray, target: np.ndarray, columns: np.ndarray, work: Workspace) -> np.ndarray:
+    """The mean of a map's Gaussian process at each row."""
+    simulate(genes, columns, work)
+    evidence(genes, target[None], work)
+    known = 4 ** genes[0, WIDTH]
+    factor, coordinates = work.products[:known, :known], work.products[:known, known]
+    return solve_triangular(factor, coordinates, check_finite=False) @ work.features[:known]

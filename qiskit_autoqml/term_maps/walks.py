@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiskit_autoqml.support.compiling import without_allocation
+from qiskit_autoqml.term_maps.crossover import inherit
 from qiskit_autoqml.term_maps.genes import (
     COUNT,
     CZ_TERM,
@@ -25,7 +26,7 @@ from qiskit_autoqml.term_maps.genes import (
     WIDTH,
     Vocabulary,
 )
-from qiskit_autoqml.term_maps.moves import add_qubit, draw_map, mutate, shake, uniform
+from qiskit_autoqml.term_maps.moves import draw_map, mutate, shake, uniform
 from qiskit_autoqml.term_maps.screening import Workspace, alignment, evidence, simulate
 
 # A child whose alignment falls below this share of its parent's is not worth the evidence's time.
@@ -79,6 +80,7 @@ def explore(
     steps: int,
     temperature: float,
     moves: np.ndarray,
+    pool: np.ndarray,
     target: np.ndarray,
     columns: np.ndarray,
     words: Vocabulary,
@@ -87,7 +89,7 @@ def explore(
 ) -> None:
     """Leave in ``best`` the best aligned map of a Metropolis chain from the best of ``draws`` random maps.
 
-    If ``best`` is not blank, the draws are that map with one more qubit or, at its own width, shaken.
+    If ``best`` is not blank, the draws are that map, shaken. Otherwise they inherit from any gene ``pool``.
     """
     parent, child, start = work.maps[0], work.maps[1], work.maps[2]
     _copy(best, start)
@@ -95,12 +97,12 @@ def explore(
     for step in range(draws + steps):
         if step < draws and start[0, WIDTH]:
             _copy(start, child)
-            if start[0, WIDTH] < width:
-                add_qubit(child, words, dice)
-            for _ in range(1 + int(uniform(dice) * 3) if start[0, WIDTH] == width else 0):
+            for _ in range(1 + int(uniform(dice) * 3)):
                 shake(child, words, dice)
         elif step < draws:
             draw_map(child, width, words, dice)
+            if len(pool):
+                inherit(child, pool, dice)
         else:
             _copy(parent, child)
             for _ in range(1 + (uniform(dice) < 0.2)):
@@ -144,8 +146,7 @@ def refine(
         left -= 0.45 * 2**width
         if width != parent[0, WIDTH] or screened >= _PROMISING * aligned:
             left -= 0.004 * 16**width + 0.05 * 4**width
-            noise = 2.0 ** (4 - 0.5 * child[0, LOG_C])
-            score = evidence(width, sample.targets, noise, work) - price * choices(child, words)
+            score = evidence(child, sample.targets, work) - price * choices(child, words)
             if score >= held + temperature * max(left, 0.0) / (effort + 1) * math.log(uniform(dice)):
                 has_leapt = score > held + _LEAP and child[0, LOG_C] < MAX_LOG_C
                 held, aligned, parent, child = score, screened, child, parent

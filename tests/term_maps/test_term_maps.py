@@ -5,9 +5,22 @@ from qiskit.quantum_info import Statevector, random_hermitian
 
 from qiskit_autoqml.circuits.gates import CZ, RY
 from qiskit_autoqml.features.extractor import FeatureExtractor
-from qiskit_autoqml.term_maps.genes import WIDTH
+from qiskit_autoqml.term_maps.crossover import gene_pool, inherit
+from qiskit_autoqml.term_maps.genes import (
+    COLUMN,
+    COUNT,
+    FIRST_PAIR,
+    FORM,
+    KIND,
+    LOG_C,
+    RAW,
+    WEIGHT,
+    WIDTH,
+    blank,
+)
 from qiskit_autoqml.term_maps.islands import Islands, screening_targets
-from qiskit_autoqml.term_maps.screening import evidence, padded, simulate, workspace
+from qiskit_autoqml.term_maps.moves import draw_map, new_dice
+from qiskit_autoqml.term_maps.screening import evidence, fitted_target, padded, simulate, workspace
 from qiskit_autoqml.term_maps.space import BOUNDARIES, TermSpace
 
 
@@ -45,13 +58,16 @@ def test_evidence_is_a_gaussian_processes_marginal_likelihood():
     targets = screening_targets((X[:, 0] // 2.1).astype(int), is_classes=True)
     work, columns = workspace(45), padded(pool.T[space.features])
     for genes in random_maps(space, 8):
+        genes[0, LOG_C] = 10
         simulate(genes, columns, work)
         parts = work.state[: 2 << genes[0, WIDTH], :45].astype(float)
         states = parts[::2] + 1j * parts[1::2]
         covariance = np.abs(states.conj().T @ states) ** 2 / 0.5 + np.eye(45)
         scale = np.mean(targets.T * np.linalg.solve(covariance, targets.T))
         expected = -0.5 * len(targets) * (45 * np.log(scale) + np.linalg.slogdet(covariance)[1])
-        assert evidence(genes[0, WIDTH], padded(targets), 0.5, work) == pytest.approx(expected, abs=0.01)
+        assert evidence(genes, padded(targets), work) == pytest.approx(expected, abs=0.01)
+        fitted = fitted_target(genes, padded(targets[1]), columns, work)[:45]
+        np.testing.assert_allclose(fitted, targets[1] - np.linalg.solve(covariance, targets[1]), atol=1e-3)
 
 
 def test_any_bits_decode_within_the_limits_and_pack_again():
@@ -63,6 +79,25 @@ def test_any_bits_decode_within_the_limits_and_pack_again():
         assert circuit.num_qubits <= 3
         assert np.bincount([q for gate in circuit for q in gate.qubits], minlength=1).max() <= 4
         assert list(circuit) == list(space.circuit(again))
+
+
+def test_children_join_the_angles_of_two_parents_on_fresh_axes():
+    space, _, _ = space_and_pool(20, columns=30)
+    parents = np.array([blank(), blank()])
+    for genes, columns, weight in zip(parents, [(7, 12), (21, 12)], [301, 302], strict=True):
+        genes[0, [WIDTH, COUNT, RAW]] = 2, 1, 1
+        genes[1, [KIND, FORM, COLUMN, COLUMN + 1, WEIGHT]] = FIRST_PAIR, 1, *columns, weight
+    dice, kinds = new_dice(np.random.default_rng(0)), []
+    for _ in range(200):
+        draw_map(child := blank(), 3, space.vocabulary, dice)
+        inherit(child, gene_pool(parents), dice)
+        assert len(set(child[0, COLUMN : COLUMN + 3])) == 3
+        pairs = {term[WEIGHT]: term for term in child[1 : child[0, COUNT] + 1] if term[KIND] >= FIRST_PAIR}
+        if {301, 302} <= set(pairs):
+            assert [set(pairs[weight][COLUMN : COLUMN + 2]) for weight in (301, 302)] == [{7, 12}, {12, 21}]
+            kinds.append(pairs[301][KIND])
+    assert len(kinds) > 30
+    assert len(set(kinds)) > 6
 
 
 def test_islands_find_a_hidden_map_on_any_number_of_threads():
