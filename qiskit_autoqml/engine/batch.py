@@ -26,6 +26,16 @@ class Outcomes(NamedTuple):
     decisions: np.ndarray
 
 
+def gram_room(rows: int) -> np.ndarray:
+    """Zeros for a Gram matrix, padded to whole registers and aligned to one.
+
+    NumPy asks for huge pages, which numba does not, and they speed up the solver on thousands of rows.
+    """
+    side = -(-rows // LANES) * LANES
+    spare = np.zeros(side * side + LANES, np.float32)
+    return spare[-spare.ctypes.data // 4 % LANES :][: side * side].reshape(side, side)
+
+
 @inner
 def _one_fold(splits: Splits, repeat: int, fold: int) -> Splits:
     folds = np.empty((1, len(splits.weights)), np.int32)
@@ -81,16 +91,17 @@ def cross_validate_queue(
     columns: np.ndarray,
     splits: Splits,
     outcomes: Outcomes,
+    K: np.ndarray,
 ) -> None:
     """Score the circuits whose indices are in ``queue``. Threads share the work through ``counter``.
 
-    ``columns`` has the features as panels for each part of :func:`cross_validate_gram`.
+    ``columns`` has the features as panels for each part of :func:`cross_validate_gram`, and ``K`` is
+    this thread's :func:`gram_room`.
     """
     parts, blocks = columns.shape[:2]
     stride = blocks * LANES
     # Computed, because numba would compile the callee again for literal arguments.
     first_row, symmetric = stride - stride, stride > 0
-    K = empty_like(columns, (stride, stride))
     while True:
         ticket = take_ticket(counter)
         if ticket >= len(queue):

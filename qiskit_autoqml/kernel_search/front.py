@@ -10,7 +10,8 @@ from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.circuits.gate_sets import flattened
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.kernel_search.data import target_units
-from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS, solve_exactly, solve_low_rank
+from qiskit_autoqml.kernel_search.low_rank import solve_low_rank
+from qiskit_autoqml.kernel_search.solvers import MAX_EXACT_ROWS, solve_exactly
 from qiskit_autoqml.kernels.concentration import concentration_warning
 from qiskit_autoqml.kernels.exact import ExactKernel
 from qiskit_autoqml.model.encoding import Encoding

@@ -10,9 +10,9 @@ from operator import call
 
 import numpy as np
 
-from qiskit_autoqml.engine.batch import Outcomes, cross_validate_gram, cross_validate_queue
+from qiskit_autoqml.engine.batch import Outcomes, cross_validate_gram, cross_validate_queue, gram_room
 from qiskit_autoqml.engine.losses import LOSS, SCORE, SLOPE, UNOPPOSED
-from qiskit_autoqml.engine.smo import LANES, Splits
+from qiskit_autoqml.engine.smo import Splits
 from qiskit_autoqml.evolution.workers import Workers
 from qiskit_autoqml.features.splits import assign_folds
 from qiskit_autoqml.kernel_search.data import SearchData, target_units
@@ -206,20 +206,21 @@ class Validator:
         self, designs: Designs, view: int, readers: np.ndarray, outcomes: Outcomes, threads: int
     ) -> list[Callable[[], None]]:
         """Calls that together fill the outcomes of ``readers``, the indices of designs that read one view."""
+        size = len(self.pool)
         if self.source is None and self.fitness is None and designs.is_elementary:
             circuits = (designs.gates, designs.angles, designs.Cs, designs.num_qubits, self.kernel_kind)
             rows = (self.features.panels(view, threads), self.splits)
             drain = partial(cross_validate_queue, readers, np.zeros(1, np.int64), *circuits, *rows, outcomes)
-            return [drain] * min(threads, len(readers))
+            return [lambda: drain(gram_room(size))] * min(threads, len(readers))
         pools, fitness = self.features.pools(view, threads), self.fitness or cross_validate_gram
         # Designs that differ only in C share a Gram matrix.
-        alike, size = defaultdict(list), len(self.pool)
+        alike = defaultdict(list)
         for index, key in zip(readers.tolist(), designs.take(readers).keys(with_C=False), strict=True):
             alike[key].append(index)
 
         def score(indices: list[int]) -> None:
             circuit, gamma = designs.circuit(indices[0]), designs.gamma(indices[0])
-            K = np.zeros((-(-size // LANES) * LANES,) * 2, np.float32)
+            K = gram_room(size)
             for part, pool in enumerate(pools):
                 K[:size, :size] = (self.source or ExactSource(self.kernel_kind))(circuit, pool, gamma)
                 for index in indices:
