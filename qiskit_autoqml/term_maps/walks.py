@@ -33,6 +33,8 @@ from qiskit_autoqml.term_maps.screening import Workspace, alignment, evidence, s
 _PROMISING = 0.6
 # A map that gains this many nats leaves less unexplained, so it is tried with less noise next.
 _LEAP = 2.0
+# A number that is not round was picked from hundreds, so it counts as this many choices.
+_TUNED = 3.0
 
 
 class Sample(NamedTuple):
@@ -53,9 +55,8 @@ def choices(genes: np.ndarray, words: Vocabulary) -> float:
         count += 1.0
         for k in range(MAX_READS if genes[t, KIND] < CZ_TERM else 0):
             weight = genes[t, WEIGHT + k]
-            count += (
-                (k > 0 and weight != 0) + (weight % (UNIT // 2) != 0) + (k == 0 and genes[t, OFFSET] != 0)
-            )
+            tuned = (weight % (UNIT // 2) != 0) + (k == 0 and genes[t, OFFSET] != 0)
+            count += (k > 0 and weight != 0) + _TUNED * tuned
     for qubit in range(genes[0, WIDTH]):
         layers = genes[0, REPEATS] if genes[0, HADAMARDS] == EACH_BLOCK else genes[0, HADAMARDS]
         for t in range(1, genes[0, COUNT] + 1):
