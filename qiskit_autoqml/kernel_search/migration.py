@@ -75,6 +75,7 @@ class Migration:
         if min(loss, other_loss) <= _SOLVED * self.chance_loss:
             return _BRIEFLY
         # A hidden map gives no sign of itself until most of it is found, so chance is a reason to go on.
-        if guarded < _LEVEL * other_guarded or other_guarded > _UNEXPLAINED * self.chance_loss:
+        is_unexplained = other_guarded > _UNEXPLAINED * self.chance_loss
+        if guarded < _LEVEL * other_guarded or is_unexplained or self.islands.is_periodic:
             return inf
         return _A_WHILE if loss < _LEVEL * other_loss else _BRIEFLY

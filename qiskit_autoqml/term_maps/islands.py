@@ -45,6 +45,8 @@ _THOROUGH, _LONG, _LONGEST = 2000.0, 6000.0, 30000.0
 _PRICE, _GAIN = 2.0, 5.0
 # A hidden map is found in leaps. Gains below this share of the fitness are only polish.
 _GAIN_SHARE = 0.1
+# A fitness that noise does not reach, and the standard deviation of an angle that covers a turn and a half.
+_CLEAR, _WRAPS = 15.0, 2.7
 # A generation of random search draws this many times the restarts' screenings, which takes as long.
 _RANDOM_FACTOR = 2
 _NO_PARENTS = blank()[:0]
@@ -70,7 +72,8 @@ class Islands:
     """
 
     def __init__(self, space: TermSpace, pool: np.ndarray, targets: np.ndarray, threads: int = 1) -> None:
-        self.words, self.rows, self.threads = space.vocabulary, len(pool), threads
+        self.space, self.pool, self.threads = space, pool, threads
+        self.words, self.rows = space.vocabulary, len(pool)
         self.sample = Sample(padded(pool.T[space.features]), padded(targets))
         self.maps, self.fitness = np.empty((0, *blank().shape), np.int64), np.empty(0)
         self.record, self.stalled_for = 0.0, 0
@@ -100,6 +103,16 @@ class Islands:
             (float(fitness.max()), 0) if has_gained else (self.record, self.stalled_for + 1)
         )
         return is_new
+
+    @property
+    def is_periodic(self) -> bool:
+        """Whether the leader beats chance with several angles that wrap around, as no mere trend needs."""
+        if not len(self.maps) or self.fitness[0] < _CLEAR:
+            return False
+        circuit = self.space.circuit(self.maps[0])
+        spreads = circuit.columns(self.pool).std(axis=0)
+        wrapping = {g.feature for g in circuit if g.scale and abs(g.scale) * spreads[g.feature] > _WRAPS}
+        return len(wrapping) > 1
 
     def state(self) -> dict[str, Any]:
         return {
