@@ -19,6 +19,8 @@ import qiskit_autoqml as aq
 from qiskit_autoqml.cli.predict import as_cell
 
 FIT = "fit iris.csv --generations 2 --qubits 3"
+# For tests that need only some fitted model: library maps take a tenth of the default search's time.
+SMALL = "--generations 1 --families library"
 
 
 def table(text):
@@ -71,14 +73,14 @@ def test_the_papers_front_is_printed_once_for_each_complexity(cli, iris):
 
 
 def test_holdout_zero_trains_on_every_row_and_claims_no_score(cli, iris):
-    done = cli(f"{FIT} --holdout 0 --out m.aqml --json").json
+    done = cli(f"fit iris.csv {SMALL} --holdout 0 --out m.aqml --json").json
     assert (done["held_out"], done["rows"]["trained"]) == (None, 150)
     assert "none can test it" in cli("evaluate m.aqml iris.csv").out
 
 
 def test_groups_stay_on_one_side(cli, iris):
     iris.assign(plant=np.arange(150) // 5).to_csv("iris.csv", index=False)
-    cli(f"{FIT} --groups plant --out m.aqml")
+    cli(f"fit iris.csv {SMALL} --groups plant --out m.aqml")
     tested = aq.load_model("m.aqml").metadata_["evaluation"]["predictions"]["index"]
     assert set(np.bincount(np.array(tested) // 5)) == {0, 5}
 
@@ -91,12 +93,12 @@ def test_other_models_save_and_predict(cli, iris, options):
 
 
 def test_a_continuous_target_is_never_classified_silently(cli, iris):
-    done = cli(f"{FIT} --target pw --json --out m.aqml")
+    done = cli(f"fit iris.csv {SMALL} --target pw --json --out m.aqml")
     assert (done.json["model"], done.json["held_out"]["metric"]) == ("AutoQSVR", "r2")
     assert "continuous" in done.err
     assert "regressor" in cli("predict m.aqml iris.csv --proba", 2).err
     iris.assign(price=np.arange(150) * 7 % 149).to_csv("iris.csv", index=False)
-    assert "--model qsvr" in cli(f"{FIT} --model qsvc", 1).err
+    assert "--model qsvr" in cli(f"fit iris.csv {SMALL} --model qsvc", 1).err
     iris.assign(age=np.arange(150) % 30).to_csv("iris.csv", index=False)
     assert "Say which" in cli(FIT, 2).err
 
@@ -147,7 +149,10 @@ def test_batches_are_bounded_and_add_up_to_the_folder(cli, digits):
 @pytest.mark.parametrize("named", [True, False])
 def test_models_saved_in_python_predict(cli, iris, named):
     X = iris.iloc[:, :4] if named else iris.iloc[:, :4].to_numpy()
-    aq.save_model(model := aq.AutoQSVC(generations=1, random_state=0).fit(X, iris["species"]), "m.aqml")
+    aq.save_model(
+        model := aq.AutoQSVC(generations=1, families=["library"], random_state=0).fit(X, iris["species"]),
+        "m.aqml",
+    )
     iris.to_csv("new.csv", index=False)
     assert table(cli("predict m.aqml new.csv").out)["prediction"].tolist() == model.predict(X).tolist()
     assert "only if these are new" in cli("evaluate m.aqml new.csv").out
@@ -156,7 +161,7 @@ def test_models_saved_in_python_predict(cli, iris, named):
 def test_csv_holds_no_formula_and_keeps_numbers(cli, iris):
     labels = {"setosa": "=1+1", "versicolor": '@SUM(A1,"x")', "virginica": "-1"}
     iris.replace(labels).to_csv("iris.csv", index=False)
-    cli(f"{FIT} --out m.aqml")
+    cli(f"fit iris.csv {SMALL} --out m.aqml")
     cells = {row[0] for row in csv.reader(io.StringIO(cli("predict m.aqml iris.csv").out))}
     assert cells == {"prediction", "'=1+1", '\'@SUM(A1,"x")', "-1"}
     assert [as_cell(cell) for cell in (-2.5, "-1e3", "+", "-2+3", " =A1")] == [
@@ -170,7 +175,7 @@ def test_csv_holds_no_formula_and_keeps_numbers(cli, iris):
 
 def test_evaluate_in_time_order_never_tests_the_first_rows(cli, iris):
     iris.sample(frac=1, random_state=0).iloc[:120].drop_duplicates().to_csv("timed.csv", index=False)
-    done = cli("evaluate timed.csv --generations 1 --splits 2 --time-order --json").json["held_out"]
+    done = cli(f"evaluate timed.csv {SMALL} --splits 2 --time-order --json").json["held_out"]
     assert done["splits"] == 2
     assert 76 <= done["rows"] <= 80
 
@@ -180,7 +185,7 @@ def test_evaluate_report_and_export(cli, iris):
         "held_out"
     ]
     assert (done["splits"], done["rows"], done["metric"]) == (2, 150, "f1_macro")
-    score = cli(f"{FIT} --out m.aqml --json").json["held_out"]["score"]
+    score = cli(f"fit iris.csv {SMALL} --out m.aqml --json").json["held_out"]["score"]
     cli("report m.aqml")
     assert f"Held-out accuracy<b>{score:.3f}" in Path("report.html").read_text("utf-8")
     cli("export m.aqml c.qpy c.qasm c.svg p.py --select 0")
@@ -280,7 +285,7 @@ def test_a_full_disk_loses_no_result(cli, iris, monkeypatch, tmp_path, spare_roo
     monkeypatch.setattr(tempfile, "tempdir", str(spare))
     full = OSError(errno.ENOSPC, "No space left on device")
     with mock.patch.object(os, "fsync", side_effect=[full, None if spare_room else full]):
-        done = cli("fit iris.csv --generations 1 --out m.aqml", 1)
+        done = cli(f"fit iris.csv {SMALL} --out m.aqml", 1)
     assert "Held-out accuracy" in done.out
     assert "Chosen circuit" in done.out
     assert "Cannot save the model to m.aqml: No space left on device." in done.err

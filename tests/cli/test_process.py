@@ -92,7 +92,7 @@ def test_ctrl_c_saves_the_best_so_far(cli, iris):
 
 @posix_only
 def test_a_closed_pipe_is_quiet(cli, iris):
-    cli("fit iris.csv --generations 1 --out m.aqml")
+    cli("fit iris.csv --generations 1 --families library --out m.aqml")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*COMMAND, "predict", "m.aqml", "iris.csv"], **pipes) as process:
         process.stdout.close()

@@ -14,6 +14,8 @@ import qiskit_autoqml as aq
 from qiskit_autoqml.cli.console import Console
 
 QUICK = "--generations 1 --qubits 2"
+# For tests that need only some fitted model: library maps take a tenth of the default search's time.
+SMALL = "--generations 1 --families library"
 
 
 def predictions(done):
@@ -47,9 +49,9 @@ def test_a_column_named_like_a_setting_keeps_its_name(cli, iris):
 
 def test_fit_always_prints_the_target_and_the_classes(cli, iris, digits):
     counts = "3 classes: setosa (50), versicolor (50), virginica (50)."
-    assert f"column 'species', has {counts}" in cli(f"fit iris.csv {QUICK} --quiet").out
-    assert "column 'pw', runs from 0.1 to 2.5" in cli(f"fit iris.csv {QUICK} --target pw --quiet").out
-    done = cli(f"fit scans {QUICK} --size 8 --json")
+    assert f"column 'species', has {counts}" in cli(f"fit iris.csv {SMALL} --quiet").out
+    assert "column 'pw', runs from 0.1 to 2.5" in cli(f"fit iris.csv {SMALL} --target pw --quiet").out
+    done = cli(f"fit scans {SMALL} --size 8 --json")
     assert done.json["classes"] == dict(zip("01", np.bincount(digits[1]).tolist(), strict=True))
 
 
@@ -59,7 +61,7 @@ def test_a_repeated_id_keeps_meaningless_labels_at_chance(cli):
     voices.assign(id=people, ill=rng.integers(0, 2, 60)[people]).to_csv("voices.csv", index=False)
 
     def baseline(options):
-        done = cli(f"fit voices.csv {QUICK} --holdout 0.5 --json {options}")
+        done = cli(f"fit voices.csv {SMALL} --holdout 0.5 --json {options}")
         return done.json["held_out"]["models"]["tuned RBF SVC"]["score"], "--no-groups" in done.err
 
     (grouped, noted), (leaky, still_noted) = baseline(""), baseline("--no-groups")
@@ -84,7 +86,7 @@ def test_predict_reads_as_fit_did_and_keeps_every_line(cli):
 
 def test_evaluate_reads_only_the_models_columns(cli, iris):
     iris.assign(code=iris["species"].str[:3]).to_csv("t.csv", index=False)
-    cli(f"fit t.csv {QUICK} --target species --drop code --out m.aqml")
+    cli(f"fit t.csv {SMALL} --target species --drop code --out m.aqml")
     assert "code" not in cli("evaluate m.aqml t.csv").err
     iris.drop(columns="pl").to_csv("t.csv", index=False)
     assert "lacks 1 column that the model needs: 'pl'" in cli("evaluate m.aqml t.csv", 1).err
@@ -94,7 +96,7 @@ def test_evaluate_reads_only_the_models_columns(cli, iris):
 
 def test_skipped_lines_reach_neither_the_model_nor_the_report(cli, iris):
     Path("t.csv").write_text(f"For Dr Secret\n{iris.to_csv(index=False)}Ask secret@example.org\n")
-    done = cli(f"fit t.csv {QUICK} --out m.aqml --report r.html --json")
+    done = cli(f"fit t.csv {SMALL} --out m.aqml --report r.html --json")
     with zipfile.ZipFile("m.aqml") as archive:
         saved = b"".join(map(archive.read, archive.namelist())).decode("latin-1")
     for text in (saved, Path("r.html").read_text("utf-8"), json.dumps(done.json)):
@@ -106,7 +108,7 @@ def test_doubtful_folders_are_settled_by_an_option(cli, digits):
     Path("scans/train").rename("scans/40X")
     Path("scans/test").rename("scans/100X")
     assert "--class-folder" in cli("fit scans", 1).err
-    assert list(cli(f"fit scans {QUICK} --size 8 --class-folder 1 --json").json["classes"]) == ["0", "1"]
+    assert list(cli(f"fit scans {SMALL} --size 8 --class-folder 1 --json").json["classes"]) == ["0", "1"]
 
 
 def fruit(colours):
@@ -135,7 +137,7 @@ def test_colour_is_kept_when_the_files_have_it(cli):
 
 def test_grey_files_saved_as_rgb_stay_grey(cli):
     fruit({"dark": (40, 42, 40), "light": (160, 160, 163)})
-    cli(f"fit fruit --size 8 {QUICK} --out m.aqml")
+    cli(f"fit fruit --size 8 {SMALL} --out m.aqml")
     assert aq.load_model("m.aqml").image_size_ == (8, 8)
 
 

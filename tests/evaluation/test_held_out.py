@@ -24,6 +24,8 @@ from qiskit_autoqml.evaluation.baselines import C_VALUES, WIDTHS, tuned_svm
 from qiskit_autoqml.features.splits import assign_folds
 
 X, y = load_iris(return_X_y=True)
+# For tests that need only some fitted model: library maps take a tenth of the default search's time.
+SMALL = AutoQSVC(generations=1, families=["library"])
 
 
 def test_scores_are_those_of_the_split_models_on_their_unseen_rows():
@@ -62,7 +64,7 @@ def test_a_real_gap_is_called_significant():
 def test_a_given_split_is_honoured_without_its_leaks():
     data, labels = np.r_[X[:100], X[:5]], np.r_[y[:100], y[:5]]
     test = np.r_[np.arange(100) % 10 > 6, [True] * 5]
-    result = evaluate(AutoQSVC(generations=1), data, labels, test=test, scoring="roc_auc")
+    result = evaluate(SMALL, data, labels, test=test, scoring="roc_auc")
     rows = result.predictions.index
     assert rows.tolist() == np.flatnonzero(test[:100]).tolist()
     assert result.score == roc_auc_score(labels[rows], result.models[0].decision_function(data[rows]))
@@ -71,7 +73,7 @@ def test_a_given_split_is_honoured_without_its_leaks():
 
 def test_pipelines_with_gaps_and_groups():
     gappy, patients = np.where(np.arange(600).reshape(150, 4) % 37, X, np.nan), np.arange(150) // 5
-    result = evaluate(make_pipeline(SimpleImputer(), AutoQSVC(generations=1)), gappy, y, patients, splits=2)
+    result = evaluate(make_pipeline(SimpleImputer(), SMALL), gappy, y, patients, splits=2)
     assert (result.predictions.split.groupby(patients).nunique() == 1).all()
     assert result.score > 0.85
 
@@ -134,8 +136,8 @@ def test_the_paired_test_is_nadeau_and_bengios(folds, rows):
 @pytest.mark.parametrize(
     ("model", "scoring", "rows"),
     [
-        (AutoQSVC(generations=1), "neg_log_loss", slice(None)),
-        (AutoQSVC(generations=1), "neg_brier_score", slice(50, None)),
+        (SMALL, "neg_log_loss", slice(None)),
+        (SMALL, "neg_brier_score", slice(50, None)),
         (EQC(generations=1), "roc_auc_ovr", slice(None)),
     ],
 )
@@ -183,7 +185,7 @@ def test_cv_gives_cross_val_scores(cv):
 def test_time_order_shows_that_a_drifting_rule_does_not_last():
     time = np.linspace(0, 1, 160)
     data, labels = np.c_[time, np.random.default_rng(0).normal(size=160)], (time * 16).astype(int) % 2
-    result = evaluate(AutoQSVC(generations=1), data, labels, cv=TimeSeriesSplit(3))
+    result = evaluate(SMALL, data, labels, cv=TimeSeriesSplit(3))
     assert result.predictions.index.tolist() == list(range(40, 160))
     assert [len(model.front_.y) for model in result.models] == [40, 80, 120]
     assert result.interval[0] < 0.5 < result.interval[1]

@@ -35,6 +35,8 @@ QSVC, QSVR, VARIATIONAL = (
     AutoQSVR(generations=1, **QUICK),
     EQC(generations=5, **QUICK),
 )
+# For tests that need only some fitted model: library maps take a tenth of the default search's time.
+SMALL = AutoQSVC(generations=1, families=["library"], max_cluster=1, **QUICK)
 PAPERS = [AutoQSVC.paper(generations=10, **QUICK), EQC.paper(generations=30, **QUICK)]
 IRIS, SPECIES = load_iris(return_X_y=True)
 
@@ -198,7 +200,7 @@ def test_a_reducer_that_learns_from_the_target_keeps_what_is_real(model, rng):
 
 
 def test_a_reducer_that_ignores_the_target_is_fitted_once():
-    model = fitted(QSVC, IRIS, SPECIES, reducer=PCA(2))
+    model = fitted(SMALL, IRIS, SPECIES, reducer=PCA(2))
     assert not model.features_.is_cross_fitted
 
 
@@ -213,7 +215,7 @@ def test_rows_past_the_training_range_get_the_answer_at_its_edge(model):
         assert np.ptp(answer(outside), axis=0).max() < 1e-9
 
 
-@each(QSVC, VARIATIONAL, PAPERS[0])
+@each(SMALL, VARIATIONAL, PAPERS[0])
 @pytest.mark.parametrize("flat", [False, True])
 def test_pixels_on_another_scale_are_refused(model, flat):
     digits = load_digits(n_class=2)
@@ -230,7 +232,7 @@ def test_standardised_and_twice_divided_pixels_are_refused():
     images = 15 * digits.images[:40]
     for known, other in ((images, (images - images.mean()) / images.std()), (images / 255, images / 255**2)):
         with pytest.raises(ValueError, match="Scale new images"):
-            fitted(QSVC, known, digits.target, 40).predict(other)
+            fitted(SMALL, known, digits.target, 40).predict(other)
 
 
 @pytest.mark.filterwarnings("ignore:.*training rows")
@@ -240,7 +242,7 @@ def test_encoders_and_exports_refuse_another_scale_too(tmp_path):
     images = 15 * digits.images[:40]
     with pytest.raises(ValueError, match="Scale new images"):
         ConvAutoencoder(epochs=1).fit(images).transform(images / 255)
-    model = fitted(QSVC, images, digits.target, 40, max_cluster=1)
+    model = fitted(SMALL, images, digits.target, 40)
     export_numpy(model, tmp_path / "model.py")
     for predict in (model.predict, runpy.run_path(tmp_path / "model.py")["predict"]):
         with pytest.raises(ValueError, match=r"fitted on.* 0 to 240"):
@@ -254,9 +256,9 @@ def test_other_libraries_tables_keep_their_names(library):
     frame = pd.DataFrame(IRIS, columns=list("abcd")).assign(kind=np.array(["x", "y", None])[SPECIES])
     table = pa.Table.from_pandas(frame)
     table = table if library == "pyarrow" else pytest.importorskip("polars").from_arrow(table)
-    model = clone(QSVC).fit(table, SPECIES)
+    model = clone(SMALL).fit(table, SPECIES)
     np.testing.assert_array_equal(
-        model.predict_proba(table), fitted(QSVC, frame, SPECIES).predict_proba(frame)
+        model.predict_proba(table), fitted(SMALL, frame, SPECIES).predict_proba(frame)
     )
     with pytest.raises(ValueError, match="same order"):
         model.predict(table.select(["d", "c", "b", "a", "kind"]))
@@ -264,7 +266,7 @@ def test_other_libraries_tables_keep_their_names(library):
 
 def test_numbered_columns_keep_their_order_too():
     with pytest.raises(ValueError, match="same order"):
-        fitted(QSVC, pd.DataFrame(IRIS), SPECIES).predict(pd.DataFrame(IRIS)[[3, 2, 1, 0]])
+        fitted(SMALL, pd.DataFrame(IRIS), SPECIES).predict(pd.DataFrame(IRIS)[[3, 2, 1, 0]])
 
 
 @pytest.mark.parametrize("word", ["?", " n/a", "unknown"])
@@ -315,7 +317,7 @@ def test_validation_rows_are_positions_among_the_given_rows():
     )
 
 
-@each(QSVC, VARIATIONAL)
+@each(SMALL, VARIATIONAL)
 def test_one_hot_labels_come_back_one_hot(model, tmp_path):
     flags = np.eye(3)[SPECIES]
     plain, hot = fitted(model, IRIS, SPECIES), fitted(model, IRIS, flags)
@@ -330,10 +332,10 @@ def test_one_hot_labels_come_back_one_hot(model, tmp_path):
 
 def test_one_hot_labels_in_the_other_tools():
     X, flags = IRIS[50:], pd.get_dummies(np.array(["b", "a"])[SPECIES[50:] - 1])
-    model = fitted(QSVC, X, flags)
+    model = fitted(SMALL, X, flags)
     assert model.classes_.tolist() == ["a", "b"]
     assert kernel_diagnostics(model, X, flags) == kernel_diagnostics(model, X, flags.idxmax(axis=1))
-    assert evaluate(QSVC, X, flags, splits=2).score > 0.85
+    assert evaluate(SMALL, X, flags, splits=2).score > 0.85
     mixed = np.arange(100).reshape(2, 50).T.ravel()
-    scores = cross_val_score(make_pipeline(QSVC), X[mixed], flags.iloc[mixed], cv=2, scoring="accuracy")
+    scores = cross_val_score(make_pipeline(SMALL), X[mixed], flags.iloc[mixed], cv=2, scoring="accuracy")
     assert scores.mean() > 0.85

@@ -27,7 +27,7 @@ from qiskit_autoqml import AutoQSVC, ConvAutoencoder
 from qiskit_autoqml.kernel_search import front
 from qiskit_autoqml.support.archive import write_archive
 
-X, y = load_wine(return_X_y=True)
+X, y = load_wine().data[::2, :5], load_wine().target[::2]
 MAKERS = ["AutoQSVC", "AutoQSVC.paper", "AutoQSVR", "EQC"]
 
 
@@ -69,7 +69,7 @@ def arm(row):
     if row["generation"] == 5:
         os.fsync = lambda _: os.kill(os.getpid(), 9)
 model = AutoQSVC(generations=9, random_state=0, checkpoint={str(tmp_path / "run")!r}, callback=arm)
-model.fit(*load_wine(return_X_y=True))
+model.fit(load_wine().data[::2, :5], load_wine().target[::2])
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     seen = []
@@ -195,7 +195,7 @@ def test_a_checkpoint_tells_scorers_apart(scorer, tmp_path):
     [
         lambda power: lambda rows: rows**power,
         lambda power: (lambda rows: rows, lambda rows: -rows)[power - 1],
-        lambda power: partial(np.multiply, np.full(13, power)),
+        lambda power: partial(np.multiply, np.full(5, power)),
     ],
 )
 def test_a_checkpoint_tells_the_functions_in_a_reducer_apart(function, tmp_path):
@@ -257,7 +257,7 @@ def own_map(axis):
 def test_the_search_space_is_told_apart_and_the_model_saves(name, make_value, arguments, tmp_path):
     def fit(argument, generations):
         settings = {name: make_value(argument), "num_qubits": 1, "checkpoint": tmp_path / "run"}
-        return make("AutoQSVC", generations=generations, **settings).fit(X[::3, :1], y[::3])
+        return make("AutoQSVC", generations=generations, **settings).fit(X[:60, :1], y[:60])
 
     fit(arguments[0], 1)
     qiskit_autoqml.save_model(model := fit(arguments[0], 2), tmp_path / "model")

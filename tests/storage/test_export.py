@@ -24,6 +24,8 @@ from qiskit_autoqml.circuits.gates import CX, GATES, RX, RY, RYY, RZ, H
 
 IRIS = load_iris(return_X_y=True)
 HOSTILE = '"""\nraise SystemExit(7) # \\ $x$ é'
+# For tests that need only some fitted model: library maps take a tenth of the default search's time.
+SMALL = {"generations": 1, "families": ["library"], "random_state": 0}
 pytestmark = pytest.mark.filterwarnings("ignore:.*This file holds the features")
 
 
@@ -92,7 +94,7 @@ def test_predictor_holds_training_rows_only_if_it_must_and_then_says_so(
     kernel, qubits, needs_rows, classes, tmp_path, recwarn
 ):
     X, y = make_classification(200, 6, n_informative=4, n_classes=classes, flip_y=0.3, random_state=0)
-    model = aq.AutoQSVC(generations=1, kernel=kernel, num_qubits=4, random_state=0).fit(X, y)
+    model = aq.AutoQSVC(kernel=kernel, max_cluster=1, **SMALL).fit(X, y)
     model = using(model, mixed_gates(model, qubits), qubits)
     predictor, header = exported(model, tmp_path), (tmp_path / "predictor.py").read_text()[:200]
     assert_same(model, predictor, X)
@@ -111,7 +113,7 @@ def test_predictor_holds_training_rows_only_if_it_must_and_then_says_so(
 )
 def test_predictor_runs_entangled_circuits(kernel, pairs, tmp_path):
     X, y = make_classification(150, 6, n_informative=4, n_classes=3, flip_y=0.3, random_state=0)
-    model = aq.AutoQSVC(generations=1, kernel=kernel, families=["layouts"], random_state=0).fit(X, y)
+    model = aq.AutoQSVC(kernel=kernel, max_cluster=1, **SMALL).fit(X, y)
     model = using(model, entanglers(model, pairs), np.max(pairs) + 1)
     predictor = exported(model, tmp_path)
     assert_same(model, predictor, X * 1.1)
@@ -131,7 +133,7 @@ def test_every_circuit_of_a_default_search_exports(kind, tmp_path):
 
 
 def test_predictor_takes_any_one_qubit_gate_and_any_formula(tmp_path):
-    model = aq.AutoQSVC(generations=1, random_state=0).fit(*IRIS)
+    model = aq.AutoQSVC(**SMALL).fit(*IRIS)
     a, b = model.front_.features[:2]
     gates = [Gate(H, 0), Gate(RZ, 0, feature=0, scale=0.7), Gate(RY, 1, feature=1, scale=1.0)]
     model = using(model, gates, 2, [f"(3.1 - x{a}) * (3.1 - x{b})", f"-atan(x{b} / 2) ** 2 + sign(x{a})"])
@@ -195,14 +197,14 @@ def test_predictor_for_regression_the_paper_and_eqc(tmp_path):
 
 
 def test_predictor_refuses_what_it_cannot_hold(tmp_path):
-    model = aq.AutoQSVC(generations=1, max_cluster=1, random_state=0).fit(*IRIS)
+    model = aq.AutoQSVC(max_cluster=1, **SMALL).fit(*IRIS)
     chain = [Gate(CX, *pair) for pair in pairwise(range(17))]
     gates = [Gate(RY, qubit, feature=model.front_.features[0], scale=0.1) for qubit in range(17)]
     with pytest.raises(ValueError, match=r"entangles 17.*--select"):
         exported(using(model, [*gates, *chain, *gates], 17), tmp_path)
     with pytest.raises(TypeError, match="got QSVC"):
         exported(QSVC(quantum_kernel=aq.ExactKernel(feature_map=zz_feature_map(4))).fit(*IRIS), tmp_path)
-    scaled = aq.AutoQSVC(generations=1, max_cluster=1, reducer=StandardScaler()).fit(*IRIS)
+    scaled = aq.AutoQSVC(max_cluster=1, reducer=StandardScaler(), **SMALL).fit(*IRIS)
     with pytest.raises(ValueError, match="StandardScaler"):
         exported(scaled, tmp_path)
     assert not list(tmp_path.iterdir())
