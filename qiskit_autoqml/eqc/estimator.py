@@ -208,12 +208,12 @@ class EQC(EvolvedClassifier):
         return super().select(index)
 
     def ablations(self) -> dict[str, dict[str, Any]]:
-        first = super().ablations()["no evolution"]
+        """For :func:`ablate`, the settings that take each part of this fit's search away, by name."""
         if self.protocol == "paper":
-            return {"no evolution": first}
+            return {"no evolution": {"generations": 1}}
         as_long = {"generations": len(self.history_), "patience": None}
         return {
-            "no evolution": {"algorithm": "random", "children": 1, **first},
+            "no evolution": {"algorithm": "random", "children": 1, "generations": 1},
             "random search": {"algorithm": "random", **as_long},
             "no entanglers": {"coupling_map": []},
         }

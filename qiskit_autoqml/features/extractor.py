@@ -353,8 +353,8 @@ class FeatureExtractor:
         out = self._scaled(inputs, columns, components)
         if len(raw) and self.limits is not None:
             # A value beyond the slack goes back to the edge itself, where the model has seen rows.
-            (low, high), own = self.limits[:, features[-len(raw) :]], numbers[:, raw]
-            out = np.hstack([out, np.where((low <= own) & (own <= high), own, held[:, raw])])
+            (low, high), given = self.limits[:, features[-len(raw) :]], numbers[:, raw]
+            out = np.hstack([out, np.where((low <= given) & (given <= high), given, held[:, raw])])
         return out if self.limits is None else out.clip(*self.limits[:, features], out=out)
 
     def _scaled(self, inputs: np.ndarray, columns: np.ndarray, components: np.ndarray) -> np.ndarray:

@@ -45,19 +45,21 @@ class KernelEstimator(OnDeviceEstimator):
     scoring: Any
 
     def ablations(self) -> dict[str, dict[str, Any]]:
-        shared = super().ablations()
+        """For :func:`ablate`, the settings that take each part of this fit's search away, by name."""
         as_long = {"generations": equal_effort(len(self.history_), self.progress_.state), "patience": None}
-        first = {"no evolution": shared.pop("no evolution")}
+        parts: dict[str, dict[str, Any]] = {"no evolution": {"generations": 1}}
         if self.protocol == "paper":
             # Flipping each bit with probability one half forgets the parent.
-            return first | {"random search": {"crossover": 0.0, "flip": 0.5, **as_long}}
-        parts: dict[str, dict[str, Any]] = {"random search": {"algorithm": "random", **as_long}}
+            return parts | {"random search": {"crossover": 0.0, "flip": 0.5, **as_long}}
+        parts["random search"] = {"algorithm": "random", **as_long}
         # No limit applies to the user's own maps, so they have to go.
         if self.families is None or len(self.families):
             parts["no entanglers"] = {"initial_circuits": None, "max_cluster": 1}
         if not self.model_.takes_states:
-            shared["best library map"] = {"initial_circuits": None, "families": ["library"], "generations": 1}
-        return first | parts | shared
+            if self.reducer == "auto" and self.features_.num_columns and self.features_.image_shape is None:
+                parts["no linear map"] = {"reducer": None}
+            parts["best library map"] = {"initial_circuits": None, "families": ["library"], "generations": 1}
+        return parts
 
     @property
     def feature_map_(self) -> QuantumCircuit:

@@ -150,15 +150,6 @@ class EvolvedEstimator(BaseEstimator):
         """What was measured, simulated, corrected and reused for the latest predictions, and for training."""
         return self.model_.provenance
 
-    def ablations(self) -> dict[str, dict[str, Any]]:
-        """For :func:`ablate`, the settings that take each part of this fit's search away, by name."""
-        self._check_fitted()
-        has_choice = getattr(self, "reducer", None) == "auto" and getattr(self.features_, "num_columns", 0)
-        is_mixed = has_choice and self.protocol != "paper" and not hasattr(self, "image_size_")
-        return {"no evolution": {"generations": 1}} | (
-            {"no linear map": {"reducer": None}} if is_mixed else {}
-        )
-
     def portable_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The settings that make sense on another machine, and the fitted attributes, for a model file."""
         self._check_fitted()

@@ -145,8 +145,8 @@ def read_labels(table: Table, name: str, as_text: bool = False) -> np.ndarray:
         as_text |= not (values.is_number(distinct) | values.is_gap(distinct)).all()
     else:
         as_text |= table.declared.get(name) == "text"
-    as_text |= values.matches(distinct, r"0\d+").any()
-    labels, kind = read_column(table, name, "text" if as_text else None)
+    has_leading_zeros = values.matches(distinct, r"0\d+").any()
+    labels, kind = read_column(table, name, "text" if as_text or has_leading_zeros else None)
     labels = read_column(table, name, "text")[0] if kind.startswith("date") else labels
     if (absent := pd.isna(labels)).all():
         problem = f"{table.path}, column {name!r} holds no labels. Name another in "
