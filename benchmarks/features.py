@@ -261,6 +261,8 @@ def backend_preparation():
     from qiskit.transpiler import generate_preset_pass_manager
     from qiskit_ibm_runtime.fake_provider import FakeFez
 
+    from qiskit_autoqml.hardware import placement, tiling
+
     device, circuit = FakeFez(), aq.decode_genome(rng.integers(0, 2, 462))
     X = rng.normal(size=(100, circuit.num_parameters))
 
@@ -278,12 +280,15 @@ def backend_preparation():
             for j in range(i)
         ]
 
-    compare(
-        "Planning a 100-row kernel on 156 qubits",
-        lambda: aq.BackendKernel(feature_map=circuit, backend=device).estimate(X),
-        "Transpiling, one PUB a pair",
-        stock,
-    )
+    def ours():
+        """As for a circuit of a new shape, with no site or transpilation remembered."""
+        for remembered in (placement.disjoint_sites, placement._connected_sites, tiling._transpiled):
+            remembered.cache_clear()
+        return aq.BackendKernel(feature_map=circuit, backend=device).estimate(X)
+
+    # Neither side should pay for imports, or for the fake backend's loading of its target.
+    stock(), ours()
+    compare("Planning a 100-row kernel on 156 qubits", ours, "Transpiling, one PUB a pair", stock)
 
 
 def files():

@@ -1,13 +1,13 @@
 """Disjoint sites for copies of a circuit on a device's graph: of its own shape, or just connected."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import rustworkx
-from scipy.optimize import LinearConstraint, milp
+from scipy.optimize import LinearConstraint, linprog, milp
+from scipy.sparse import csr_array
 
 Pair = tuple[int, int]
 Site = tuple[int, ...]
@@ -24,6 +24,7 @@ _LONG_CHAIN = 40
 _MOST_CUTS = 100
 # A site with over this many times the usual variance adds more error than it saves device time.
 _NOISIEST_SITE = 3
+_CANDIDATES_PER_SITE = 8
 
 
 class Graph(NamedTuple):
@@ -59,58 +60,52 @@ def disjoint_sites(graphs: tuple[Graph, ...], shape: Graph, noise: Noise = ()) -
             return (tuple(place[qubit] for qubit in range(size)),)
         if not sites:
             continue
+        if len(sites) == len(graph.qubits) // size:
+            return sites
         if not is_chain:
             return sites + _connected_sites(graph.without(sites), size) if size <= _SMALL_SITE else sites
         # Fewer tiles than SWAPs would allow cost more device time, so make up the number on worse qubits.
         wanted = len(_connected_sites(graph, size))
         if size <= _SMALL_SITE and len(shape.pairs) == size - 1 and len(sites) < wanted:
-            return _quietest_sites(graphs[-1], shape, dict(noise), sites, wanted)
+            return _quietest_sites(graphs[-1], shape, noise, sites, wanted)
         if len(sites) >= 0.9 * wanted:
             return sites
         return max(sites, _shaped_sites(graphs[min(level + 1, len(graphs) - 1)], shape), key=len)
     return next(filter(None, (_connected_sites(graph, size) for graph in graphs)), ())
 
 
-def _tie_breaks(graph: Graph) -> list[list[float]]:
-    return np.random.default_rng(0).random((_PACKING_TRIES, max(graph.qubits, default=0) + 1)).tolist()
+def _most_sites(graph: Graph, size: int, pack: Callable[["_FreeQubits"], Iterator[Site]]) -> tuple[Site, ...]:
+    """The best of several packings, which break ties differently."""
+    near, best = graph.neighbours(), tuple[Site, ...]()
+    for tie_breaks in np.random.default_rng(0).random((_PACKING_TRIES, max(near, default=0) + 1)):
+        best = max(best, tuple(pack(_FreeQubits(near, tie_breaks))), key=len)
+        if len(best) == len(near) // size:
+            break
+    return best
 
 
 @lru_cache(maxsize=64)
 def _connected_sites(graph: Graph, size: int) -> tuple[Site, ...]:
-    neighbours = graph.neighbours()
-    return max((_peel(neighbours, size, tie_break) for tie_break in _tie_breaks(graph)), key=len)
+    def peel(free: _FreeQubits) -> Iterator[Site]:
+        """Grow sites from the least connected qubits, which strands the fewest and gives mostly paths."""
+        while frontier := free.qubits:
+            site, reach = list[int](), set[int]()
+            while frontier and len(site) < size:
+                site.append(free.take(min(frontier, key=free.openness)))
+                reach |= free.near[site[-1]]
+                frontier = reach & free.qubits
+            if len(site) == size:
+                yield tuple(site)
 
-
-def _peel(neighbours: Neighbours, size: int, tie_break: list[float]) -> tuple[Site, ...]:
-    """Grow sites from the least connected qubits, which strands the fewest and gives mostly paths."""
-    free, sites = set(neighbours), []
-
-    def openness(qubit: int) -> float:
-        return len(neighbours[qubit] & free) + tie_break[qubit]
-
-    while free:
-        site: list[int] = []
-        frontier = set(free)
-        while frontier and len(site) < size:
-            site.append(min(frontier, key=openness))
-            free.remove(site[-1])
-            frontier = set().union(*(neighbours[qubit] for qubit in site)) & free
-        if len(site) == size:
-            sites.append(tuple(site))
-    return tuple(sites)
+    return _most_sites(graph, size, peel)
 
 
 def _shaped_sites(graph: Graph, shape: Graph) -> tuple[Site, ...]:
     if len(shape.qubits) == 1:
         return tuple((qubit,) for qubit in sorted(graph.qubits))
-    best: tuple[Site, ...] = ()
     if _has_odd_cycle(shape) and not _has_odd_cycle(graph):
-        return best
-    for tie_break in _tie_breaks(graph):
-        best = max(best, _Packing(graph, shape, tie_break).sites(), key=len)
-        if len(best) == len(graph.qubits) // len(shape.qubits):
-            break
-    return best
+        return ()
+    return _most_sites(graph, len(shape.qubits), _Packing(shape).sites)
 
 
 def _as_rustworkx(pairs: Iterable[Pair]) -> rustworkx.PyGraph:
@@ -135,24 +130,37 @@ def _depth_first(near: Neighbours) -> list[int]:
 
 
 def _quietest_sites(
-    graph: Graph, shape: Graph, noise: dict[Site, float], usual: tuple[Site, ...], count: int
+    graph: Graph, shape: Graph, noise: Noise, usual: tuple[Site, ...], count: int
 ) -> tuple[Site, ...]:
     """Up to ``count`` disjoint sites of a small connected shape, with the least variance in all."""
+    # A qubit's noise stands on the diagonal, and a coupler's on both sides of it.
+    table = np.zeros((max(max(part) for part, _ in noise) + 1,) * 2)
+    for part, value in noise:
+        table[part[0], part[-1]] = table[part[-1], part[0]] = value
+    first, second = np.array([*shape.pairs, *zip(shape.qubits, shape.qubits, strict=True)]).T
 
-    def variance(site: Site) -> float:
-        pairs = (tuple(sorted((site[a], site[b]))) for a, b in shape.pairs)
-        return math.exp(math.fsum(noise.get(part, 0.0) for part in (*zip(site), *pairs)))
+    def variances(sites: np.ndarray) -> np.ndarray:
+        return np.exp(table[sites[:, first], sites[:, second]].sum(axis=1))
 
     device, pattern = _as_rustworkx(graph.pairs), _as_rustworkx(shape.pairs)
     matches = rustworkx.vf2_mapping(device, pattern, subgraph=True, induced=False)
-    found = sorted((tuple(sorted(match, key=match.__getitem__)) for match in matches), key=variance)
-    limit = _NOISIEST_SITE * np.median([*map(variance, usual)])
-    sites = list({frozenset(site): site for site in found[::-1] if variance(site) <= limit}.values())
-    uses = np.array([[qubit in site for site in sites] for qubit in sorted(graph.qubits)])
-    rules = [LinearConstraint(uses, 0, 1), LinearConstraint(np.ones(len(sites)), 0, count)]
-    costs = np.array([*map(variance, sites)]) - 2 * limit
-    chosen = milp(costs, constraints=rules, integrality=1, bounds=(0, 1)).x
-    return tuple(sites[index] for index in np.flatnonzero(chosen > 0.5))
+    sites = np.array([sorted(match, key=match.__getitem__) for match in map(dict, matches)])
+    limit = _NOISIEST_SITE * np.median(variances(np.array(usual)))
+    sites = sites[np.argsort(variances(sites).round(12), kind="stable")]
+    sites = sites[np.unique(np.sort(sites), axis=0, return_index=True)[1]]
+    sites = sites[variances(sites) <= limit]
+    # Each qubit is used once at most, and the last row counts the sites.
+    uses = np.zeros((len(table) + 1, len(sites)))
+    uses[sites.T, range(len(sites))] = uses[-1] = 1
+    most, costs = np.r_[np.ones(len(table)), count], variances(sites) - 2 * limit
+    # The integer program takes seconds on a lattice, so it starts with the sites that its relaxation favours.
+    relaxed, size = linprog(costs, csr_array(uses), most), _CANDIDATES_PER_SITE * count
+    order, chosen = np.argsort(relaxed.lower.marginals, kind="stable"), np.arange(0)
+    while len(chosen) < int(relaxed.x.sum() + 1e-6) and (not len(chosen) or size < 2 * len(sites)):
+        near, size = order[:size], 2 * size
+        rule = LinearConstraint(uses[:, near], 0, most)
+        chosen = near[milp(costs[near], constraints=rule, integrality=1, bounds=(0, 1)).x > 0.5]
+    return max(tuple(map(tuple, sites[chosen].tolist())), usual, key=len)
 
 
 def _path_of(graph: Graph, size: int) -> list[int]:
@@ -186,50 +194,69 @@ def _path_of(graph: Graph, size: int) -> list[int]:
     return []
 
 
+class _FreeQubits:
+    """The qubits that no site has taken. A qubit's ``openness`` ranks it by its free neighbours."""
+
+    def __init__(self, near: Neighbours, tie_breaks: np.ndarray) -> None:
+        self.near, self.qubits, self._step = near, set(near), len(tie_breaks)
+        ranks = tie_breaks.argsort().argsort().tolist()
+        self._openness = {qubit: self._step * len(others) + ranks[qubit] for qubit, others in near.items()}
+        self.openness = self._openness.__getitem__
+
+    def take(self, qubit: int) -> int:
+        self.qubits.remove(qubit)
+        for other in self.near[qubit]:
+            self._openness[other] -= self._step
+        return qubit
+
+    def give_back(self, qubit: int) -> None:
+        self.qubits.add(qubit)
+        for other in self.near[qubit]:
+            self._openness[other] += self._step
+
+    def beside(self, taken: list[int], neighbours: int) -> list[int]:
+        """The qubits next to all of ``taken`` that have so many free ``neighbours``, the least open first."""
+        places = self.qubits.intersection(*map(self.near.__getitem__, taken))
+        return sorted((q for q in places if self._openness[q] >= neighbours * self._step), key=self.openness)
+
+
 class _Packing:
-    """Lays copies of ``shape`` on ``graph`` by backtracking, trying the least connected qubits first."""
+    """Lays copies of ``shape`` by backtracking, trying the least connected qubits first."""
 
-    def __init__(self, graph: Graph, shape: Graph, tie_break: list[float]) -> None:
-        self.near, self.wanted = graph.neighbours(), shape.neighbours()
-        self.free, self.tie_break = set(graph.qubits), tie_break
-        self.order = _depth_first(self.wanted)
+    def __init__(self, shape: Graph) -> None:
+        near = shape.neighbours()
+        self.order = _depth_first(near)
+        position = {qubit: index for index, qubit in enumerate(self.order)}
+        # For each qubit in turn: the positions of its earlier neighbours, and the number of later ones.
+        self.earlier = [[position[o] for o in near[q] if position[o] < position[q]] for q in self.order]
+        self.later = [
+            len(near[q]) - len(earlier) for q, earlier in zip(self.order, self.earlier, strict=True)
+        ]
 
-    def sites(self) -> tuple[Site, ...]:
-        sites, starts = [], set(self.free)
-        while starts and len(self.free) >= len(self.order):
-            starts.remove(start := min(starts, key=self._openness))
-            if site := self._lay(start):
-                sites.append(site)
-                starts -= set(site)
-        return tuple(sites)
+    def sites(self, free: _FreeQubits) -> Iterator[Site]:
+        starts = set(free.qubits)
+        while starts and len(free.qubits) >= len(self.order):
+            starts.remove(start := min(starts, key=free.openness))
+            if placed := self._lay(start, free):
+                starts.difference_update(placed)
+                yield tuple(place for _, place in sorted(zip(self.order, placed, strict=True)))
 
-    def _openness(self, qubit: int) -> float:
-        return len(self.near[qubit] & self.free) + self.tie_break[qubit]
-
-    def _lay(self, start: int) -> Site:
-        placed: dict[int, int] = {}
-        choices: list[Iterator[int]] = [iter([start])]
+    def _lay(self, start: int, free: _FreeQubits) -> list[int]:
+        """The place of each qubit in ``order``, or an empty list."""
+        placed: list[int] = []
+        choices = [iter([start])]
         for _ in range(_STEPS_PER_QUBIT * len(self.order)):
-            qubit = self.order[len(choices) - 1]
-            if qubit in placed:
-                self.free.add(placed.pop(qubit))
+            if len(placed) == len(choices):
+                free.give_back(placed.pop())
             if (place := next(choices[-1], None)) is None:
                 choices.pop()
                 if not choices:
                     break
                 continue
-            placed[qubit] = place
-            self.free.remove(place)
-            if len(placed) == len(self.order):
-                return tuple(placed[qubit] for qubit in sorted(placed))
-            choices.append(iter(self._places(self.order[len(placed)], placed)))
-        self.free.update(placed.values())
-        return ()
-
-    def _places(self, qubit: int, placed: dict[int, int]) -> list[int]:
-        anchors = [self.near[placed[other]] for other in self.wanted[qubit] if other in placed]
-        still_to_join = len(self.wanted[qubit]) - len(anchors)
-        places = self.free.intersection(*anchors)
-        return sorted(
-            (p for p in places if len(self.near[p] & self.free) >= still_to_join), key=self._openness
-        )
+            placed.append(free.take(place))
+            if (turn := len(placed)) == len(self.order):
+                return placed
+            choices.append(iter(free.beside([placed[i] for i in self.earlier[turn]], self.later[turn])))
+        for place in placed:
+            free.give_back(place)
+        return []

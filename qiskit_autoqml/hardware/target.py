@@ -1,7 +1,6 @@
 """What a backend's target says about its qubits: their errors, durations and couplers."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -135,15 +134,9 @@ def noise_by_part(target: Target) -> Noise:
     return (*qubits.items(), *((pair, 3 * error) for pair, error in _pair_errors(target).items()))
 
 
-def pairs_within(target: Target, site: Iterable[int]) -> dict[str, list[Pair]]:
-    """For each two-qubit gate, the directed pairs inside ``site`` on which it works."""
-    inside = set(site)
+def working_pairs(target: Target) -> dict[str, set[tuple[int, ...]]]:
+    """For each two-qubit gate, the directed pairs on which it works."""
     return {
-        name: [
-            pair
-            for pair in target[name]
-            if pair is not None and inside.issuperset(pair) and stated_error(target, name, pair) < BROKEN
-        ]
-        for name in sorted(target.operation_names)
-        if isinstance(gate := target.operation_from_name(name), Gate) and gate.num_qubits == 2
+        name: {pair for pair, error in errors.items() if error < BROKEN}
+        for name, errors in _gate_errors(target, 2).items()
     }

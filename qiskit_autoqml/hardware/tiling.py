@@ -2,22 +2,23 @@
 
 import math
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from itertools import permutations
+from typing import NamedTuple
 
 from qiskit.circuit import ClassicalRegister, Gate, ParameterVector, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 
-from qiskit_autoqml.hardware.placement import Graph, Noise, Pair, Site, disjoint_sites
+from qiskit_autoqml.hardware.placement import Graph, Noise, Site, disjoint_sites
 from qiskit_autoqml.hardware.program import LONE_QUBIT, Template
 from qiskit_autoqml.hardware.target import (
     Durations,
     check_instructions,
     noise_by_part,
-    pairs_within,
     qubits_by_quality,
     ranked_errors,
     usable_graphs,
+    working_pairs,
 )
 
 _STANDARD = get_standard_gate_name_mapping()
@@ -54,13 +55,34 @@ def register_name(tile: int) -> str:
     return f"tile{tile}"
 
 
+class _Transpiled(NamedTuple):
+    """A circuit with each gate's name and qubits, and the qubit that each bit reads, as plain values."""
+
+    circuit: QuantumCircuit
+    gates: list[tuple[str, list[int]]]
+    read: list[int]
+
+
 @lru_cache(maxsize=512)
-def _transpiled(template: Template, instructions: Instructions | None) -> QuantumCircuit:
+def _transpiled(template: Template, instructions: Instructions | None) -> _Transpiled:
     """Most sites of a device have the same shape, and so share one transpilation."""
     circuit = template.to_qiskit()
-    if instructions is None:
-        return circuit
-    target = Target(num_qubits=template.num_qubits)
+    if instructions is not None and not _is_native(template, dict(instructions)):
+        circuit = _routed(circuit, instructions)
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+    gates = [(step.name, [index[qubit] for qubit in step.qubits]) for step in circuit.data]
+    read = {step.clbits[0]: index[step.qubits[0]] for step in circuit.data if step.name == "measure"}
+    return _Transpiled(circuit, gates, [read[bit] for bit in circuit.clbits])
+
+
+def _is_native(template: Template, offered: dict[str, tuple[tuple[int, ...], ...] | None]) -> bool:
+    """Whether the template runs as it is, as it does on Heron and Nighthawk where its shape fits."""
+    pairs = offered.get("cz", ())
+    return {"rz", "sx", "measure"} <= offered.keys() and (pairs is None or set(template.cnots) <= set(pairs))
+
+
+def _routed(circuit: QuantumCircuit, instructions: Instructions) -> QuantumCircuit:
+    target = Target(num_qubits=circuit.num_qubits)
     for name, places in instructions:
         target.add_instruction(_STANDARD[name], None if places is None else dict.fromkeys(places))
     results = []
@@ -73,7 +95,7 @@ def _transpiled(template: Template, instructions: Instructions | None) -> Quantu
                 f"The backend's gates ({', '.join(name for name, _ in instructions)}) cannot express "
                 "arbitrary rotations. Choose a backend with a universal gate set and measurement."
             ) from error
-        if results[-1].num_nonlocal_gates() == len(template.cnots):
+        if results[-1].num_nonlocal_gates() == circuit.num_nonlocal_gates():
             break
     best = min(results, key=QuantumCircuit.num_nonlocal_gates)
     best.global_phase = 0
@@ -108,7 +130,7 @@ class Tiler:
 
     def capacity(self, template: Template) -> int:
         """How many copies of ``template`` run at once."""
-        return len(self._tiles.get(template, ())[: self.max_tiles] or self._sites(template)[: self.max_tiles])
+        return len((self._tiles.get(template) or self._sites(template))[: self.max_tiles])
 
     def tiles(self, template: Template) -> list[Tile]:
         """The template on every site, the most accurate first."""
@@ -158,44 +180,46 @@ class Tiler:
         return qubits_by_quality(self.target)
 
     def _place(self, template: Template, site: Site) -> Tile:
-        circuit = _transpiled(template, self._instructions(site))
-        physical = dict(zip(circuit.qubits, site, strict=True))
-        read, errors, slowest = {}, [], 0.0
-        busy_until, depth = dict.fromkeys(site, 0.0), dict.fromkeys(site, 0)
-        for step in circuit.data:
-            name, qubits = step.name, tuple(physical[qubit] for qubit in step.qubits)
-            errors.append(self._error(name, qubits))
-            if name == "measure":
-                read[circuit.find_bit(step.clbits[0]).index] = qubits[0]
-                continue
-            duration = self.durations.of(name, qubits)
-            busy_until |= dict.fromkeys(qubits, max(busy_until[qubit] for qubit in qubits) + duration)
-            if len(qubits) == 2:
-                depth |= dict.fromkeys(qubits, max(depth[qubit] for qubit in qubits) + 1)
+        circuit, gates, read = _transpiled(template, self._instructions(site))
+        errors, busy_until, depth, slowest = [], [0.0] * len(site), [0] * len(site), 0.0
+        for name, wires in gates:
+            error, duration = self._error_and_duration(name, *map(site.__getitem__, wires))
+            errors.append(error)
+            if len(wires) == 2:
+                a, b = wires
+                busy_until[a] = busy_until[b] = max(busy_until[a], busy_until[b]) + duration
+                depth[a] = depth[b] = max(depth[a], depth[b]) + 1
                 slowest = max(slowest, duration)
-        timing = Timing(max(busy_until.values()), max(depth.values()), slowest)
-        return Tile(circuit, site, tuple(read[bit] for bit in sorted(read)), math.fsum(errors), timing)
+            elif name != "measure":
+                busy_until[wires[0]] += duration
+        timing = Timing(max(busy_until), max(depth), slowest)
+        return Tile(circuit, site, tuple(site[wire] for wire in read), math.fsum(errors), timing)
 
-    def _error(self, name: str, qubits: tuple[int, ...]) -> float:
+    def _error_and_duration(self, name: str, *qubits: int) -> tuple[float, float]:
         if name not in self._errors:
             is_listed = self.target is not None and name in self.target
             self._errors[name] = ranked_errors(self.target, name) if is_listed else {}
-        return self._errors[name].get(qubits, 0.0)
+        return self._errors[name].get(qubits, 0.0), self.durations.of(name, qubits)
 
-    def _instructions(self, site: tuple[int, ...]) -> Instructions | None:
-        """What the target offers on ``site``, renumbered from 0."""
-        target = self.target
-        if target is None:
-            return None
-        names = sorted(name for name in target.operation_names if name in _STANDARD)
+    @cached_property
+    def _offered(self) -> tuple[Instructions, dict[str, set[tuple[int, ...]]]]:
+        """The standard gates that the target offers on any qubits, and those that only some pairs have."""
+        assert self.target is not None
+        names = sorted(name for name in self.target.operation_names if name in _STANDARD)
         names = [name for name in names if isinstance(_STANDARD[name], Gate) or name == "measure"]
-        if not self._coupled:
-            return tuple((name, None) for name in names)
-        pairs: dict[str, list[Pair]] = pairs_within(target, site) if len(site) > 1 else {}
+        pairs = working_pairs(self.target) if self._coupled else {}
+        anywhere = [name for name in names if not self._coupled or _STANDARD[name].num_qubits == 1]
         # IBM's fractional RZZ takes only some angles.
-        pairs = {name: places for name, places in pairs.items() if name != "rzz"} or pairs
-        offered: list[Any] = [(name, None) for name in names if _STANDARD[name].num_qubits == 1]
-        for name in names:
-            if pairs.get(name):
-                offered.append((name, tuple(sorted((site.index(a), site.index(b)) for a, b in pairs[name]))))
-        return tuple(offered)
+        coupling = [name for name in names if name in pairs and (name != "rzz" or len(pairs) == 1)]
+        return tuple((name, None) for name in anywhere), {name: pairs[name] for name in coupling}
+
+    def _instructions(self, site: Site) -> Instructions | None:
+        """What the target offers on ``site``, renumbered from 0."""
+        if self.target is None:
+            return None
+        anywhere, pairs = self._offered
+        within = {
+            name: tuple((a, b) for a, b in permutations(range(len(site)), 2) if (site[a], site[b]) in working)
+            for name, working in pairs.items()
+        }
+        return anywhere + tuple((name, places) for name, places in within.items() if places)
