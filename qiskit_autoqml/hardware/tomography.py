@@ -15,6 +15,8 @@ AXES = np.concatenate([np.eye(3), -np.eye(3)])
 _DESIGN_TRIES = 64
 _MAX_STEPS = 400
 _BLOCK_AMPLITUDES = 2**16
+# The estimate of a fit's error is to first order, and means little beyond this.
+_MOST_INFIDELITY = 0.1
 
 
 @cache
@@ -60,11 +62,28 @@ def density_matrices(probabilities: np.ndarray) -> np.ndarray:
     return np.tensordot(probabilities, operators, 2) / settings
 
 
-def pure_shares(probabilities: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """For each row, the weight of its pure state, against uniform noise, that best explains its outcomes."""
+def _explained(probabilities: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's share of its pure state, and the outcomes' probabilities with uniform noise for the rest."""
     outcomes = probabilities.shape[2]
     ideal = abs(states @ _design(outcomes.bit_length() - 1)[0].T) ** 2 - 1 / outcomes
-    return (ideal * probabilities.reshape(ideal.shape)).sum(axis=1) / (ideal**2).sum(axis=1)
+    shares = (ideal * probabilities.reshape(ideal.shape)).sum(axis=1) / (ideal**2).sum(axis=1)
+    return shares, (shares[:, None] * ideal + 1 / outcomes).reshape(probabilities.shape)
+
+
+def pure_shares(probabilities: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """For each row, the weight of its pure state, against uniform noise, that best explains its outcomes."""
+    return _explained(probabilities, states)[0]
+
+
+def infidelities(probabilities: np.ndarray, states: np.ndarray, shots: int) -> np.ndarray:
+    """About how far each fitted state is from the true one, going by the scatter that the fit leaves.
+
+    With ideal shots this is ``(outcomes - 1) / (settings * shots)``, the least that such measurements allow.
+    """
+    (shares, expected), settings = _explained(probabilities, states), probabilities.shape[1]
+    scatter = ((probabilities - expected) ** 2 / (np.maximum(expected, 0) + 2 / shots)).sum(axis=(1, 2))
+    # The state's unknowns absorb the scatter of two settings.
+    return np.minimum(scatter / np.maximum(shares**2 * settings * (settings - 2), 1e-12), _MOST_INFIDELITY)
 
 
 def bloch_vectors(zeros: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ from qiskit_autoqml.hardware import tomography
 from qiskit_autoqml.hardware.mitigation import nearest_kernel_matrix
 
 Cluster = dict[str, Any]
+# A fitted state's own error lowers all its fidelities. From this width on, that outweighs their scatter.
+_SHRUNK_QUBITS = 5
 
 
 def kernel_matrix(
@@ -49,7 +51,7 @@ def kernel_matrix(
         np.fill_diagonal(matrix, 1)
         # Plain products of fitted states, or of distances, are positive semidefinite already.
         may_be_indefinite = any(one["method"] in ("pairs", "densities") for one in recipe["clusters"])
-        if recipe["enforce_psd"] and not raw and (corrects_bias or may_be_indefinite):
+        if recipe["enforce_psd"] and not raw and (_removes_bias(recipe) or may_be_indefinite):
             projected = nearest_kernel_matrix(matrix)
             projected = (projected + projected.T) / 2
             np.fill_diagonal(projected, 1)
@@ -86,10 +88,11 @@ def _from_states(
 ) -> np.ndarray:
     """Fidelities or overlaps of fitted pure states. Unless ``mitigated``, the fitted noise is put back."""
     states = tomography.pure_states(readings, shots)
-    signal: Any = 1.0
-    if not mitigated:
-        shares = tomography.pure_shares(readings, states)[:, None]
-        signal = _overlaps(cluster, shares, None if cluster["simulated"] is None else np.ones((1, 1)))
+    # A factor for each measured row is 1 for a simulated one.
+    exact = None if cluster["simulated"] is None else np.ones((1, 1))
+    signal = (
+        1.0 if mitigated else _overlaps(cluster, tomography.pure_shares(readings, states)[:, None], exact)
+    )
     if kind == "overlap":
         # The ancilla's 0 half holds the phase to measure against, and its 1 half the state.
         states = states[:, states.shape[1] // 2 :] * np.exp(-1j * np.angle(states[:, :1]))
@@ -97,7 +100,12 @@ def _from_states(
         return signal * _overlaps(cluster, states, cluster["simulated"])
     overlaps = _overlaps(cluster, states, cluster["simulated"])
     fidelities = overlaps.real**2 + overlaps.imag**2
-    return fidelities if mitigated else signal * fidelities + (1 - signal) / states.shape[1]
+    if not mitigated:
+        return signal * fidelities + (1 - signal) / states.shape[1]
+    if cluster["width"] < _SHRUNK_QUBITS:
+        return fidelities
+    kept = 1 - tomography.infidelities(readings, states, shots)[:, None]
+    return np.minimum(fidelities / _overlaps(cluster, kept, exact), 1)
 
 
 def _from_densities(cluster: Cluster, readings: np.ndarray, kind: str) -> np.ndarray:
@@ -138,14 +146,20 @@ def _excess_distances(cluster: Cluster, zeros: np.ndarray) -> np.ndarray:
     return np.where(left == right, 0, errors[left] + errors[right])
 
 
+def _removes_bias(recipe: dict[str, Any]) -> bool:
+    ways = [(cluster["method"], cluster["width"]) for cluster in recipe["clusters"]]
+    by_qubit = any(method == "bloch" or (method, width) == ("states", 1) for method, width in ways)
+    is_shrunk = any(method == "states" and width >= _SHRUNK_QUBITS for method, width in ways)
+    return (recipe["corrects_bias"] and by_qubit) or (is_shrunk and recipe["kind"] == "fidelity")
+
+
 def corrections(recipe: dict[str, Any], repair: float) -> tuple[str, ...]:
     """In words, what :func:`kernel_matrix` corrects under this recipe."""
-    ways = {(cluster["method"], cluster["width"]) for cluster in recipe["clusters"]}
-    methods = {method for method, _ in ways}
+    methods = {cluster["method"] for cluster in recipe["clusters"]}
     done = {
         "mixed states (by fitting pure ones)": "states" in methods,
         "the length of Bloch vectors": "bloch" in methods and recipe["mitigation"],
-        "bias from shot noise": recipe["corrects_bias"] and ("bloch" in methods or ("states", 1) in ways),
+        "bias from shot noise": _removes_bias(recipe),
         f"negative eigenvalues (a change of {repair:.2g} in Frobenius norm)": repair > 0,
     }
     return tuple(filter(done.get, done))

@@ -10,10 +10,11 @@ from qiskit.circuit.library import zz_feature_map
 from qiskit.primitives import StatevectorSampler
 from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 from qiskit_aer.primitives import SamplerV2
-from qiskit_ibm_runtime.fake_provider import FakeFez, FakeGuadalupeV2, FakeManilaV2
+from qiskit_ibm_runtime.fake_provider import FakeFez, FakeGuadalupeV2, FakeManilaV2, FakeTorino
 from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.kernels import FidelityQuantumKernel
 from qiskit_machine_learning.primitives import QMLSampler
@@ -304,3 +305,23 @@ def test_seeds_repeat_and_precision_sets_the_shots():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         BackendKernel(feature_map=ring(2), **options).evaluate(rows(2, 2))
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_the_error_of_fitted_states_does_not_lower_their_fidelities(known, monkeypatch):
+    circuit, x = QuantumCircuit(6), ParameterVector("x", 6)
+    for qubit in range(6):
+        circuit.ry(x[qubit], qubit)
+    circuit.cx(range(5), range(1, 6))
+    circuit.rx(x[0], range(6))
+    X = np.random.default_rng(0).random((40, 6))
+    kernel = BackendKernel(
+        feature_map=circuit, backend=FakeTorino(), seed=0, known_rows=X[20:] if known else None
+    )
+    states = np.array([Statevector(circuit.assign_parameters(row)).data for row in X])
+    exact = abs(states[:20].conj() @ states[20:].T) ** 2
+    bias = np.mean(kernel.evaluate(X[:20], X[20:]) - exact)
+    assert "bias from shot noise" in kernel.provenance
+    assert np.linalg.eigvalsh(kernel.evaluate(X[:20])).min() > -1e-10
+    monkeypatch.setattr("qiskit_autoqml.kernels.backend_matrix._SHRUNK_QUBITS", 7)
+    assert abs(bias) < -np.mean(kernel.evaluate(X[:20], X[20:]) - exact) / 2
