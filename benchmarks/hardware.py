@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,12 @@ from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.kernels import FidelityQuantumKernel
 from qiskit_machine_learning.state_fidelities import ComputeUncompute
 from scipy.ndimage import zoom
-from sklearn.datasets import load_breast_cancer, load_digits, load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.svm import SVC
 from timing import arguments, duration, header, ratio, row, timed
 
-from qiskit_autoqml import EQC, AutoQSVC, BackendKernel, BudgetError, ExactKernel, JobError
+from qiskit_autoqml import EQC, AutoQSVC, AutoQSVR, BackendKernel, BudgetError, ExactKernel, JobError
 from qiskit_autoqml.hardware.budget import Estimate
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS
 
@@ -130,12 +131,22 @@ def accuracy():
             row(f"{estimator.__name__}, {load.__name__[5:]}", *[*np.mean(scores, axis=0), ""][:3])
 
 
-def bill():
+@contextmanager
+def ibm_devices():
     """IBM's own client against the tests' stand-in for its service, which bills by IBM's formula."""
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from ibm_service import DEVICES, IBMMock
 
     logging.getLogger("qiskit_ibm_runtime").setLevel(logging.ERROR)
+    with IBMMock().installed() as ibm:
+        yield ibm, {f"{family} (ibm_{name})": ibm.backend(name) for family, name in DEVICES.items()}
+
+
+def reset(ibm):
+    ibm.jobs, ibm.fates, ibm.slowdown, ibm.hook = {}, [], 1, lambda *request: None
+
+
+def bill():
     troubles = {
         "none": lambda ibm: None,
         "a lost reply": lambda ibm: ibm.fail("after", "POST", "/jobs", TimeoutError(), skip=1),
@@ -143,23 +154,71 @@ def bill():
         "every job fails": lambda ibm: ibm.fates.extend(["Failed"] * 99),
         "five times slower": lambda ibm: setattr(ibm, "slowdown", 5),
     }
-    header("40 rows: bill / estimate, on a budget of twice that", "Estimate", *troubles)
+    tight = "five times slower, on the estimate"
+    header("40 rows: bill / estimate, on a budget of twice that", "Estimate", *troubles, tight)
     options = {"feature_map": MAPS["entangled"], "journal": False, "max_executions_per_job": 16 * SHOTS}
-    for family, name in DEVICES.items():
-        shares = []
-        with IBMMock().installed() as ibm:
-            backend = ibm.backend(name)
-            for trouble in troubles.values():
-                ibm.jobs, ibm.fates, ibm.hook = {}, [], lambda *request: None
+    cases = [*((trouble, 2) for trouble in troubles.values()), (troubles["five times slower"], 1)]
+    with ibm_devices() as (ibm, devices):
+        for name, backend in devices.items():
+            shares = []
+            for trouble, room in cases:
+                reset(ibm)
                 kernel = BackendKernel(backend=backend, **options)
                 quote = kernel.estimate(rows(40)).qpu_seconds
-                kernel.budget.seconds = 2 * quote
+                kernel.budget.seconds = room * quote
                 trouble(ibm)
                 for _ in range(4):
                     with suppress(JobError, BudgetError):
                         kernel.evaluate(rows(40))
                 shares.append(f"{ibm.bill / quote:.2f}")
-        row(f"{family} (ibm_{name})", f"{quote:.0f} s", *shares)
+            row(name, f"{quote:.0f} s", *shares)
+
+
+def searches():
+    """A fit on 30 rows of wine and predictions for 30 more, on a budget of the quote, in up to two tries."""
+    X, y = load_wine(return_X_y=True)
+    X, X_test, y, _ = train_test_split(X, y, train_size=30, test_size=30, stratify=y, random_state=0)
+    small, paper = {"population": 6, "children": 4}, {"num_qubits": 4, "num_layers": 4}
+    cases = {
+        "Default length": (AutoQSVC, {}, None),
+        "generations=4": (AutoQSVC, {"generations": 4}, None),
+        "patience=2": (AutoQSVC, {"patience": 2}, None),
+        "AutoQSVR, generations=4": (AutoQSVR, {"generations": 4}, None),
+        "paper(), generations=4": (AutoQSVC.paper, {"generations": 4, **paper}, None),
+        "generations=4, a lost reply": (
+            *(AutoQSVC, {"generations": 4}),
+            lambda ibm: ibm.fail("after", "POST", "/jobs", TimeoutError(), skip=8),
+        ),
+        "generations=4, a failed job": (
+            *(AutoQSVC, {"generations": 4}),
+            lambda ibm: ibm.fates.extend(["Completed"] * 8 + ["Failed"]),
+        ),
+        "generations=4, 1.5 times slower": (
+            *(AutoQSVC, {"generations": 4}),
+            lambda ibm: setattr(ibm, "slowdown", 1.5),
+        ),
+    }
+    with ibm_devices() as (ibm, devices):
+        header("Bill / quote (quote)", *devices)
+        for label, (make, settings, trouble) in cases.items():
+            cells = []
+            for backend in devices.values():
+                reset(ibm)
+                with tempfile.TemporaryDirectory() as journal:
+                    options = {"backend_options": {"journal": journal}, "random_state": 0, "verbose": False}
+                    model = make(backend=backend, shots=256, **small, **settings, **options)
+                    quote = model.estimate_fit(X, y).qpu_seconds
+                    model.set_params(budget=quote)
+                    if trouble:
+                        trouble(ibm)
+                    outcome = ", no predictions"
+                    for _ in range(2):
+                        with suppress(JobError, BudgetError):
+                            model.fit(X, y).predict(X_test)
+                            outcome = ""
+                            break
+                cells.append(f"{ibm.bill / quote:.2f} ({quote:.0f} s{outcome})")
+            row(label, *cells)
 
 
 def chain_map(width, scale):
@@ -209,6 +268,6 @@ def wide():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (executions, noise, aer, accuracy, bill, wide)}
+    parts = {part.__name__: part for part in (executions, noise, aer, accuracy, bill, searches, wide)}
     for name in arguments(__doc__, parts).only:
         parts[name]()

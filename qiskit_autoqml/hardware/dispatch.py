@@ -3,7 +3,6 @@
 import json
 import logging
 import uuid
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
@@ -79,9 +78,7 @@ class Call:
 class Dispatcher:
     """Keeps the journal and the budget true to what the service has been sent."""
 
-    def __init__(
-        self, connection: Connection, journal: Journal, budget: Budget, given_up: Collection[str]
-    ) -> None:
+    def __init__(self, connection: Connection, journal: Journal, budget: Budget, given_up: set[str]) -> None:
         self.connection, self.service = connection, connection.service
         self.journal, self.budget, self.given_up = journal, budget, given_up
         self._jobs: dict[str, Any] = {}
@@ -90,7 +87,7 @@ class Dispatcher:
     def resume(self, unfinished: dict[str, str | None], call: Call) -> None:
         """Look up earlier jobs, by tag and id. Those that will never deliver are forgotten."""
         for tag, job_id in unfinished.items():
-            if {tag, job_id} & set(self.given_up):
+            if {tag, job_id} & self.given_up:
                 continue
             job = self._jobs.pop(tag, None) or self._find(tag, job_id)
             if job is None:
@@ -108,7 +105,7 @@ class Dispatcher:
     def give_up(self, unfinished: dict[str, str | None]) -> None:
         """Forget the jobs that the user has abandoned, and cancel them so as not to pay twice."""
         for tag, job_id in unfinished.items():
-            if {tag, job_id} & set(self.given_up):
+            if {tag, job_id} & self.given_up:
                 with suppress(Exception):
                     (self._jobs.pop(tag, None) or self.service.find(tag, job_id)).cancel()
                 self.journal.abandon(tag)

@@ -17,7 +17,7 @@ def build(job: list[Pub], planner: Planner) -> tuple[list, Manifest]:
     """The PUBs to submit, and the JSON manifest from which :func:`decode` reads their counts."""
     pubs, manifest, tiler = [], [], planner.tiler
     for pub in job:
-        template, settings, reading = pub.procedure[:3]
+        template = pub.procedure.template
         tiles = tiler.tiles(template)[: pub.tiles]
         runs = np.concatenate([experiment.angles(items) for experiment, items in pub.parts])
         # Runs fill the tiles of one circuit, then of the next, and start over if there is room.
@@ -29,15 +29,17 @@ def build(job: list[Pub], planner: Planner) -> tuple[list, Manifest]:
             qubits = [qubit for tile in tiles for qubit in tile.read]
             zero_and_one = LONE_QUBIT.angles([Turn(0, np.stack([np.eye(2), PAULIS[0]]))], (2,))
             pubs.append((tiler.join(tiler.lone_tiles(qubits)), np.tile(zero_and_one, len(qubits))))
+        two_qubit_gates = max(tile.circuit.num_nonlocal_gates() for tile in tiles)
         manifest.append(
             {
-                "reading": reading,
-                "settings": settings,
+                "reading": pub.procedure.reading,
+                "settings": pub.procedure.settings,
                 "circuits": pub.circuits,
                 "idle_circuits": pub.idle_circuits,
                 "qubits": [tile.read for tile in tiles],
                 "layouts": [tile.layout for tile in tiles],
-                "two_qubit_gates": max(tile.circuit.num_nonlocal_gates() for tile in tiles),
+                "two_qubit_gates": two_qubit_gates,
+                "routing_gates": two_qubit_gates - len(template.cnots),
                 "items": [len(items) for _, items in pub.parts],
                 "calibrated": bool(pub.readout_circuits),
             }

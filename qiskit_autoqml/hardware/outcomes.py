@@ -13,7 +13,7 @@ from qiskit_autoqml.hardware.journal import row_keys
 from qiskit_autoqml.hardware.mitigation import nearest_distribution
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import Template, bind
-from qiskit_autoqml.hardware.provenance import Provenance
+from qiskit_autoqml.hardware.provenance import Provenance, Usage, on_clusters
 from qiskit_autoqml.hardware.runner import Measurer, Runner, mitigates
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.messages import counted
@@ -57,7 +57,18 @@ def joint_distribution(recipe: dict[str, Any], readings: list[np.ndarray]) -> np
     return joint
 
 
-class OutcomeSampler(Measurer):
+class DistributionSampler(Measurer):
+    """What turns readings into outcome probabilities, whether the rows are numbers or circuits."""
+
+    def _distributions(
+        self, recipe: dict[str, Any], readings: list[np.ndarray], usage: Usage, rows: str
+    ) -> np.ndarray:
+        corrected = ("negative probabilities",) if self.runner.planner.mitigation else ()
+        self.last_run = Provenance(usage, recipe, f"the outcomes of {rows}", corrected=corrected)
+        return joint_distribution(recipe, readings)
+
+
+class OutcomeSampler(DistributionSampler):
     """Measures ``measured_qubits`` after ``circuit``; the first of them is the least significant bit.
 
     Gates that cannot affect those qubits are dropped, and clusters that no gate joins are measured
@@ -126,12 +137,7 @@ class OutcomeSampler(Measurer):
         ]
         recipe = {"kind": "outcomes", "bits": len(self.measured_qubits), "x": X.copy(), "clusters": parts}
         recipe["marginals"] = self.marginals
-        measured = f"the outcomes of {counted(len(X), 'row')}"
-        if len(parts) > 1:
-            measured += f", on {len(parts)} separate clusters of qubits"
-        projected = ("negative probabilities",) * self.runner.planner.mitigation
-        self.last_run = Provenance(usage, recipe, measured, corrected=projected)
-        return joint_distribution(recipe, readings)
+        return self._distributions(recipe, readings, usage, counted(len(X), "row") + on_clusters(len(parts)))
 
     def _checked(self, X: Any) -> np.ndarray:
         X = np.asarray(X, dtype=np.float64)

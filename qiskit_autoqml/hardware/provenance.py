@@ -12,6 +12,10 @@ from qiskit_autoqml.support.messages import counted
 _MOST_IDS = 3
 
 
+def on_clusters(count: int) -> str:
+    return f", on {count} separate clusters of qubits" if count > 1 else ""
+
+
 def _dates(jobs: list[dict[str, Any]]) -> str:
     times = sorted(
         {f"{datetime.fromisoformat(job['submitted']):%Y-%m-%d %H:%M}" for job in jobs if "submitted" in job}

@@ -16,11 +16,11 @@ from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.hardware.budget import Estimate
 from qiskit_autoqml.hardware.journal import KEY
 from qiskit_autoqml.hardware.mitigation import Reading
-from qiskit_autoqml.hardware.outcomes import joint_distribution, light_cone
+from qiskit_autoqml.hardware.outcomes import DistributionSampler, light_cone
 from qiskit_autoqml.hardware.plan import Experiment, Procedure
 from qiskit_autoqml.hardware.program import Cnot, Template, Turn, bind, digest
-from qiskit_autoqml.hardware.provenance import Provenance, Usage
-from qiskit_autoqml.hardware.runner import Measurer, Runner, mitigates
+from qiskit_autoqml.hardware.provenance import Usage
+from qiskit_autoqml.hardware.runner import Runner, mitigates
 from qiskit_autoqml.support.messages import counted
 
 _NO_FEATURES = np.empty(0)
@@ -114,7 +114,7 @@ def _angles(template: Template, circuits: list[Circuit], turns: np.ndarray, item
     return np.array([template.angles(steps, (len(turns),)) for steps in programs])
 
 
-class RowSampler(Measurer):
+class RowSampler(DistributionSampler):
     """An :class:`OutcomeSampler` for a fixed ``circuit`` that follows each row's own circuit."""
 
     def __init__(
@@ -140,10 +140,7 @@ class RowSampler(Measurer):
         cluster = {"bits": list(range(bits)), "rows": index}
         recipe = {"kind": "outcomes", "bits": bits, "x": rows.states, "clusters": [cluster]}
         readings, usage = batch.measure(self.runner, recipe)
-        projected = ("negative probabilities",) * self.runner.planner.mitigation
-        measured = f"the outcomes of {counted(len(rows), 'circuit')}"
-        self.last_run = Provenance(usage, recipe, measured, corrected=projected)
-        return joint_distribution(recipe, readings)
+        return self._distributions(recipe, readings, usage, counted(len(rows), "circuit"))
 
     def _batch(self, rows: QuantumRows) -> tuple[CircuitBatch, np.ndarray]:
         circuits, index = distinct_circuits(rows)

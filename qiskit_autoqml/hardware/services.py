@@ -103,7 +103,19 @@ class SimulatorService(Service):
     def _submit(self, order: Order) -> Any:
         shots = shots_taken(self.options, self.shots)
         marginals_only = all(pub["reading"] == "marginals" for pub in order.manifest)
-        return _Simulated(order.tag, self._simulator.sample(order.pubs, shots, marginals_only=marginals_only))
+        try:
+            result = self._simulator.sample(order.pubs, shots, marginals_only=marginals_only)
+        except MemoryError as error:
+            if not (added := max(pub["routing_gates"] for pub in order.manifest)):
+                raise
+            raise MemoryError(
+                f"{error} Here the cause may be routing: the map does not fit the couplers of "
+                f"{self.backend.name}, and SWAPs add {added:,} two-qubit gates, which spread entanglement. "
+                "A real device has no such limit. To simulate its noise, use a chain, or "
+                "AutoQSVC(design_for=backend) for a map along its couplers"
+                + ("." if marginals_only else ", or kind='projected', which needs no joint outcomes.")
+            ) from error
+        return _Simulated(order.tag, result)
 
 
 class SamplerService(Service):

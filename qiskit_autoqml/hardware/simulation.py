@@ -1,6 +1,6 @@
 """Running tiled circuits on this machine, one tile at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,23 @@ _SAMPLING_METHODS = ("extended_stabilizer", "stabilizer", "unitary", "superop")
 Piece = tuple[QuantumCircuit, list[int], np.ndarray]
 
 
+def _cutter(whole: QuantumCircuit, values: np.ndarray) -> Callable[..., tuple[QuantumCircuit, np.ndarray]]:
+    """A function that makes a circuit of some of ``whole``'s steps, and picks its columns of ``values``."""
+    column = {parameter: i for i, parameter in enumerate(whole.parameters)}
+
+    def cut(qubits: list[int], register: ClassicalRegister, steps: list) -> tuple[QuantumCircuit, np.ndarray]:
+        part = QuantumCircuit([whole.qubits[qubit] for qubit in qubits], register)
+        for step in steps:
+            part.append(step, copy=False)
+        return part, values[:, [column[parameter] for parameter in part.parameters]]
+
+    return cut
+
+
 def split_tiles(circuit: QuantumCircuit, values: np.ndarray, *, renumber: bool) -> Iterator[Piece]:
     """One piece for each tile of a circuit from ``Tiler.join``, which lists the tiles one after another."""
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
-    column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
-    steps = iter(circuit.data)
+    steps, cut = iter(circuit.data), _cutter(circuit, values)
     for register in circuit.cregs:
         own, unread = [], len(register)
         while unread:
@@ -39,10 +51,8 @@ def split_tiles(circuit: QuantumCircuit, values: np.ndarray, *, renumber: bool) 
         physical = sorted({index[qubit] for step in own for qubit in step.qubits})
         if not renumber:
             physical = list(range(physical[-1] + 1))
-        piece = QuantumCircuit([circuit.qubits[qubit] for qubit in physical], register)
-        for step in own:
-            piece.append(step, copy=False)
-        yield piece, physical, values[:, [column[parameter] for parameter in piece.parameters]]
+        piece, own_values = cut(physical, register, own)
+        yield piece, physical, own_values
 
 
 def _couplings(circuit: QuantumCircuit) -> np.ndarray:
@@ -70,18 +80,14 @@ def _unjoined_parts(piece: Piece) -> Iterator[tuple[Piece, list[int]]]:
     """
     circuit, physical, values = piece
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
-    column = {parameter: i for i, parameter in enumerate(circuit.parameters)}
-    couplings = _coupling_graph(circuit)
+    couplings, cut = _coupling_graph(circuit), _cutter(circuit, values)
     order, (count, part_of) = reverse_cuthill_mckee(couplings), connected_components(couplings, False)
     for number in range(count):
-        qubits = [circuit.qubits[i] for i in order if part_of[i] == number]
+        qubits = [i for i in order if part_of[i] == number]
         own = [step for step in circuit.data if part_of[index[step.qubits[0]]] == number]
         if bits := sorted(circuit.find_bit(clbit).index for step in own for clbit in step.clbits):
-            part = QuantumCircuit(qubits, ClassicalRegister(bits=[circuit.clbits[bit] for bit in bits]))
-            for step in own:
-                part.append(step, copy=False)
-            own_values = values[:, [column[parameter] for parameter in part.parameters]]
-            yield (part, [physical[index[qubit]] for qubit in qubits], own_values), bits
+            part, own_values = cut(qubits, ClassicalRegister(bits=[circuit.clbits[i] for i in bits]), own)
+            yield (part, [physical[qubit] for qubit in qubits], own_values), bits
 
 
 class TileSimulator:
@@ -132,13 +138,16 @@ class TileSimulator:
         return BitArray.from_bool_array(found, "little")
 
     def _connected(self, piece: Piece, shots: int) -> BitArray:
-        circuit, physical, values = piece
+        circuit, physical, _ = piece
         limit = _MAX_IDEAL_QUBITS if self.backend is None else noisy_tile.MAX_QUBITS
-        if len(physical) <= limit and noisy_tile.is_supported(circuit):
-            return self._draw(self._noise.probabilities(circuit, physical, values), shots)
-        may_draw = self.backend is not None and len(physical) > limit and noisy_tile.is_supported(circuit)
-        if may_draw and (bits := self._noise.shots(*piece, shots, self._random)) is not None:
-            return BitArray.from_bool_array(bits, "little")
+        if noisy_tile.is_supported(circuit):
+            if len(physical) <= limit:
+                return self._draw(self._noise.probabilities(*piece), shots)
+            if (
+                self.backend is not None
+                and (bits := self._noise.shots(*piece, shots, self._random)) is not None
+            ):
+                return BitArray.from_bool_array(bits, "little")
         ends = np.sort(_couplings(circuit), axis=0)
         crossing = max(np.sum((ends[0] <= cut) & (cut < ends[1])) for cut in range(len(physical)))
         is_mps = len(physical) > _MAX_STATEVECTOR_QUBITS and crossing <= _MAX_CROSSING_GATES

@@ -1,10 +1,8 @@
 """A Qiskit Machine Learning kernel that is measured on a simulator or a device."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
-from itertools import count
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -19,9 +17,10 @@ from qiskit_autoqml.engine.states import statevectors
 from qiskit_autoqml.hardware.budget import Budget, Estimate
 from qiskit_autoqml.hardware.plan import MAX_EXECUTIONS, Experiment
 from qiskit_autoqml.hardware.program import digest
-from qiskit_autoqml.hardware.provenance import Provenance, Usage
+from qiskit_autoqml.hardware.provenance import Provenance, on_clusters
 from qiskit_autoqml.hardware.runner import Pending, Runner, mitigates, shots_for
-from qiskit_autoqml.kernels.backend_matrix import corrections, kernel_matrix, measured_bloch_vectors
+from qiskit_autoqml.kernels.backend_base import MeasuredKernel
+from qiskit_autoqml.kernels.backend_matrix import corrections, measured_bloch_vectors
 from qiskit_autoqml.kernels.backend_methods import (
     BlochVectors,
     ClusterRows,
@@ -30,7 +29,6 @@ from qiskit_autoqml.kernels.backend_methods import (
     most_row_qubits,
     widen_rows,
 )
-from qiskit_autoqml.kernels.backend_record import RecordedKernel
 from qiskit_autoqml.kernels.base import CircuitKernel, check_gamma, checked_pair, checked_rows
 from qiskit_autoqml.support.files import PathLike
 from qiskit_autoqml.support.memory import require_memory
@@ -45,7 +43,7 @@ _WAYS = {
 }
 
 
-class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
+class BackendKernel(MeasuredKernel, CircuitKernel, FidelityQuantumKernel):
     """A ``FidelityQuantumKernel`` for any backend, which uses little device time and stays within a budget.
 
     Nothing is measured twice. Clones share the measurements and the budget.
@@ -173,7 +171,8 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
             abandon_jobs=abandon_jobs,
         )
         super().__init__(feature_map, training_parameters, enforce_psd)
-        self._kind, self._method, self._precision, self.gamma = kind, method, precision, gamma
+        self.kind, self._method, self._precision, self.gamma = kind, method, precision, gamma
+        self._copies = _copy_numbers(self._clusters)
         # Each qubit's noise lowers an entry by about 0.5 / shots, which on a wide map outgrows the scatter.
         width = sum(cluster.num_qubits for cluster in self._clusters)
         self._corrects_bias = mitigation and width > math.sqrt(self.shots)
@@ -183,10 +182,6 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
             self._known_rows = checked_rows(known_rows, self.num_features, "known_rows").copy()
 
     @property
-    def kind(self) -> str:
-        return self._kind
-
-    @property
     def shots(self) -> int:
         return self.runner.shots
 
@@ -194,25 +189,10 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
     def backend(self) -> Any:
         return getattr(self.runner.connection, "backend", None)
 
-    def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
-        """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
-        return self.runner.estimate(self._experiments(x_vec, y_vec, {}))
-
-    def price(self, pending: Pending, x_vec: Any, y_vec: Any = None) -> tuple[Estimate, Pending]:
-        """The unrounded cost of :meth:`evaluate` once ``pending`` is measured, and what is known after."""
-        experiments = self._experiments(x_vec, y_vec, pending)
-        added = {one.name: np.union1d(one.keys, pending.get(one.name, one.keys)) for one in experiments}
-        return sum(self.runner.job_costs(experiments, pending), Estimate()), added
-
     def estimate_training(self, training: Any, x_vec: Any) -> Estimate:
         """The most that it costs to evaluate ``training``, and then ``x_vec`` against any of its rows."""
-        self._training_rows = rows = checked_rows(training, self.num_features)
-        first = self._experiments(rows, None, {})
-        return self.runner.estimate_in_turn(first, partial(self._experiments, x_vec, rows))
-
-    def measure(self, x_vec: Any) -> None:
-        """Run what ``evaluate(x_vec)`` needs, for later calls to use, without forming the matrix."""
-        self.runner.measure(self._experiments(x_vec, None, {}))
+        self._training_rows = checked_rows(training, self.num_features)
+        return super().estimate_training(training, x_vec)
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
@@ -221,12 +201,8 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
         require_memory(48.0 * math.prod(shape), f"A {shape[0]:,} x {shape[1]:,} kernel", "Use fewer rows.")
         methods = self._methods(X, Y, {})
         readings, usage = self.runner.measure([method.experiment() for method in methods])
-        recipe = self._recipe(X, Y, methods)
-        matrix, repair = kernel_matrix(recipe, readings)
-        self.last_run = _described(recipe, usage, repair)
-        if Y is None:
-            self.training_run = self.last_run
-        return matrix
+        recipe = self._recipe_for(X, Y, methods)
+        return self._matrix(recipe, readings, usage, _what_was_measured(recipe))
 
     def bloch_vectors(self, x_vec: Any) -> np.ndarray:
         """The measured expectations of X, Y and Z on each qubit for each row: shape (rows, qubits, 3).
@@ -240,8 +216,8 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
         for (qubits, method), values in zip(methods.items(), readings, strict=True):
             measured = measured_bloch_vectors(values, len(qubits), self.runner.mitigation)
             vectors[:, qubits] = measured[method.cluster.left]
-        recipe = self._recipe(X, None, list(methods.values())) | {"kind": "projected", "corrects_bias": False}
-        self.last_run = _described(recipe, usage, 0.0)
+        recipe = self._recipe_for(X, None, methods.values()) | {"kind": "projected", "corrects_bias": False}
+        self.last_run = Provenance(usage, recipe, _what_was_measured(recipe), (), corrections(recipe, 0.0))
         return vectors
 
     def estimate_bloch_vectors(self, x_vec: Any) -> Estimate:
@@ -254,31 +230,20 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
         self.runner.refresh()
         # The gates that cannot change a kernel do change these values, so all of them run.
         whole = self._lowered.over_columns().on_qubits(np.arange(self._feature_map.num_qubits))
-        columns, copies = self._columns(X), defaultdict[bytes, count](count)
-        methods: dict[tuple[int, ...], Method] = {}
-        for qubits in clusters(whole):
-            if len((cluster := whole.on_qubits(qubits)).features) and len(X):
-                copy = next(copies[digest(cluster.with_dense_features())])
-                rows = ClusterRows(cluster, copy, columns, None)
-                methods[tuple(qubits)] = BlochVectors(rows, PROJECTED, self.runner)
+        parts = {tuple(qubits): whole.on_qubits(qubits) for qubits in clusters(whole)}
+        parts = {qubits: part for qubits, part in parts.items() if len(part.features) and len(X)}
+        columns = self._columns(X)
+        methods: dict[tuple[int, ...], Method] = {
+            qubits: BlochVectors(ClusterRows(part, copy, columns, None), PROJECTED, self.runner)
+            for (qubits, part), copy in zip(parts.items(), _copy_numbers(parts.values()), strict=True)
+        }
         if self._precision is None:
             widen_rows(list(methods.values()), self.runner)
         return whole.keep(~np.isin(whole.gates[:, QUBIT], [q for qubits in methods for q in qubits])), methods
 
-    def _recipe(self, X: np.ndarray, Y: np.ndarray | None, methods: list[Method]) -> dict[str, Any]:
-        return {
-            "kind": self._kind,
-            "gamma": self.gamma,
-            "shots": self.shots,
-            "shape": (len(X), len(X if Y is None else Y)),
-            "symmetric": Y is None,
-            "mitigation": self.runner.mitigation,
-            "corrects_bias": self._corrects_bias,
-            "enforce_psd": self.enforce_psd,
-            "x": self._all_parameters(X).copy(),
-            "y": None if Y is None else self._all_parameters(Y).copy(),
-            "clusters": [method.recipe() for method in methods],
-        }
+    def _recipe_for(self, X: np.ndarray, Y: np.ndarray | None, methods: Iterable[Method]) -> dict[str, Any]:
+        x, y = self._all_parameters(X).copy(), None if Y is None else self._all_parameters(Y).copy()
+        return self._recipe(x, y, [method.recipe() for method in methods])
 
     def _columns(self, X: np.ndarray) -> np.ndarray:
         return self._lowered.columns(self._all_parameters(X))
@@ -304,9 +269,8 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
         )
         is_projected = self._kernel_kind == PROJECTED
         simulate = bloch_vectors if is_projected else statevectors
-        methods, copies = [], defaultdict[bytes, count](count)
-        for cluster in self._clusters:
-            copy = next(copies[digest(cluster.with_dense_features())])
+        methods = []
+        for cluster, copy in zip(self._clusters, self._copies, strict=True):
             by_rows = is_projected or cluster.num_qubits <= self._most_row_qubits
             rows = ClusterRows(cluster, copy, X, Y, simulate if is_known and by_rows else None)
             if not rows.is_constant:
@@ -321,13 +285,22 @@ class BackendKernel(RecordedKernel, CircuitKernel, FidelityQuantumKernel):
 
     def __repr__(self) -> str:
         where = getattr(self.backend, "name", "no backend")
-        return f"BackendKernel({self._kind}, {self.num_features} features, {where}, {self.shots} shots)"
+        return f"BackendKernel({self.kind}, {self.num_features} features, {where}, {self.shots} shots)"
 
 
-def _described(recipe: dict[str, Any], usage: Usage, repair: float) -> Provenance:
+def _copy_numbers(parts: Iterable[Circuit]) -> list[int]:
+    """For each cluster, how many before it have the same gates."""
+    seen, numbers = Counter[bytes](), []
+    for part in parts:
+        numbers.append(seen[name := digest(part.with_dense_features())])
+        seen[name] += 1
+    return numbers
+
+
+def _what_was_measured(recipe: dict[str, Any]) -> str:
     parts, (height, width) = recipe["clusters"], recipe["shape"]
     ways = {cluster["method"] for cluster in parts}
-    simulated = sum(cluster["simulated"] is not None for cluster in parts)
+    simulated = any(cluster["simulated"] is not None for cluster in parts)
     rows = height if recipe["symmetric"] or simulated else height + width
     words = {
         "rows": counted(rows, "row"),
@@ -335,8 +308,4 @@ def _described(recipe: dict[str, Any], usage: Usage, repair: float) -> Provenanc
         "test": "a Hadamard test" if recipe["kind"] == "overlap" else "compute-uncompute",
     }
     measured = ", or ".join(text.format(**words) for way, text in _WAYS.items() if way in ways)
-    if len(parts) > 1:
-        measured += f", on {len(parts)} separate clusters of qubits"
-    share = "" if simulated == len(parts) else f" on {simulated} of the clusters"
-    exact = (f"the states of {counted(width, 'support vector')}{share}",) * bool(simulated)
-    return Provenance(usage, recipe, measured, exact, corrections(recipe, repair))
+    return measured + on_clusters(len(parts))

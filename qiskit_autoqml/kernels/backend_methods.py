@@ -72,14 +72,29 @@ class Method(ABC):
     """
 
     label: str
-    keys: np.ndarray
-    procedure: Procedure
+    reading: Reading
+    # Whether idle circuits are run, to rescale the readings.
+    corrects_depolarising = True
 
     def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
         self.cluster, self.runner = cluster, runner
         self.has_ancilla = kernel_kind == OVERLAP
         self.width = cluster.circuit.num_qubits + self.has_ancilla
         self.name = runner.name(self.label, cluster.circuit, cluster.copy, self.has_ancilla)
+        no_items = self._prepare(np.arange(0))
+        is_pair = self.reading == "zeros"
+        measured = [self.width - 1] if is_pair and self.has_ancilla else range(self.width)
+        template = Template.of(no_items + inverse(no_items) if is_pair else no_items, self.width, measured)
+        self.procedure = Procedure(template, self._settings(), self.reading, self.corrects_depolarising)
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A hash of each item."""
+        return self.cluster.keys
+
+    @abstractmethod
+    def _settings(self) -> int:
+        """How many circuits an item takes."""
 
     @abstractmethod
     def steps(self, items: np.ndarray) -> Steps:
@@ -92,7 +107,7 @@ class Method(ABC):
         return {"method": self.label, "width": self.width, "settings": self.procedure.settings, **sides}
 
     def experiment(self) -> Experiment:
-        template, settings = self.procedure[:2]
+        template, settings = self.procedure.template, self.procedure.settings
         return Experiment(
             self.name,
             self.keys,
@@ -112,24 +127,18 @@ class Method(ABC):
     def _ancilla(self) -> Steps:
         return [Turn(self.width - 1, HADAMARD)] if self.has_ancilla else []
 
-    def _procedure(self, steps: Steps, settings: int, reading: Reading, corrected: bool) -> Procedure:
-        only_ancilla = self.has_ancilla and reading == "zeros"
-        measured = [self.width - 1] if only_ancilla else range(self.width)
-        return Procedure(Template.of(steps, self.width, measured), settings, reading, corrected)
-
 
 class States(Method):
     """Each row's state, fitted to measurements in a few bases. Their products are a valid kernel."""
 
     label = "states"
+    reading = "distribution"
+    # The fit of a pure state removes depolarising noise.
+    corrects_depolarising = False
     bases = staticmethod(tomography.bases)
 
-    def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
-        super().__init__(cluster, kernel_kind, runner)
-        self.keys = cluster.keys
-        # The fit of a pure state removes depolarising noise, so no idle circuits are needed.
-        steps = self._prepare(np.arange(0))
-        self.procedure = self._procedure(steps, len(self.bases(self.width)), "distribution", False)
+    def _settings(self) -> int:
+        return len(self.bases(self.width))
 
     def steps(self, items: np.ndarray) -> Steps:
         bases = self.bases(self.width)
@@ -147,11 +156,10 @@ class BlochVectors(Method):
     """Each qubit's Bloch vector for each row: all that the projected kernel needs, at any width."""
 
     label = "bloch"
+    reading = "marginals"
 
-    def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
-        super().__init__(cluster, kernel_kind, runner)
-        self.keys = cluster.keys
-        self.procedure = self._procedure(self._prepare(np.arange(0)), len(tomography.AXES), "marginals", True)
+    def _settings(self) -> int:
+        return len(tomography.AXES)
 
     def steps(self, items: np.ndarray) -> Steps:
         return [*self._prepare(items), *(Turn(q, towards_zero(tomography.AXES)) for q in range(self.width))]
@@ -161,15 +169,16 @@ class Pairs(Method):
     """Compute-uncompute on each pair of distinct rows; with an ancilla, a Hadamard test."""
 
     label = "pairs"
+    reading = "zeros"
 
     def __init__(self, cluster: ClusterRows, kernel_kind: int, runner: Runner) -> None:
         super().__init__(cluster, kernel_kind, runner)
-        prepare = self._prepare(np.arange(0))
-        settings = len(_EQUATOR) if self.has_ancilla else 1
-        self.procedure = self._procedure(prepare + inverse(prepare), settings, "zeros", True)
         self.sides = np.unique(cluster.left), np.unique(cluster.right)
         shared = len(np.intersect1d(*self.sides))
         self.count = len(self.sides[0]) * len(self.sides[1]) - shared * (shared + 1) // 2
+
+    def _settings(self) -> int:
+        return len(_EQUATOR) if self.has_ancilla else 1
 
     def fewest_circuits(self, pending: Pending) -> int:
         """A bound on :meth:`circuits` that does not list the pairs."""
@@ -183,7 +192,7 @@ class Pairs(Method):
         return distinct_pairs(*self.sides)
 
     @cached_property
-    def keys(self) -> np.ndarray:  # type: ignore[override]
+    def keys(self) -> np.ndarray:
         halves = self.cluster.keys.view("<u8").reshape(-1, 2)
         return (halves[self.pairs[0]] + halves[self.pairs[1]]).view(KEY).ravel()
 

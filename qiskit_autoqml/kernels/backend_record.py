@@ -13,7 +13,6 @@ from qiskit_autoqml.hardware.journal import Journal
 from qiskit_autoqml.hardware.outcomes import joint_distribution
 from qiskit_autoqml.hardware.provenance import Provenance
 from qiskit_autoqml.hardware.row_circuits import in_order
-from qiskit_autoqml.hardware.runner import Measurer
 from qiskit_autoqml.kernels.backend_matrix import kernel_matrix
 from qiskit_autoqml.support.archive import read_archive, write_archive
 from qiskit_autoqml.support.files import PathLike, check_writable
@@ -137,17 +136,6 @@ class DeviceRecord:
 
     def __repr__(self) -> str:
         return f"DeviceRecord({self.provenance})"
-
-
-class RecordedKernel(Measurer):
-    """A kernel on a backend that can give the record of what it measured."""
-
-    def record(self, *, training: bool = False) -> DeviceRecord:
-        """The circuits, layouts, job ids, raw counts and matrices behind the latest ``evaluate``.
-
-        With ``training``, it is the latest of some rows against themselves, as in an SVM's ``fit``.
-        """
-        return DeviceRecord.of(self.training_run if training else self.last_run, self.runner.journal)
 
 
 def _recompute(content: dict[str, Any], *, raw: bool) -> tuple[np.ndarray, float]:

@@ -10,19 +10,18 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.hardware import tomography
-from qiskit_autoqml.hardware.budget import Estimate
+from qiskit_autoqml.hardware.plan import Experiment
 from qiskit_autoqml.hardware.program import towards_zero
-from qiskit_autoqml.hardware.provenance import Provenance
 from qiskit_autoqml.hardware.row_circuits import CircuitBatch, distinct_circuits, joined
-from qiskit_autoqml.hardware.runner import Runner, mitigates, shots_for
-from qiskit_autoqml.kernels.backend_matrix import Cluster, corrections, distinct_pairs, kernel_matrix
-from qiskit_autoqml.kernels.backend_record import RecordedKernel
+from qiskit_autoqml.hardware.runner import Pending, Runner, mitigates, shots_for
+from qiskit_autoqml.kernels.backend_base import MeasuredKernel
+from qiskit_autoqml.kernels.backend_matrix import Cluster, distinct_pairs
 from qiskit_autoqml.kernels.states import StateKernel
 from qiskit_autoqml.support.memory import require_memory
 from qiskit_autoqml.support.messages import counted
 
 
-class BackendStateKernel(RecordedKernel, StateKernel):
+class BackendStateKernel(MeasuredKernel, StateKernel):
     """A :class:`StateKernel` on a backend. The further arguments are :class:`BackendKernel`'s.
 
     A fidelity takes one circuit for each pair of rows, and the projected kernel six for each row.
@@ -57,53 +56,24 @@ class BackendStateKernel(RecordedKernel, StateKernel):
         self.runner = Runner(backend, shots=shots_for(precision, shots), mitigation=mitigation, **options)
         self._enforce_psd = self.runner.mitigation if enforce_psd is None else enforce_psd
         self._known_rows = known_rows if kind == "projected" else None
-
-    def estimate(self, x_vec: Any, y_vec: Any = None) -> Estimate:
-        """What :meth:`evaluate` would cost now, less what is measured already. Nothing is submitted."""
-        return self.runner.estimate(self._planned(*self._sides(x_vec, y_vec))[0].experiments)
-
-    def estimate_training(self, training: QuantumRows, x_vec: QuantumRows) -> Estimate:
-        """The most that it costs to evaluate ``training``, and then ``x_vec`` against any of its rows."""
-        first, then = (self._planned(rows, training)[0].experiments for rows in (training, x_vec))
-        return self.runner.estimate_in_turn(first, lambda _: then)
-
-    def measure(self, rows: QuantumRows) -> None:
-        """Measure all that the kernel among ``rows`` takes, in one request."""
-        self.runner.measure(self._planned(rows, rows)[0].experiments)
+        is_wide = gamma * len(self.qubits) > math.sqrt(self.runner.shots)
+        self._corrects_bias = kind == "projected" and mitigation and is_wide
 
     def evaluate(self, x_vec: Any, y_vec: Any = None) -> np.ndarray:
         """The kernel between each row of ``x_vec`` and each row of ``y_vec`` (default: ``x_vec``)."""
         X, Y = self._sides(x_vec, y_vec)
-        (batch, cluster), shots = self._planned(X, Y), self.runner.shots
-        mitigated, is_simulated = self.runner.mitigation, cluster["simulated"] is not None
-        is_projected = self.kind == "projected"
-        recipe = {
-            "kind": self.kind,
-            "gamma": self.gamma,
-            "shots": shots,
-            "shape": (len(X), len(Y)),
-            "symmetric": Y is X and not is_simulated,
-            "mitigation": mitigated,
-            "corrects_bias": is_projected and mitigated and self.gamma * len(self.qubits) > math.sqrt(shots),
-            "enforce_psd": self.enforce_psd,
-            "x": X.states,
-            "y": None if Y is X else Y.states,
-            "clusters": [cluster] if batch.experiments else [],
-        }
+        batch, cluster = self._planned(X, Y)
+        y = None if Y is X and cluster["simulated"] is None else Y.states
+        recipe = self._recipe(X.states, y, [cluster] if batch.experiments else [])
         readings, usage = batch.measure(self.runner, recipe)
-        matrix, repair = kernel_matrix(recipe, readings)
-        count = len(batch.order)
-        measured = f"{counted(count, 'pair')} of circuits, by compute-uncompute"
-        self.last_run = Provenance(
-            usage,
-            recipe,
-            f"the Bloch vectors of {counted(count, 'circuit')}" if is_projected else measured,
-            (f"the states of {counted(len(Y), 'support vector')}",) * is_simulated,
-            corrections(recipe, repair),
-        )
-        if recipe["symmetric"]:
-            self.training_run = self.last_run
-        return matrix
+        if self.kind == "projected":
+            what = f"the Bloch vectors of {counted(len(batch.order), 'circuit')}"
+        else:
+            what = f"{counted(len(batch.order), 'pair')} of circuits, by compute-uncompute"
+        return self._matrix(recipe, readings, usage, what)
+
+    def _experiments(self, x_vec: Any, y_vec: Any, pending: Pending) -> list[Experiment]:
+        return self._planned(*self._sides(x_vec, y_vec))[0].experiments
 
     def _planned(self, X: QuantumRows, Y: QuantumRows) -> tuple[CircuitBatch, Cluster]:
         """The circuits to run, and how ``kernel_matrix`` reads them."""

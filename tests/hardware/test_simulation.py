@@ -147,6 +147,17 @@ def test_a_wide_projected_kernel_runs_on_a_noisy_fake_backend(shape):
     assert "simulated exactly: the states of 4 support vectors;" in kernel.provenance
 
 
+def test_a_map_that_swaps_make_too_entangled_is_refused_with_the_reason_and_a_way_that_works():
+    pairs = [(qubit, (qubit + 1) % 41) for qubit in [*range(0, 41, 2), *range(1, 41, 2)]]
+    options, X = {"feature_map": shallow_map(pairs), "backend": FakeFez(), "seed": 0}, np.eye(3)[:2] / 10
+    kernel = BackendKernel(**options)
+    with pytest.raises(MemoryError, match=r"couplers of fake_fez, and SWAPs add \d+ two.*kind='projected'"):
+        kernel.evaluate(X)
+    assert kernel.budget.spent.jobs == 0
+    vectors = BackendKernel(**options, kind="projected").bloch_vectors(X[:1]).ravel()
+    assert np.corrcoef(vectors, aer_bloch_vectors(options["feature_map"], X[0]))[0, 1] > 0.95
+
+
 def test_a_wide_fidelity_kernel_runs_as_matrix_product_states_and_a_deep_one_is_refused():
     order = np.random.default_rng(0).permutation(48).tolist()
     circuit, X = shallow_map(list(pairwise(order))), np.array([[0, 0, 0], [0.1, 0, 0.2]])
