@@ -1,5 +1,6 @@
 """How functions are compiled: on first use, once per machine, with a notice."""
 
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,20 +34,43 @@ def inner(function: Callable[..., Any]) -> Any:
     return njit(**options)(function)
 
 
+def _is_ours(compilation: event.Event) -> bool:
+    return compilation.data["dispatcher"].py_func.__module__.startswith("qiskit_autoqml.")
+
+
 class _FirstCompilationNotice(event.Listener):
     given = False
 
     def on_start(self, started: event.Event) -> None:
-        dispatcher = started.data["dispatcher"]
-        if not self.given and dispatcher.py_func.__module__.startswith("qiskit_autoqml."):
+        if not self.given and _is_ours(started):
             self.given = True
             once = " for this machine, once."
             always = ". To do so only once, set NUMBA_CACHE_DIR to a folder that you can write to."
-            ending = once if dispatcher.stats.cache_path else always
+            ending = once if started.data["dispatcher"].stats.cache_path else always
             print(f"qiskit-autoqml: compiling the engine{ending}", file=sys.stderr)
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
+class _PausedCollector(event.Listener):
+    """Compiling makes so many objects that looking for garbage among them would add 7% to its time.
+
+    numba compiles under a lock, so only the outermost function finds the collector running.
+    """
+
+    paused_for: Any = None
+
+    def on_start(self, started: event.Event) -> None:
+        if gc.isenabled() and _is_ours(started):
+            self.paused_for = started.data
+            gc.disable()
+
+    def on_end(self, ended: event.Event) -> None:
+        if ended.data is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
 event.register("numba:compile", _FirstCompilationNotice())
+event.register("numba:compile", _PausedCollector())
