@@ -72,7 +72,7 @@ class ArrayMating(Mating):
 
     def do(self, problem: BitStringProblem, pop: Population, n_offsprings: int, **kwargs: Any) -> Population:
         rng, genomes = kwargs["random_state"], genomes_of(pop)
-        present, children = set(keys_of(genomes)), {}
+        present, children = set(keys_of(genomes)), dict[bytes, np.ndarray]()
         for _ in range(_MATING_ATTEMPTS):
             parents = genomes[self.parents(pop, n_offsprings + n_offsprings // 2, rng)]
             born = self.crossover._do(problem, parents, random_state=rng)[0]
@@ -80,7 +80,7 @@ class ArrayMating(Mating):
             if len(children) >= n_offsprings:
                 break
         count = min(n_offsprings, len(children))
-        return np.fromiter(map(_individual, children.values()), object, count).view(Population)
+        return np.fromiter(map(_individual, children.values()), np.object_, count).view(Population)
 
 
 def _individual(genome: np.ndarray) -> Individual:

@@ -342,9 +342,9 @@ class FeatureExtractor:
         return features[:first], components, raw if self.kept is None else self.kept[raw]
 
     def _pool(self, numbers: np.ndarray, features: np.ndarray) -> np.ndarray:
-        if self.learned is not None and (own := features.searchsorted(self.size)) < len(features):
-            values = self.learned.transform(self._pool(numbers, self.learned.inputs), features[own:])
-            return np.hstack([self._pool(numbers, features[:own]), values]) if own else values
+        if self.learned is not None and (split := features.searchsorted(self.size)) < len(features):
+            values = self.learned.transform(self._pool(numbers, self.learned.inputs), features[split:])
+            return np.hstack([self._pool(numbers, features[:split]), values]) if split else values
         columns, components, raw = self.parts(features)
         held = numbers if self.bounds is None else numbers.clip(*self.bounds)
         inputs = pulled_in(held, self.knots)
