@@ -16,20 +16,25 @@ _MOST_RANKED_ROWS = 3000
 
 
 class Recipe(NamedTuple):
-    """How a view is learned, from at most ``most_rows`` rows. One that ``mixes`` adds columns up."""
+    """How a view is learned, from at most ``most_rows`` rows. One that ``mixes`` adds columns up.
+
+    A view with a ``partner`` averages its squared distances with that view's. The two learners make different
+    mistakes, so the average does better than either on most tables.
+    """
 
     learn: Callable[[np.ndarray, np.ndarray], np.ndarray] | None
     reads_ranks: bool
     mixes: bool
     most_rows: int
+    partner: str | None = None
 
 
 # No one of these is best on most tables, so the search chooses. The names are part of the file format.
 RECIPES = {
     "ranks": Recipe(None, True, False, _MOST_RANKED_ROWS),
-    "gradient weights": Recipe(relevance.gradient_weights, True, False, 1500),
+    "gradient weights": Recipe(relevance.gradient_weights, True, False, 1500, "likeliest weights"),
     "likeliest weights": Recipe(relevance.likeliest_weights, True, False, 600),
-    "directions": Recipe(relevance.gradient_directions, True, True, 1500),
+    "directions": Recipe(relevance.gradient_directions, True, True, 1500, "likeliest weights"),
     "whitened directions": Recipe(relevance.whitened_directions, False, True, 1500),
 }
 
@@ -44,8 +49,8 @@ class View:
     spreads: np.ndarray
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray, y: np.ndarray) -> "View":
-        """From ``values``, which are already ranked if the recipe reads ranks."""
+    def fit(cls, name: str, values: np.ndarray, y: np.ndarray, partner: "View | None" = None) -> "View":
+        """From ``values``, already ranked if the recipe reads ranks, and the ``partner`` of the same rows."""
         recipe, width = RECIPES[name], values.shape[1]
         rows = _evenly(np.argsort(y, kind="stable"), recipe.most_rows)
         X, weights = values[rows], np.eye(width)
@@ -54,11 +59,17 @@ class View:
             if varies.any() and np.ptp(y[rows]):
                 weights[np.ix_(varies, varies)] = recipe.learn(X[:, varies], _targets(y[rows]))
             weights[:, ~varies] = 0
+            if partner is not None:
+                weights = np.hstack(
+                    [weights / (np.linalg.norm((X @ weights).std(axis=0)) or 1.0), partner.weights]
+                )
             if recipe.mixes:
                 # Principal axes keep the distances, and put as much of them as can be into the first few.
                 features = (X - X.mean(axis=0)) @ weights
-                weights = weights @ np.linalg.eigh(features.T @ features)[1]
+                weights = weights @ np.linalg.eigh(features.T @ features)[1][:, -width:]
                 weights *= np.sign(weights[np.abs(weights).argmax(axis=0), range(width)])
+            else:
+                weights = np.diag(np.linalg.norm(weights, axis=1))
             spreads = (X @ weights).std(axis=0)
             order = np.argsort(-spreads, kind="stable")[:_MOST_FEATURES]
             weights = weights[:, order] / (np.linalg.norm(spreads) or 1.0)
@@ -109,9 +120,15 @@ class LearnedFeatures:
         ranks = list(map(_rank_knots, values.T)) if sizes is None else []
         self = cls(pool.shape[1], inputs, np.ones(len(inputs)) if sizes is None else sizes, ranks, [])
         usable = [name for name in recipes if (len(inputs) > 1 if RECIPES[name].learn else ranks)]
-        self.views.extend(
-            map_threads(lambda name: View.fit(name, self.prepared(name, values), y[rows]), usable, threads)
-        )
+        fitted: dict[str | None, View] = {}
+
+        def fit(name: str) -> View:
+            return View.fit(name, self.prepared(name, values), y[rows], fitted.get(RECIPES[name].partner))
+
+        for has_partner in (False, True):
+            names = [name for name in usable if bool(RECIPES[name].partner) == has_partner]
+            fitted.update(zip(names, map_threads(fit, names, threads), strict=True))
+        self.views.extend(fitted[name] for name in usable)
         return self
 
     @cached_property

@@ -5,7 +5,7 @@ to its features, scaled so that distances between them serve a Gaussian kernel.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve
 from scipy.optimize import minimize
 
 from qiskit_autoqml.support.lapack import factorise, invert_factorised
@@ -48,7 +48,9 @@ def _gradient_products(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
     kernel += 1
     kernel *= slopes
     kernel.flat[:: len(X) + 1] += _RIDGE
-    duals = cho_solve(cho_factor(kernel.T, overwrite_a=True, check_finite=False), targets.astype(np.float32))
+    # The ridge keeps it positive definite.
+    factorise(kernel)
+    duals = cho_solve((kernel.T, True), targets.astype(np.float32), check_finite=False)
     pulls = slopes @ (duals[:, :, None] * X[:, None]).reshape(len(X), -1)
     gradients = pulls.reshape(-1, X.shape[1]) - ((slopes @ duals)[:, :, None] * X[:, None]).reshape(
         -1, X.shape[1]
@@ -72,30 +74,31 @@ def likeliest_weights(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
     X, targets = X - X.mean(axis=0), (targets / (targets.std() or 1.0)).astype(np.float32)
     rows, outputs = targets.shape
     origin = np.full(X.shape[1], -np.log(2 * X.var(axis=0).sum()) / 2)
+    # The matrices are symmetric, and only their upper triangles are kept.
     smooth, inverse, work = np.empty((3, rows, rows), np.float32)
+    upper, ones = np.tri(rows, dtype=np.float32).T.copy(), np.ones(rows, np.float32)
 
     def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
         shifts, (signal, noise) = point[:-2], np.exp(point[-2:]).tolist()
         scaled = (X * np.exp(origin + shifts)).astype(np.float32)
         # Smaller entries would make subnormal numbers, which are slow.
         np.negative(_squared_distances(scaled, smooth).clip(0, 15, out=smooth), out=smooth)
-        np.multiply(np.exp(smooth, out=smooth), signal, out=smooth)
-        work[:] = smooth
-        work.flat[:: rows + 1] += noise
-        if not factorise(work):
+        np.multiply(np.exp(smooth, out=smooth), upper, out=smooth)
+        np.multiply(smooth, signal, out=inverse)
+        inverse.flat[:: rows + 1] += noise
+        if not factorise(inverse):
             return 100.0 * rows, np.zeros(len(point))
-        log_determinant = np.log(work.diagonal()).sum()
-        triangle = invert_factorised(work)
-        np.add(triangle, triangle.T, out=inverse)
-        inverse.flat[:: rows + 1] /= 2
-        solved = inverse @ targets
+        log_determinant = np.log(inverse.diagonal()).sum()
+        invert_factorised(inverse)
+        solved = inverse @ targets + inverse.T @ targets - inverse.diagonal()[:, None] * targets
         pull = (shifts - shifts.mean()) / _SPREAD**2
         value = 0.5 * np.vdot(solved, targets) / outputs + log_determinant + 0.5 * pull @ shifts
         slope = np.subtract(inverse, np.dot(solved, solved.T / outputs, out=work), out=inverse)
         pulls = np.multiply(smooth, slope, out=smooth)
-        totals = pulls.sum(axis=1)
-        by_weight = 2 * ((pulls @ scaled) * scaled).sum(axis=0) - 2 * totals @ np.square(scaled)
-        return value, np.r_[by_weight + pull, totals.sum() / 2, noise * slope.trace() / 2]
+        totals = pulls @ ones + ones @ pulls
+        by_weight = signal * (4 * ((pulls @ scaled) * scaled).sum(axis=0) - 2 * totals @ np.square(scaled))
+        by_signal = signal * (totals.sum() - pulls.trace()) / 2
+        return value, np.r_[by_weight + pull, by_signal, noise * slope.trace() / 2]
 
     bounds = [(-7, 4)] * len(origin) + [(-3, 3), (-5, 1)]
     first = np.r_[np.zeros(len(origin) + 1), -1.0]

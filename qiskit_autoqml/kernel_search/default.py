@@ -133,6 +133,14 @@ class DefaultSearch(BitStringProblem):
         return children[: len(first)]
 
     def values(self, genomes: np.ndarray) -> np.ndarray:
+        return self.first_values if np.array_equal(genomes, self.first[0]) else self._values(genomes)
+
+    @cached_property
+    def first_values(self) -> np.ndarray:
+        """The first population's values, which the final choice needs after selection has dropped them."""
+        return self._values(self.first[0])
+
+    def _values(self, genomes: np.ndarray) -> np.ndarray:
         origins = self.origins(genomes)
 
         def values_of(family: Family, which: np.ndarray, bits: np.ndarray) -> np.ndarray:

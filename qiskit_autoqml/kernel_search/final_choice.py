@@ -124,8 +124,7 @@ def _most_promising_first(
 
 def _candidates(search: DefaultSearch) -> tuple[np.ndarray, np.ndarray]:
     """The last population's front, with the first circuits that a user could have had without evolution."""
-    first, origins = search.first
-    values = search.values(first)
+    (first, origins), values = search.first, search.first_values
     is_kept = (origins == STANDARD) | (
         values[:, GUARDED_LOSS] <= _WITHIN_REACH * values[:, GUARDED_LOSS].min()
     )

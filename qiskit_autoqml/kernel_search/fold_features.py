@@ -7,7 +7,7 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import FEATURE
 from qiskit_autoqml.circuits.gates import NONE
 from qiskit_autoqml.engine.states import to_panels
-from qiskit_autoqml.features.learned import View
+from qiskit_autoqml.features.learned import RECIPES, LearnedFeatures, View
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.support.threads import map_threads
@@ -23,6 +23,7 @@ class FoldFeatures:
 
     rows: SearchData
     folds: np.ndarray
+    _views: dict[str, list[View]] = field(default_factory=dict)
     _pools: dict[int, list[np.ndarray]] = field(default_factory=dict)
     _panels: dict[int, np.ndarray] = field(default_factory=dict)
 
@@ -58,11 +59,19 @@ class FoldFeatures:
             return [rows.pool]
         chosen = learned.views[view]
         values = learned.prepared(chosen.recipe, rows.pool[:, learned.inputs])
-        if not chosen.is_learned:
-            return [chosen.transform(values)]
-        trains = [repeat != fold for repeat in self.folds for fold in range(self.folds.max() + 1)]
-        return map_threads(
-            lambda train: View.fit(chosen.recipe, values[train], rows.y[train]).transform(values),
-            trains,
-            threads,
-        )
+        views = self._learned_again(learned, chosen.recipe, threads) if chosen.is_learned else [chosen]
+        return [one.transform(values) for one in views]
+
+    def _learned_again(self, learned: LearnedFeatures, recipe: str, threads: int) -> list[View]:
+        """The recipe's view for each fold of each repeat."""
+        if recipe not in self._views:
+            values, y = learned.prepared(recipe, self.rows.pool[:, learned.inputs]), self.rows.y
+            trains = [repeat != fold for repeat in self.folds for fold in range(self.folds.max() + 1)]
+            partner = RECIPES[recipe].partner
+            partners = self._learned_again(learned, partner, threads) if partner else [None] * len(trains)
+            self._views[recipe] = map_threads(
+                lambda k: View.fit(recipe, values[trains[k]], y[trains[k]], partners[k]),
+                range(len(trains)),
+                threads,
+            )
+        return self._views[recipe]

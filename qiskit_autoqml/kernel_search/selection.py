@@ -8,7 +8,7 @@ final prediction error, where the cost counts the choices that went into it.
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 from qiskit_autoqml.evolution.pareto import non_dominated
 
@@ -24,7 +24,12 @@ TUNING_COST = CHOICE_COST
 _TIE_SHARE = 0.02
 # The share grows in proportion for a circuit that is over this many times cheaper.
 _FAR_CHEAPER = 4
+# A lower loss counts as this one there, or no circuit would tie once the task is all but solved.
+_NEARLY_SOLVED = 0.02
 _ORDINARY_C, _C_POWER = 16.0, 0.02
+# A setting is e times less likely to be the best if its loss is higher by this many rows' worth, or by this
+# share. Accuracy on tables changes little between half and twice these values.
+_DOUBT_ROWS, _MOST_DOUBT = 8.0, 0.04
 
 
 def log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
@@ -47,6 +52,20 @@ def fragility(Cs: np.ndarray) -> np.ndarray:
     return np.maximum(Cs / _ORDINARY_C, 1) ** _C_POWER
 
 
+def most_central(losses: np.ndarray, places: np.ndarray, rows: int) -> np.ndarray:
+    """For each row of ``losses``, a good setting near the middle of the good ones.
+
+    Losses are flat and noisy around their minimum, so the least of them often lies at the edge of the good
+    region, and does worse on new rows than its middle. ``places`` (settings, dimensions) is in octaves.
+    A loss is infinite if time ran out, and the first setting stands in when all are.
+    """
+    losses = losses.clip(1e-12, 1e12)
+    surprise = (losses / losses.min(axis=1, keepdims=True) - 1) / min(_DOUBT_ROWS / rows, _MOST_DOUBT)
+    centres = softmax(-surprise, axis=1) @ places
+    distances = np.square(places - centres[:, None]).sum(axis=2)
+    return (surprise + distances / 2).argmin(axis=1) * (losses.min(axis=1) < 1e12)
+
+
 def _paired_errors(terms: np.ndarray, against: int) -> np.ndarray:
     """The standard error of each design's loss less that of design ``against``, from each row's loss."""
     return (terms - terms[against]).std(axis=1, ddof=1) / np.sqrt(terms.shape[1])
@@ -62,7 +81,7 @@ def smallest_tied(losses: np.ndarray, terms: np.ndarray, costs: np.ndarray) -> i
     """On a front from small to large, the first design that is statistically tied with the last."""
     errors = _paired_errors(terms, len(terms) - 1)
     shares = _TIE_SHARE * np.maximum(1, costs[-1] / (_FAR_CHEAPER * np.maximum(costs, 1)))
-    negligible = shares * min(losses[-1], losses[0] - losses[-1])
+    negligible = shares * min(max(losses[-1], _NEARLY_SOLVED), losses[0] - losses[-1])
     return int(np.argmax(losses <= losses[-1] + np.minimum(errors, negligible)))
 
 

@@ -28,7 +28,6 @@ def factorise(matrix: np.ndarray) -> bool:
     return _in_place("spotrf", matrix)
 
 
-def invert_factorised(factor: np.ndarray) -> np.ndarray:
-    """The upper triangle of the inverse of the matrix that :func:`factorise` was given."""
+def invert_factorised(factor: np.ndarray) -> None:
+    """Overwrite the upper triangle with the inverse of the matrix that :func:`factorise` was given."""
     _in_place("spotri", factor)
-    return np.triu(factor)

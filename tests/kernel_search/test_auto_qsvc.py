@@ -159,7 +159,9 @@ def test_max_time_covers_seeding_and_the_final_choice(monkeypatch):
 
 def test_a_short_max_time_learns_the_same_views_from_fewer_rows(monkeypatch):
     sizes, fit = [], View.fit
-    monkeypatch.setattr(View, "fit", lambda name, rows, y: sizes.append(len(y)) or fit(name, rows, y))
+    monkeypatch.setattr(
+        View, "fit", lambda name, rows, *rest: sizes.append(len(rows)) or fit(name, rows, *rest)
+    )
     data, labels = make_blobs(1200, 4, centers=3, random_state=0)
     model = AutoQSVC(max_time=0.01, families=["layouts"], random_state=0).fit(data, labels)
     assert [view.recipe for view in model.features_.learned.views] == list(RECIPES)

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from scipy.stats import rankdata
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, export_numpy, load_model, save_model
@@ -11,7 +12,7 @@ from qiskit_autoqml.circuits.gates import RY
 from qiskit_autoqml.circuits.simplify import FIDELITY
 from qiskit_autoqml.engine.losses import SCORE
 from qiskit_autoqml.features.extractor import FeatureExtractor
-from qiskit_autoqml.features.learned import RECIPES
+from qiskit_autoqml.features.learned import RECIPES, View
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.validation import cross_validator
@@ -81,3 +82,15 @@ def test_a_regressor_finds_skewed_useful_columns_among_noise():
     model = AutoQSVR(**LAYOUTS).fit(X[:300], y[:300])
     assert model.score(X[300:], y[300:]) > 0.75
     assert set(model.features_.names()[:2]) == {f"column {k} (ranked, weighted)" for k in (3, 7)}
+
+
+@pytest.mark.parametrize("name", ["gradient weights", "directions"])
+def test_a_view_with_a_partner_has_the_mean_of_their_squared_distances(name):
+    X = np.random.default_rng(0).normal(size=(150, 5))
+    y = (X[:, 0] * X[:, 1] + X[:, 2] > 0).astype(int)
+    partner = View.fit(RECIPES[name].partner, X, y)
+    alone, other, both = (
+        pdist(view.transform(X), "sqeuclidean")
+        for view in (View.fit(name, X, y), partner, View.fit(name, X, y, partner))
+    )
+    np.testing.assert_allclose(both, (alone + other) / 2, rtol=1e-6)

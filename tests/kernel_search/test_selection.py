@@ -52,3 +52,21 @@ def test_a_challenger_must_beat_the_best_standard_circuit_by_a_paired_standard_e
 def test_a_smaller_circuit_wins_only_a_tie(behind, spread, chosen):
     terms = np.array([[0.5], [0.2 + behind], [0.2]]) + np.outer([0, spread, 0], np.resize([-1, 1], 100))
     assert selection.smallest_tied(terms.mean(axis=1), terms, np.array([8, 9, 10])) == chosen
+
+
+def test_tuning_takes_the_middle_of_a_flat_valley_and_the_bottom_of_a_steep_one():
+    places = np.arange(7.0)[:, None]
+    flat = [0.4, 0.2, 0.201, 0.201, 0.201, 0.201, 0.4]
+    steep = [0.4, 0.1, 0.2, 0.2, 0.2, 0.2, 0.4]
+    # The middle of two valleys is a hill.
+    two = [0.2, 0.3, 0.4, 0.4, 0.4, 0.3, 0.201]
+    out_of_time = [[np.inf] * 7, [0.3, 0.2] + [np.inf] * 5]
+    losses = np.array([flat, steep, two, *out_of_time])
+    assert selection.most_central(losses, places, 300).tolist() == [3, 1, 0, 0, 1]
+    # With very many rows, a slight lead is real.
+    assert selection.most_central(losses[:1], places, 100_000) == 1
+
+
+def test_a_solved_task_does_not_buy_a_huge_circuit_for_a_trifle():
+    terms = np.array([[0.25], [0.003], [0.002]]) + np.outer([0, 0.02, 0], np.resize([-1, 1], 100))
+    assert selection.smallest_tied(terms.mean(axis=1), terms, np.array([1, 15, 300])) == 1

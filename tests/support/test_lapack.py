@@ -9,5 +9,6 @@ def test_the_factor_and_the_inverse_are_numpys():
     work = matrix.astype(np.float32)
     assert factorise(work)
     np.testing.assert_allclose(np.triu(work), np.linalg.cholesky(matrix).T, atol=1e-5)
-    np.testing.assert_allclose(invert_factorised(work), np.triu(np.linalg.inv(matrix)), atol=1e-6)
+    invert_factorised(work)
+    np.testing.assert_allclose(np.triu(work), np.triu(np.linalg.inv(matrix)), atol=1e-6)
     assert not factorise(-np.eye(3, dtype=np.float32))

@@ -15,7 +15,9 @@ from qiskit_autoqml.kernel_search.selection import (
     STANDARD,
     TUNING_COST,
     WEIGHT_COST,
+    fragility,
     log_choose,
+    most_central,
 )
 from qiskit_autoqml.kernel_search.validation import Validator
 
@@ -24,6 +26,8 @@ _C_GENES = {28: (12, 7, 18), 12: (16, 23, 30), 20: (10, 17, 24), 36: (10, 16, 22
 _GRID = np.array([(bandwidth, C) for bandwidth, row in _C_GENES.items() for C in row])
 _NEIGHBOURS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)])
 _STEPS = ((4, 4), (4, 3), (2, 2))
+# The steps that double a Gaussian kernel's gamma, and C.
+_GENES_PER_OCTAVE = np.array([4, 2])
 # So flat a kernel makes the SVM a lightly regularised linear model.
 _NEARLY_LINEAR = np.array([(16, 15)])
 
@@ -47,7 +51,10 @@ class LayoutFamily(Family):
         rounds = [(_GRID, False), *((_NEIGHBOURS * step, True) for step in _STEPS)]
         for settings, relative in rounds[skip:]:
             trials = edits.with_headers(self.genome, bits, settings, relative=relative)
-            bits = self.best_of(trials.reshape(len(bits), len(settings), -1), validator)
+            designs = self.decode(trials)
+            losses = (validator.losses_in_time(designs) * fragility(designs.Cs)).reshape(len(bits), -1)
+            best = most_central(losses, settings / _GENES_PER_OCTAVE, validator.data.independent_rows)
+            bits = trials[np.arange(len(bits)) * len(settings) + best]
         return bits
 
     def choice_costs(self, bits: np.ndarray, designs: Designs, origins: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 0.02
 class FeatureSet(NamedTuple):
     """Features to lay out together. If they are ``ordered``, the first few make sense without the rest.
 
-    A ``standard`` basis is what one would use without a search.
+    A ``standard`` basis is one to use without a search. Its first layout reads the ``leading`` features.
     """
 
     features: np.ndarray
@@ -25,10 +25,11 @@ class FeatureSet(NamedTuple):
     whitening: int
     ordered: bool
     standard: bool = False
+    leading: int | None = None
 
 
 def bases(genome: LayoutGenome) -> list[FeatureSet]:
-    """The ways to see the data, beginning with the standard one: the columns, or else the components."""
+    """The ways to see the data, beginning with the plainest: the columns, or else the components."""
     usable = np.flatnonzero(genome.spreads > 0)
     columns, components = usable[usable < genome.num_columns], usable[usable >= genome.num_columns]
     columns = columns[np.argsort(-genome.spreads[columns], kind="stable")]
@@ -36,9 +37,10 @@ def bases(genome: LayoutGenome) -> list[FeatureSet]:
     for view, learned in enumerate(genome.learned.views if genome.learned else (), 1):
         least = _NEGLIGIBLE * learned.spreads.max() * learned.is_learned
         features = np.flatnonzero(learned.spreads > least)
-        found.append(
-            FeatureSet(features, view, 3, ordered=learned.is_learned, standard=not learned.is_learned)
-        )
+        # Unseen, learned directions beat the columns on most tables, but not the components of images.
+        standard = not learned.is_learned or (learned.mixes and len(columns) > 0)
+        leading = per_qubit(genome) * _USUAL_WIDTH if learned.mixes else None
+        found.append(FeatureSet(features, view, 3, learned.is_learned, standard, leading))
     found += [FeatureSet(columns, 0, 0, False), FeatureSet(components, 0, 2, True, standard=not len(columns))]
     if not len(columns) and len(components) > (plain := per_qubit(genome) * genome.num_qubits):
         # The last components need entanglers, and are often noise.
@@ -53,8 +55,8 @@ def bases(genome: LayoutGenome) -> list[FeatureSet]:
 
 
 def whole_layout(genome: LayoutGenome, basis: FeatureSet, least_width: int = _USUAL_WIDTH) -> np.ndarray:
-    """The layout of all the features that fit."""
-    count = len(basis.features)
+    """The layout of all the leading features that fit."""
+    count = len(basis.features[: basis.leading])
     return _layout(genome, basis, count, max(least_width, ceil(count / per_qubit(genome))))
 
 
