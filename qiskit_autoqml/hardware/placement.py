@@ -134,7 +134,7 @@ def _quietest_sites(
 ) -> tuple[Site, ...]:
     """Up to ``count`` disjoint sites of a small connected shape, with the least variance in all."""
     # A qubit's noise stands on the diagonal, and a coupler's on both sides of it.
-    table = np.zeros((max(max(part) for part, _ in noise) + 1,) * 2)
+    table = np.zeros((1 + max(graph.qubits.union(*(part for part, _ in noise))),) * 2)
     for part, value in noise:
         table[part[0], part[-1]] = table[part[-1], part[0]] = value
     first, second = np.array([*shape.pairs, *zip(shape.qubits, shape.qubits, strict=True)]).T
