@@ -125,9 +125,10 @@ def test_a_refit_waits_for_the_first_prediction_and_is_in_its_quote(ibm, small, 
     assert ibm.bill <= budget.spent.qpu_seconds <= quote.qpu_seconds
     assert measured.provenance.count("simulated exactly: nothing") == 2
     gram, front = measured.record(training=True).corrected, model.front_
-    expected = SVC(kernel="precomputed", C=model.qsvc_.C)
+    expected = SVC(kernel="precomputed", C=model.qsvc_.C, tol=1e-9)
     expected.fit(gram + np.diag(2 / (expected.C * front.weights)), front.y, front.weights)
-    np.testing.assert_allclose(measured.qsvc_.dual_coef_, expected.dual_coef_, atol=0.02)
+    # The solver stops at 1e-3 in the margins, which a large C magnifies in the weights.
+    np.testing.assert_allclose(measured.qsvc_.dual_coef_, expected.dual_coef_, rtol=0.005, atol=0.02)
     np.testing.assert_array_equal(measured.decision_function(X), decisions)
     assert measured.record().corrected.shape == (len(X), len(expected.support_))
     assert "by exact simulation" in measured.select(measured.chosen_).provenance
