@@ -131,7 +131,7 @@ class MappedFamily:
 
     def _with_lineage(self, genes: np.ndarray, fitness: float, seed: int) -> _MapLineage:
         (circuit,), validated = self._placed(genes), sum(len(rows.y) for rows in self.folds.validation)
-        charge = _CHOICE * choices(genes, self.space.vocabulary) / validated
+        charge = _CHOICE * choices(genes) / validated
         states = self.folds.reading(lambda rows: statevectors(circuit, self.pool[rows]))
         return _MapLineage(genes, fitness, circuit, charge, self.follow(states, np.random.SeedSequence(seed)))
 

@@ -11,14 +11,14 @@ from qiskit_autoqml.kernel_search.terms import TermFamily
 from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.term_maps.islands import Islands
 
-# Below 8% of the loss of guessing, the task counts as solved. Above 90%, nothing has been found yet.
-_SOLVED, _UNEXPLAINED = 0.08, 0.9
+# Above this share of the loss of guessing, nothing has been found yet.
+_UNEXPLAINED = 0.9
 # Term maps whose loss is within this factor of the other circuits' count as competitive.
 _LEVEL = 1.05
 # The generations without a gain after which islands rest: usually, and if their maps are competitive.
 _BRIEFLY, _A_WHILE = 3, 5
 # What a generation takes while the islands run, and while they rest, in generations of random search.
-_RUNNING, _RESTING = 1.2, 0.2
+_RUNNING, _RESTING = 1.05, 0.1
 
 
 def equal_effort(generations: int, state: dict[str, Any] | None) -> int:
@@ -72,10 +72,11 @@ class Migration:
     @property
     def _patience(self) -> float:
         (loss, guarded), (other_loss, other_guarded) = self.records
-        if min(loss, other_loss) <= _SOLVED * self.chance_loss:
-            return _BRIEFLY
         # A hidden map gives no sign of itself until most of it is found, so chance is a reason to go on.
         is_unexplained = other_guarded > _UNEXPLAINED * self.chance_loss
         if guarded < _LEVEL * other_guarded or is_unexplained or self.islands.is_periodic:
-            return inf
-        return _A_WHILE if loss < _LEVEL * other_loss else _BRIEFLY
+            patience = inf
+        else:
+            patience = _A_WHILE if loss < _LEVEL * other_loss else _BRIEFLY
+        # Each percent of the loss that is still there to gain is worth a generation.
+        return min(patience, max(1, 100 * min(loss, other_loss) / (self.chance_loss or 1)))

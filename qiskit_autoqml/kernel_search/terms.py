@@ -1,7 +1,5 @@
 """The family of term maps. Most of their evolution happens on islands, whose best maps migrate in."""
 
-import sys
-
 import numpy as np
 
 from qiskit_autoqml.kernel_search.data import SearchData
@@ -46,9 +44,7 @@ class TermFamily(Family):
         return self.best_of(self.space.pack(maps).reshape(len(bits), len(_C_GENES), -1), validator)
 
     def choice_costs(self, bits: np.ndarray, designs: Designs, origins: np.ndarray) -> np.ndarray:
-        # Decoding cuts a map to the limit on layers, so that limit does not count here.
-        words = self.space.vocabulary._replace(max_layers=sys.maxsize)
-        return CHOICE_COST * np.array([choices(genes, words) for genes in self.space.unpack(bits)])
+        return CHOICE_COST * np.array([choices(genes) for genes in self.space.unpack(bits)])
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         maps, words = np.repeat(blank()[None], count, axis=0), self.space.vocabulary

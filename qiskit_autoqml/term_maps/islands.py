@@ -47,6 +47,7 @@ _PRICE, _GAIN = 2.0, 5.0
 _GAIN_SHARE = 0.1
 # A fitness that noise does not reach, and the standard deviation of an angle that covers a turn and a half.
 _CLEAR, _WRAPS = 15.0, 2.7
+_NEAR_THE_LEAD = 0.8
 # A generation of random search draws this many times the restarts' screenings, which takes as long.
 _RANDOM_FACTOR = 2
 _NO_PARENTS = blank()[:0]
@@ -106,13 +107,9 @@ class Islands:
 
     @property
     def is_periodic(self) -> bool:
-        """Whether the leader beats chance with several angles that wrap around, as no mere trend needs."""
-        if not len(self.maps) or self.fitness[0] < _CLEAR:
-            return False
-        circuit = self.space.circuit(self.maps[0])
-        spreads = circuit.columns(self.pool).std(axis=0)
-        wrapping = {g.feature for g in circuit if g.scale and abs(g.scale) * spreads[g.feature] > _WRAPS}
-        return len(wrapping) > 1
+        """Whether a leading map has several angles that wrap around, which no mere trend needs."""
+        leaders = self.maps[self.fitness > max(_CLEAR, _NEAR_THE_LEAD * self.record)]
+        return any(self._wrapping_angles(genes) > 1 for genes in leaders)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -125,6 +122,11 @@ class Islands:
     def restore(self, state: dict[str, Any]) -> None:
         self.maps, self.fitness = np.array(state["maps"]), np.array(state["fitness"])
         self.record, self.stalled_for = state["record"], state["stalled_for"]
+
+    def _wrapping_angles(self, genes: np.ndarray) -> int:
+        circuit = self.space.circuit(genes)
+        spreads = circuit.columns(self.pool).std(axis=0)
+        return len({g.feature for g in circuit if g.scale and abs(g.scale) * spreads[g.feature] > _WRAPS})
 
     def _jobs(self, at_random: bool) -> list[Job]:
         restart = self._draw if at_random else self._restart

@@ -45,11 +45,8 @@ class Sample(NamedTuple):
 
 
 @without_allocation
-def choices(genes: np.ndarray, words: Vocabulary) -> float:
-    """How many choices went into a map: its qubits, terms, reads, offsets and weights that are not round.
-
-    It is infinite if a qubit has more terms than the vocabulary allows.
-    """
+def choices(genes: np.ndarray) -> float:
+    """How many choices went into a map: its qubits, terms, reads, offsets and weights that are not round."""
     count = 2.0 * genes[0, WIDTH]
     for t in range(1, genes[0, COUNT] + 1):
         count += 1.0
@@ -57,13 +54,19 @@ def choices(genes: np.ndarray, words: Vocabulary) -> float:
             weight = genes[t, WEIGHT + k]
             tuned = (weight % (UNIT // 2) != 0) + (k == 0 and genes[t, OFFSET] != 0)
             count += (k > 0 and weight != 0) + _TUNED * tuned
+    return count
+
+
+@without_allocation
+def _layers(genes: np.ndarray) -> int:
+    """The most gates on one qubit."""
+    most = 0
     for qubit in range(genes[0, WIDTH]):
         layers = genes[0, REPEATS] if genes[0, HADAMARDS] == EACH_BLOCK else genes[0, HADAMARDS]
         for t in range(1, genes[0, COUNT] + 1):
             layers += genes[0, REPEATS] * (genes[t, QUBIT] == qubit or genes[t, PARTNER] == qubit)
-        if layers > words.max_layers:
-            return math.inf
-    return count
+        most = max(most, layers)
+    return most
 
 
 @without_allocation
@@ -147,7 +150,9 @@ def refine(
         left -= 0.45 * 2**width
         if width != parent[0, WIDTH] or screened >= _PROMISING * aligned:
             left -= 0.004 * 16**width + 0.05 * 4**width
-            score = evidence(child, sample.targets, work) - price * choices(child, words)
+            score = -math.inf
+            if _layers(child) <= words.max_layers:
+                score = evidence(child, sample.targets, work) - price * choices(child)
             if score >= held + temperature * max(left, 0.0) / (effort + 1) * math.log(uniform(dice)):
                 has_leapt = score > held + _LEAP and child[0, LOG_C] < MAX_LOG_C
                 held, aligned, parent, child = score, screened, child, parent
