@@ -19,6 +19,9 @@ STANDARD, PLAIN, TAILORED, RANDOM, EVOLVED = range(5)
 WEIGHT_COST, CHOICE_COST = 2.0, 6.0
 # Picking a circuit, with its scale and C, from the first population gains about a nat on noise.
 TUNING_COST = CHOICE_COST
+# A circuit must beat the best standard one by this many standard errors. It is the best of a dozen rivals,
+# so with one error too many win by luck. Accuracy on tables is the same with two.
+_BURDEN = 1.5
 # A smaller circuit is tied with the best within a standard error, and within this share of the
 # best's loss and of its gain over the smallest. Errors alone would tie almost anything on noisy data.
 _TIE_SHARE = 0.02
@@ -72,9 +75,10 @@ def _paired_errors(terms: np.ndarray, against: int) -> np.ndarray:
 
 
 def burden_of_proof(losses: np.ndarray, terms: np.ndarray, origins: np.ndarray) -> np.ndarray:
-    """What to add to each loss so that a circuit must beat the standard one by a standard error."""
+    """What to add to each loss so that a circuit must clearly beat the best standard one."""
     is_standard = origins == origins.min()
-    return ~is_standard * _paired_errors(terms, int(np.where(is_standard, losses, np.inf).argmin()))
+    leader = int(np.where(is_standard, losses, np.inf).argmin())
+    return ~is_standard * _BURDEN * _paired_errors(terms, leader)
 
 
 def smallest_tied(losses: np.ndarray, terms: np.ndarray, costs: np.ndarray) -> int:

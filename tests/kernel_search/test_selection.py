@@ -22,6 +22,7 @@ def test_the_guard_keeps_evolution_from_fitting_random_labels(monkeypatch):
     assert np.mean([choice.search_score for choice in guarded]) < 0.6
     # Without the guard the same search does fit them, so the above is the guard's doing.
     monkeypatch.setattr(selection, "optimism", lambda costs, rows: np.ones(len(costs)))
+    monkeypatch.setattr(selection, "_BURDEN", 0)
     assert np.mean([choice.search_score for choice in choices()]) > 0.64
 
 
@@ -36,12 +37,12 @@ def test_a_large_c_must_pay_its_way():
     )
 
 
-def test_a_challenger_must_beat_the_best_standard_circuit_by_a_paired_standard_error():
+def test_a_challenger_must_beat_the_best_standard_circuit_by_one_and_a_half_paired_errors():
     terms = np.random.default_rng(0).random((4, 100)) + np.array([[0.2], [0.1], [0], [0]])
     burden = selection.burden_of_proof(
         terms.mean(axis=1), terms, np.array([STANDARD, STANDARD, PLAIN, EVOLVED])
     )
-    np.testing.assert_allclose(burden, [0, 0, *((terms[2:] - terms[1]).std(axis=1, ddof=1) / 10)])
+    np.testing.assert_allclose(burden, [0, 0, *(1.5 * (terms[2:] - terms[1]).std(axis=1, ddof=1) / 10)])
 
 
 @pytest.mark.parametrize(

@@ -72,9 +72,10 @@ class LayoutFamily(Family):
             reach = (part * np.arange(1, part.shape[1] + 1)).max(axis=1, initial=0) if ordered else columns
             picking += log_choose(reach, part.sum(axis=1))
         weights = used[:, :-1].sum(axis=1) + designs.sizes(2.0)
-        is_tuned_standard = (origins == STANDARD) & (bits != self.untuned).any(axis=1)
+        # The untuned layout pays half, for being picked.
+        tuning = TUNING_COST * np.where((bits == self.untuned).all(axis=1), 0.5, 1)
         freely = (WEIGHT_COST * weights + CHOICE_COST * picking) * (origins >= RANDOM)
-        return freely + TUNING_COST * is_tuned_standard
+        return freely + tuning * (origins == STANDARD)
 
     def seeds(self, tuner: Validator) -> tuple[np.ndarray, np.ndarray]:
         """An untuned layout, one of each basis, and other sizes of the best and of the best ordered one."""
