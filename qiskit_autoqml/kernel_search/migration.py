@@ -13,9 +13,9 @@ from qiskit_autoqml.term_maps.islands import Islands
 
 # Above this share of the loss of guessing, nothing has been found yet.
 _UNEXPLAINED = 0.9
-# Term maps whose loss is within this factor of the other circuits' count as competitive.
-_LEVEL = 1.05
-# The generations without a gain after which islands rest: usually, and if their maps are competitive.
+# Term maps lead, or are level, if their loss is below the other circuits' times these.
+_LEAD, _LEVEL = 0.9, 1.05
+# The generations without a gain after which islands rest: usually, and if their maps are level.
 _BRIEFLY, _A_WHILE = 3, 5
 # What a generation takes while the islands run, and while they rest, in generations of random search.
 _RUNNING, _RESTING = 1.05, 0.1
@@ -74,7 +74,7 @@ class Migration:
         (loss, guarded), (other_loss, other_guarded) = self.records
         # A hidden map gives no sign of itself until most of it is found, so chance is a reason to go on.
         is_unexplained = other_guarded > _UNEXPLAINED * self.chance_loss
-        if guarded < _LEVEL * other_guarded or is_unexplained or self.islands.is_periodic:
+        if guarded < _LEAD * other_guarded or is_unexplained or self.islands.is_periodic:
             patience = inf
         else:
             patience = _A_WHILE if loss < _LEVEL * other_loss else _BRIEFLY

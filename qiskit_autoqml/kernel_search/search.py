@@ -34,8 +34,8 @@ from qiskit_autoqml.model.search_run import SearchRun
 from qiskit_autoqml.support.threads import thread_count
 from qiskit_autoqml.term_maps.islands import MAX_ROWS
 
-# Islands keep a search going for up to 36 generations without a gain. Under max_time, the clock decides.
-_PERSISTENCE, _USUAL_ROWS, _TIMED_GENERATIONS = 36, 300, 10_000
+# Islands keep a search going for up to 30 generations without a gain. Under max_time, the clock decides.
+_PERSISTENCE, _USUAL_ROWS, _TIMED_GENERATIONS = 30, 300, 10_000
 # Views are learned from this many rows for each second of max_time, and from at least so many.
 _VIEW_ROWS_A_SECOND, _LEAST_VIEW_ROWS = 500, 400
 # On a billed backend, a default search with no length of its own is quoted this many generations of children.

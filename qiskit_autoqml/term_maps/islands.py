@@ -45,9 +45,8 @@ _THOROUGH, _LONG, _LONGEST = 2000.0, 6000.0, 30000.0
 _PRICE, _GAIN = 2.0, 5.0
 # A hidden map is found in leaps. Gains below this share of the fitness are only polish.
 _GAIN_SHARE = 0.1
-# A fitness that noise does not reach, and the standard deviation of an angle that covers a turn and a half.
-_CLEAR, _WRAPS = 15.0, 2.7
-_NEAR_THE_LEAD = 0.8
+# A fitness that noise does not reach, and the standard deviation of an angle that covers a full turn.
+_CLEAR, _WRAPS = 15.0, 1.7
 # A generation of random search draws this many times the restarts' screenings, which takes as long.
 _RANDOM_FACTOR = 2
 _NO_PARENTS = blank()[:0]
@@ -107,9 +106,9 @@ class Islands:
 
     @property
     def is_periodic(self) -> bool:
-        """Whether a leading map has several angles that wrap around, which no mere trend needs."""
-        leaders = self.maps[self.fitness > max(_CLEAR, _NEAR_THE_LEAD * self.record)]
-        return any(self._wrapping_angles(genes) > 1 for genes in leaders)
+        """Whether every good map has an angle that wraps around. Ordinary data has smooth ones too."""
+        good = self.maps[self.fitness > max(_CLEAR, self.record / 2)]
+        return len(good) > 0 and all(map(self._wraps_around, good))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -123,10 +122,10 @@ class Islands:
         self.maps, self.fitness = np.array(state["maps"]), np.array(state["fitness"])
         self.record, self.stalled_for = state["record"], state["stalled_for"]
 
-    def _wrapping_angles(self, genes: np.ndarray) -> int:
+    def _wraps_around(self, genes: np.ndarray) -> bool:
         circuit = self.space.circuit(genes)
         spreads = circuit.columns(self.pool).std(axis=0)
-        return len({g.feature for g in circuit if g.scale and abs(g.scale) * spreads[g.feature] > _WRAPS})
+        return any(gate.scale and abs(gate.scale) * spreads[gate.feature] > _WRAPS for gate in circuit)
 
     def _jobs(self, at_random: bool) -> list[Job]:
         restart = self._draw if at_random else self._restart
