@@ -24,7 +24,7 @@ from qiskit_autoqml.term_maps.moves import swap_columns, uniform
 # The odds that a qubit takes a column which a parent pairs with its neighbour's, another column that a
 # parent reads, or the one that it drew.
 _PAIRED, _READ, _DRAWN = 1.0, 0.03, 0.15
-_KEEPS_ANGLE = 0.85
+_KEEPS_UNITS, _KEEPS_ANGLE = 0.6, 0.85
 
 
 def gene_pool(parents: np.ndarray) -> np.ndarray:
@@ -37,7 +37,10 @@ def gene_pool(parents: np.ndarray) -> np.ndarray:
 def inherit(genes: np.ndarray, pool: np.ndarray, dice: np.ndarray) -> None:
     """Give a drawn map the columns and angles of a :func:`gene_pool`, where it has them."""
     header, width = genes[0], genes[0, WIDTH]
-    header[RAW], header[LOG_C] = pool[0, RAW], pool[0, LOG_C]
+    header[LOG_C] = pool[0, LOG_C]
+    # Parents may have the right columns in the wrong units.
+    if uniform(dice) < _KEEPS_UNITS:
+        header[RAW] = pool[0, RAW]
     # Columns are placed outwards from a random qubit, so that a new one may land at either end.
     low = high = first = int(uniform(dice) * width)
     for step in range(width):
@@ -57,7 +60,7 @@ def inherit(genes: np.ndarray, pool: np.ndarray, dice: np.ndarray) -> None:
         swap_columns(genes, header[COLUMN + qubit], chosen)
         low, high = min(low, qubit), max(high, qubit)
 
-    for t in range(1, header[COUNT] + 1):
+    for t in range(1, header[COUNT] + 1 if header[RAW] == pool[0, RAW] else 0):
         term, matches = genes[t], 0
         x, y, is_pair = term[COLUMN], term[COLUMN + 1], term[KIND] >= FIRST_PAIR
         for other in range(1, len(pool) if uniform(dice) < _KEEPS_ANGLE else 0):

@@ -10,7 +10,6 @@ import numpy as np
 from qiskit_autoqml.support.threads import map_threads
 from qiskit_autoqml.term_maps.crossover import gene_pool
 from qiskit_autoqml.term_maps.genes import (
-    COLUMN,
     COUNT,
     CZ_TERM,
     FIRST_PAIR,
@@ -30,9 +29,9 @@ MIN_ROWS, MAX_ROWS = 32, 500
 # The islands kept for each width: of maps whose pairs carry data, and of those with only fixed gates there.
 _ISLANDS = {True: (0, 1, 2, 3), False: (1, 1, 1, 1)}
 # The widths that start afresh in every generation, and whether their pairs may carry data.
-_RESTARTS = ((4, True), (4, False), (3, True), (3, True), (3, False), (2, True), (1, True))
+_RESTARTS = ((4, True), (3, True), (3, True), (3, False), (2, True), (1, True))
 # The same for the children of crossover. They too start afresh until some island has beaten chance.
-_CROSSES = (*[(4, True)] * 3, *[(4, False)] * 2, *[(3, True)] * 2, (3, False))
+_CROSSES = (*[(4, True)] * 3, *[(4, False)] * 3, *[(3, True)] * 2, (3, False))
 # Maps screened in a restart or a crossover, in a restart on a lone qubit, and in shaking a map.
 _SCREENINGS, _LONE_SCREENINGS, _SHAKE_SCREENINGS = 3000, 15000, 1000
 # Chains as (maps to start from, steps, temperature). Which kind does best depends on the task.
@@ -65,7 +64,7 @@ def screening_targets(y: np.ndarray, is_classes: bool) -> np.ndarray:
 
 
 class Islands:
-    """The best map of each niche, best first. A niche is a set of columns, repeats and a kind of pairs.
+    """The best map of each niche, best first. A niche is a set of features, repeats and a kind of pairs.
 
     ``fitness`` is each map's evidence in nats, less the price of its choices, so noise stays near or below
     zero. ``pool`` and ``targets`` hold from ``MIN_ROWS`` to ``MAX_ROWS`` independent rows.
@@ -88,14 +87,7 @@ class Islands:
         maps = np.concatenate([self.maps, [genes for genes, _ in born]])
         fitness = np.r_[self.fitness, [value for _, value in born]]
 
-        kept, niches, rooms = [], set(), {kind: list(room) for kind, room in _ISLANDS.items()}
-        for index in np.argsort(-fitness, kind="stable"):
-            header, with_data = maps[index, 0], _pairs_carry_data(maps[index])
-            niche = (with_data, header[REPEATS], *sorted(header[COLUMN : COLUMN + header[WIDTH]]))
-            if niche not in niches and rooms[with_data][header[WIDTH] - 1] and np.isfinite(fitness[index]):
-                niches.add(niche)
-                rooms[with_data][header[WIDTH] - 1] -= 1
-                kept.append(index)
+        kept = self._survivors(maps, fitness)
         has_gained = fitness.max() > self.record + max(_GAIN, _GAIN_SHARE * self.record)
         is_new = np.array(kept, int) >= len(self.maps)
         self.maps, self.fitness = maps[kept], fitness[kept]
@@ -121,6 +113,18 @@ class Islands:
     def restore(self, state: dict[str, Any]) -> None:
         self.maps, self.fitness = np.array(state["maps"]), np.array(state["fitness"])
         self.record, self.stalled_for = state["record"], state["stalled_for"]
+
+    def _survivors(self, maps: np.ndarray, fitness: np.ndarray) -> list[int]:
+        """The best map of each niche, best first, while there is an island for its kind and width."""
+        kept: dict[tuple[Any, ...], int] = {}
+        rooms = {kind: list(room) for kind, room in _ISLANDS.items()}
+        for index in np.argsort(-fitness, kind="stable"):
+            header, with_data = maps[index, 0], _pairs_carry_data(maps[index])
+            if rooms[with_data][header[WIDTH] - 1] and np.isfinite(fitness[index]):
+                niche = (with_data, header[REPEATS], *self.space.circuit(maps[index]).features)
+                if kept.setdefault(niche, index) == index:
+                    rooms[with_data][header[WIDTH] - 1] -= 1
+        return list(kept.values())
 
     def _wraps_around(self, genes: np.ndarray) -> bool:
         circuit = self.space.circuit(genes)
