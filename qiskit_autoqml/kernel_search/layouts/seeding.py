@@ -43,8 +43,8 @@ def bases(genome: LayoutGenome) -> list[FeatureSet]:
         found.append(FeatureSet(features, view, 3, learned.is_learned, standard, leading))
     found += [FeatureSet(columns, 0, 0, False), FeatureSet(components, 0, 2, True, standard=not len(columns))]
     if not len(columns) and len(components) > (plain := per_qubit(genome) * genome.num_qubits):
-        # The last components need entanglers, and are often noise.
-        found.insert(2, FeatureSet(components[:plain], 0, 0, True, standard=True))
+        # The last components need entanglers, and are often noise. Without them, it pays to whiten a little.
+        found.insert(2, FeatureSet(components[:plain], 0, 1, True, standard=True))
     if 0 < len(columns) <= capacity(genome, genome.num_qubits):
         # A Gaussian kernel does not tell the columns from their components.
         del found[1]
