@@ -128,7 +128,7 @@ def build_parser() -> argparse.ArgumentParser:
         "files",
         metavar="FILE",
         nargs="*",
-        help="by extension: .qpy, .qasm (OpenQASM 3), a picture (.png, .svg, .pdf) or the predictor (.py)",
+        help="by extension: .qpy, .qasm (OpenQASM 3), .png, .svg, .pdf, .tex, or .py (a NumPy predictor)",
     )
     export.add_argument("-o", "--out", metavar="FILE", action="append", default=[], help="the same as FILE")
     export.add_argument(
@@ -227,7 +227,11 @@ def _reading(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
     add = parser.add_argument_group("reading").add_argument
     several: dict[str, Any] = {"action": "append", "default": []}
     if labelled:
-        add("--target", metavar="COL", help="the label column, by name or place from 0 (default: the last)")
+        add(
+            "--target",
+            metavar="COL",
+            help="the label column, by name or place from 0 (default: target or label, or else the last)",
+        )
         add("--groups", metavar="COL", help="rows that share this column's value stay on one side of a split")
         add("--no-groups", dest="groups", action="store_false", default=None, help="although an id repeats")
         add("--drop", metavar="COL", help="leave a column out; repeatable", **several)

@@ -13,7 +13,8 @@ from qiskit_autoqml.circuits.formulas import evaluate, formula_of
 from qiskit_autoqml.model.adapters import model_with_circuit
 from qiskit_autoqml.model.fitted import FittedModel
 
-_WIDTH = 100
+# Qiskit's two-qubit ZZ map, which the demo finds, fits this width without folding.
+_WIDTH = 110
 # An angle that reads more inputs than this is drawn as a symbol.
 _MOST_SHOWN = 5
 _DECIMAL = re.compile(r"\d+\.\d+(?:e-?\d+)?")

@@ -56,6 +56,7 @@ def test_demo_fits_one_screen_and_finds_the_hidden_map(cli):
     assert "evolution found" in hidden
     assert "significantly better" in hidden
     assert "built for circuits" in hidden
+    assert "»" not in hidden, "the circuit is folded"
 
 
 @pytest.mark.parametrize("model", ["qsvc", "eqc"])
