@@ -36,6 +36,10 @@ class KernelModel(FittedModel):
     def __post_init__(self) -> None:
         self.svm.check_shapes(self.classes)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The support vectors' states can be a thousand times their size, and are quick to prepare again.
+        return {name: value for name, value in vars(self).items() if name != "_against_support"}
+
     @cached_property
     def exact_kernel(self) -> ExactKernel:
         return ExactKernel(n_jobs=self.n_jobs, device=self.device, **self._kernel_settings)

@@ -26,6 +26,15 @@ def test_predictions_are_libsvms(classes):
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(new[:1]), model.predict(new)[:1])
 
 
+def test_a_pickle_leaves_out_the_support_vectors_states():
+    X = np.random.default_rng(0).random((60, 8))
+    kernel = ExactKernel(feature_map=zz_feature_map(8, reps=1))
+    model = fitted_model(QSVC(quantum_kernel=kernel).fit(X, np.arange(60) % 2))
+    before = len(pickle.dumps(model))
+    model.predict(X)
+    assert len(pickle.dumps(model)) < 1.5 * before
+
+
 @pytest.mark.parametrize("kind", ["fidelity", "overlap", "projected"])
 @pytest.mark.parametrize("most_bytes", [100, 2000, 10**6])
 def test_prepared_rows_give_the_same_kernel(kind, most_bytes, monkeypatch):
