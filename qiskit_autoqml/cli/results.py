@@ -13,7 +13,7 @@ _STOPS = {
     "stagnation": "when it stopped gaining",
     "max_time": "at the time limit",
     "budget": "at its device budget",
-    "quote": "at its quote; --generations sets a longer search",
+    "quote": "at its quote",
     "interrupted": "on Ctrl-C",
 }
 

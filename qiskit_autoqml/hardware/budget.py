@@ -15,6 +15,8 @@ SECONDS_PER_JOB = 2.0
 SECONDS_PER_EXECUTION = 0.00035
 # A fifth of what IBM's Open Plan allows in 28 days.
 DEFAULT_SECONDS = 120.0
+# With an estimate's 5% margin, this factor is 20% above the bill.
+MOST_SLACK = 1.14
 
 _spending = threading.RLock()
 
@@ -75,6 +77,28 @@ class Estimate:
             f"{counted(self.executions, 'execution')} in {counted(self.jobs, 'job')}, "
             f"about {_duration(self.qpu_seconds)} of device time"
         )
+
+
+class Ceiling(Estimate):
+    """An estimate that the bill may fall far short of, down to about ``least_seconds``."""
+
+    least_seconds: float
+    reason: str
+
+    def __init__(self, most: Estimate, least_seconds: float, reason: str) -> None:
+        vars(self).update(vars(most), least_seconds=least_seconds, reason=reason)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()} (a ceiling: about {_duration(self.least_seconds)} if {self.reason})"
+
+
+def quoted(most: Estimate, savings: dict[str, float]) -> Estimate:
+    """``most``, as a :class:`Ceiling` if the seconds that these events would save make it 20% too high."""
+    least = most.qpu_seconds - sum(savings.values())
+    if most.qpu_seconds <= MOST_SLACK * least:
+        return most
+    reasons = [event for event, seconds in savings.items() if seconds > 0.2 * sum(savings.values())]
+    return Ceiling(most, least, " and ".join(reasons))
 
 
 def _limit(value: Any, problem: str) -> float:

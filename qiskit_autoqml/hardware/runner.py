@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from qiskit_autoqml.hardware.backend_kinds import is_local
-from qiskit_autoqml.hardware.budget import Budget, Estimate
+from qiskit_autoqml.hardware.budget import MOST_SLACK, Budget, Estimate
 from qiskit_autoqml.hardware.connection import Connection
 from qiskit_autoqml.hardware.dispatch import Call, Dispatcher, JobError
 from qiskit_autoqml.hardware.journal import KEY, Journal, default_folder
@@ -25,8 +25,6 @@ from qiskit_autoqml.support.messages import Message, Setting, positive_integer
 
 # By experiment name, the keys that an earlier step of a quoted run will have measured.
 Pending = Mapping[bytes, np.ndarray]
-# An estimate covers IBM's whole seconds up to this factor, which with its margin is 20% above the bill.
-_MOST_ROUNDING = 1.14
 _NOTHING = Estimate()
 
 
@@ -130,7 +128,7 @@ class Runner:
         """The sum of ``costs``, with IBM's whole seconds unless they would make the estimate a poor one."""
         total, rounded = before + sum(costs, Estimate()), before + with_time_limits(costs)
         is_ibm = self.connection is not None and self.connection.service.is_ibm
-        return rounded if is_ibm and rounded.qpu_seconds <= _MOST_ROUNDING * total.qpu_seconds else total
+        return rounded if is_ibm and rounded.qpu_seconds <= MOST_SLACK * total.qpu_seconds else total
 
     def job_costs(self, experiments: list[Experiment], pending: Pending) -> list[Estimate]:
         if self.connection is not None and self._unfinished(experiments):

@@ -14,10 +14,10 @@ import numpy as np
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.evolution.interrupt import DeferredInterrupt
 from qiskit_autoqml.evolution.run import SearchStopped
-from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate
+from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate, quoted
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.on_device import Refit
-from qiskit_autoqml.kernel_search.quote import Quote
+from qiskit_autoqml.kernel_search.quote import Extent, Quote
 
 _WHY_NOT = {
     "budget": "Too little of the budget was left to train and predict on the backend",
@@ -51,11 +51,11 @@ class BackendSource:
             quote.charge(price)
         return self._grams.setdefault(key, gram) if self.remembers else gram
 
-    def start(self, first: list[Circuit], pool: np.ndarray, *rows: np.ndarray, **length: Any) -> Quote:
+    def start(self, first: list[Circuit], pool: np.ndarray, *rows: np.ndarray, extent: Extent) -> Quote:
         """Quote the search, and refuse it unless its ``first`` circuits and a model fit the budget."""
         distinct = {_key(circuit): circuit for circuit in first}
         self._unmeasured_first, first = set(distinct), [*distinct.values()]
-        self._quote = quote = Quote(self._kernel, first, pool, *rows, **length)
+        self._quote = quote = Quote(self._kernel, first, pool, *rows, extent=extent)
         least = quote.first + quote.reserve
         _check(self._kernel(first[0]).runner, least, quote.total, "One generation and a model need")
         if self.remembers:
@@ -90,10 +90,10 @@ class BackendSource:
 
     def start_training(self, kernel: Any, rows: Any) -> None:
         """Like :meth:`start`, where the search was on the engine and only ``kernel`` is to be measured."""
-        cost = kernel.estimate(rows)
-        # A fidelity measures each pair of training rows once, but new rows against every one of them.
-        most = cost * (4 if kernel.kind == "fidelity" else 2)
-        _check(kernel.runner, 2 * cost, most, "Training and predicting need")
+        to_train, to_predict = kernel.estimate(rows), kernel.most_to_predict(rows)
+        saving = 0.75 * to_predict.qpu_seconds * (kernel.kind == "fidelity")
+        most = quoted(to_train + to_predict, {"a quarter of the rows are support vectors": saving})
+        _check(kernel.runner, to_train + to_predict, most, "Training and predicting need")
 
     def trained(
         self, front: KernelFront, index: int, notes: list[str], kernel: Any = None

@@ -88,7 +88,8 @@ class OnDeviceEstimator(EvolvedEstimator):
     def estimate_fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Estimate:
         """The most that ``fit`` can take on ``backend``, with predictions for as many rows again.
 
-        Nothing is submitted. The quote holds for a fit with the same integer ``random_state``.
+        Nothing is submitted. The quote holds for a fit with the same integer ``random_state``. If the bill
+        may be far lower, the quote says why when it is printed, and has the attribute ``least_seconds``.
         """
         if self.backend is None:
             raise ValueError("Without backend=, fit runs on the exact engine and takes no device time.")

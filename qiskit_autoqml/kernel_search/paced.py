@@ -1,4 +1,4 @@
-"""Evolution on a backend, where each generation breeds children until its share of the quote is spent."""
+"""Evolution on a backend, where a generation measures the children that its share of the quote pays for."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
 from qiskit_autoqml.evolution.run import SearchStopped
 from qiskit_autoqml.kernel_search.quote import Quote, TooDear
+from qiskit_autoqml.support.messages import Message, Setting
 
 # pymoo's crowding distances need finite objectives.
 _WORST = 1e12
@@ -28,6 +29,7 @@ class _OneByOne(Evaluator):
     def __init__(self) -> None:
         super().__init__()
         self.stop: SearchStopped | None = None
+        self.has_left_out = False
 
     def _eval(self, problem: Any, pop: Population, wanted: Any, **kwargs: Any) -> None:
         scored, unscored = list[Any](), list[Any]()
@@ -36,6 +38,7 @@ class _OneByOne(Evaluator):
                 super()._eval(problem, Population.create(individual), wanted, **kwargs)
             except (TooDear, SearchStopped) as refusal:
                 self.stop = refusal if isinstance(refusal, SearchStopped) else self.stop
+                self.has_left_out |= isinstance(refusal, TooDear)
                 unscored.append(individual)
             else:
                 scored.append(individual)
@@ -48,22 +51,22 @@ class _OneByOne(Evaluator):
 
 
 class PacedSearch:
-    """A :class:`Strategy` that runs ``search`` for the ``generations`` that are left, within ``quote``.
+    """A :class:`Strategy` that runs ``search`` within ``quote``, after the generations that are ``done``.
 
-    If it has ``patience`` left after them, the quote is what ends it. ``choice`` gives the circuit that would
-    be the model, where that is known before the end.
+    When the quote's last generation is over, the search stops for the reason that ``ending`` gives.
+    ``choice`` gives the circuit that would be the model, where that is known before the end.
     """
 
     def __init__(
         self,
         search: MultiObjectiveSearch,
         quote: Quote,
-        generations: int,
-        patience: int,
+        done: int,
+        ending: Callable[[int], str | None],
         choice: Callable[[], Circuit] | None,
     ) -> None:
-        self.search, self.quote, self._patience, self._choice = search, quote, patience, choice
-        self._generations_left, self.stalled_for = generations, 0
+        self.search, self.quote, self._ending, self._choice = search, quote, ending, choice
+        self._generations_left, self.stalled_for = quote.broods + (not done), 0
         search.algorithm.evaluator = self._evaluator = _OneByOne()
 
     def step(self) -> dict[str, float]:
@@ -92,7 +95,19 @@ class PacedSearch:
     def stop_reason(self) -> str | None:
         if self._evaluator.stop is not None:
             return self._evaluator.stop.reason
-        return "quote" if self._generations_left <= 0 and self.stalled_for < self._patience else None
+        return self._ending(self.stalled_for) if self._generations_left <= 0 else None
+
+    def notes(self, stop_reason: str) -> list[str]:
+        """Where the quote or the budget made the search shorter or smaller than its settings say."""
+        if stop_reason == "budget":
+            return [Message("The search stopped early, at its ", Setting("budget"), ".")]
+        notes, paid, asked = list[str](), self.quote.paid_for, self.quote.asked_for
+        if self._evaluator.has_left_out and paid < asked and stop_reason != "interrupted":
+            notes.append(f"To keep to its quote, the search measured {paid:,} children, and not {asked:,}.")
+        if stop_reason == "quote":
+            why = "The search stopped after the generations that it was quoted, and had not stagnated. Set "
+            notes.append(Message(why, Setting("generations"), " for a longer one."))
+        return notes
 
     def state(self) -> dict[str, Any]:
         return self.search.state() | {"stalled_for": self.stalled_for}

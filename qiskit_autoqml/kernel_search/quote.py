@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.hardware.budget import Estimate
+from qiskit_autoqml.hardware.budget import SECONDS_PER_JOB, Estimate, quoted
 
 # IBM's time limits are whole seconds, so the last job needs up to one more.
 _ROUNDING = Estimate(0, 0, 1)
+_FEW_SUPPORT_VECTORS = slice(None, None, 4)
 
 
 class TooDear(Exception):
@@ -27,15 +28,27 @@ class Price(NamedTuple):
     measured: Mapping[bytes, np.ndarray]
 
 
-class Quote:
-    """The price of the ``first`` circuits, an allowance for ``children`` and a reserve for the final model.
+class Extent(NamedTuple):
+    """A search of ``broods`` generations of ``children``, which may end after the ``fewest`` of them.
 
-    A child's price is unknown until it is bred, and ranges from nothing to several first circuits. So the
-    quote fixes the spending and not the children: each generation measures as many as its share pays for.
+    ``novelty`` is the part of an average first circuit's executions that a typical child takes on a device.
+    """
+
+    broods: int
+    fewest: int
+    children: int
+    novelty: float
+    max_time: float | None
+
+
+class Quote:
+    """The price of the ``first`` circuits, an allowance for children and a reserve for the final model.
+
+    A child's price is unknown until it is bred, and ranges from nothing to several first circuits. So a
+    generation measures as many as its share of the allowance pays for, up to the number that was asked for.
 
     ``kernel_of`` makes a circuit's ``BackendKernel``. The search scores the rows ``pool``, and the model is
-    trained on ``training`` and predicts as many rows as ``everything`` has. ``novelty`` is the part of a
-    typical child that a journal does not hold already.
+    trained on ``training`` and predicts as many rows as ``everything`` has.
     """
 
     def __init__(
@@ -46,8 +59,7 @@ class Quote:
         training: np.ndarray,
         everything: np.ndarray,
         *,
-        children: int,
-        novelty: float,
+        extent: Extent,
     ) -> None:
         runner = kernel_of(first[0]).runner
         self._kernel_of, self._by_shot = kernel_of, runner.connection.bills_by_shot
@@ -58,25 +70,43 @@ class Quote:
         self._measured: dict[bytes, np.ndarray] = {}
         self.first = afresh = self.reserve = self._left = Estimate()
         self.paid_for, self._cheapest, self._kept_back = 0, math.inf, 0.0
+        models = []
         for circuit in first:
             # An earlier run may have paid for it.
             self.first += kernel_of(circuit).price(self._measured, pool[:, circuit.features])[0]
             afresh += (price := self.price(circuit)).kernel
             self.charge(price)
-        # Only a device's measurements serve other circuits. A simulator is seeded for each.
-        novelty = novelty if self._has_journal and runner.connection.billed else 1
-        allowance = novelty * children * self._billed(afresh) / len(first)
-        self._left = _most(self.reserve, self._in_all_units(allowance + self._billed(self.reserve), afresh))
-        self.total = self.first + self._left
+            models.append(price.model.qpu_seconds)
+        # A simulator is seeded for each circuit, so that none shares measurements, and costs nothing.
+        novelty = extent.novelty if runner.connection.billed else 1
+        share, self.broods = extent.children * self._of_a_child(afresh, len(first), novelty), extent.broods
+        if extent.max_time is not None and runner.connection.service.is_ibm and share:
+            # Jobs run one after another, so a search takes at least as long as the device time it is billed.
+            in_time = math.ceil(max(0, extent.max_time - self.first.qpu_seconds) / share)
+            self.broods = min(self.broods, in_time)
+        allowance = self._in_all_units(self.broods * share + self._billed(self.reserve), afresh)
+        self._left = _most(self.reserve, allowance)
+        self.paid_for, self._children, self.asked_for = 0, extent.children, 0
 
-    def price(self, circuit: Circuit) -> Price:
+        bred = min(1, extent.fewest / self.broods) if self.broods else 1
+        for_children = (self._left - self.reserve).qpu_seconds
+        least_model = self.price(first[np.argmin(models)], _FEW_SUPPORT_VECTORS).model
+        savings = {
+            "the search ends early": (1 - bred) * for_children,
+            "children are cheap": bred * (novelty - extent.novelty) * for_children,
+            "no child fits what is left": min(for_children, afresh.qpu_seconds / len(first)) / 2,
+            "the final model is a cheap one": (self.reserve - least_model).qpu_seconds,
+        }
+        self.total = quoted(self.first + self._left, savings)
+
+    def price(self, circuit: Circuit, support: slice = slice(None)) -> Price:
         """The price after this search's own measurements, so that a rerun takes the same course for free."""
         kernel = self._kernel_of(circuit, journal=False)
         pool, training, new = (rows[:, circuit.features] for rows in self._rows)
         cost, measured = kernel.price(self._measured, pool)
         known = ChainMap(measured := measured if self._has_journal else {}, self._measured)
         to_train, trained = kernel.price(known, training)
-        to_predict, _ = kernel.price(known.new_child(trained), new, training)
+        to_predict, _ = kernel.price(known.new_child(trained), new, training[support])
         return Price(cost, to_train + to_predict + _ROUNDING, measured)
 
     def affordable_price(self, child: Circuit) -> Price:
@@ -86,7 +116,8 @@ class Quote:
         except MemoryError as error:
             raise TooDear from error
         spare = self._left - price.kernel - self.reserve_with(price)
-        if min(astuple(spare)) < 0 or self._billed(spare) < self._kept_back:
+        is_surplus = price.kernel.jobs and self.paid_for >= self.asked_for
+        if is_surplus or min(astuple(spare)) < 0 or self._billed(spare) < self._kept_back:
             raise TooDear
         return price
 
@@ -104,6 +135,7 @@ class Quote:
     def start_generation(self, generations_left: int) -> None:
         """Give it an even share of what is left. What it does not spend goes to the later ones."""
         self._kept_back = self._spare * (1 - 1 / generations_left)
+        self.asked_for = self._children * (self.broods - generations_left + 1)
 
     @property
     def _spare(self) -> float:
@@ -113,7 +145,13 @@ class Quote:
     @property
     def has_room(self) -> bool:
         """Whether this generation may be able to pay for another child."""
-        return self._spare - self._kept_back >= self._cheapest
+        return self.paid_for < self.asked_for and self._spare - self._kept_back >= self._cheapest
+
+    def _of_a_child(self, first: Estimate, count: int, novelty: float) -> float:
+        """The allowance for one. It needs a job of its own, however much it shares with its parents."""
+        overhead = self._billed(Estimate(0, first.jobs, SECONDS_PER_JOB * first.jobs))
+        typical = (overhead + novelty * (self._billed(first) - overhead)) / count
+        return max(typical, self._cheapest) if first.jobs else 0
 
     def _billed(self, cost: Estimate) -> float:
         return cost.executions if self._by_shot else cost.qpu_seconds

@@ -22,6 +22,7 @@ from qiskit_autoqml.kernel_search.maps import given
 from qiskit_autoqml.kernel_search.paced import PacedSearch, brood_size
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
+from qiskit_autoqml.kernel_search.quote import Extent
 from qiskit_autoqml.kernel_search.settings import (
     PAPER_GENERATIONS,
     evolution_options,
@@ -40,8 +41,8 @@ _PERSISTENCE, _USUAL_ROWS, _TIMED_GENERATIONS = 30, 300, 10_000
 _VIEW_ROWS_A_SECOND, _LEAST_VIEW_ROWS = 500, 400
 # On a billed backend, a default search with no length of its own is quoted this many generations of children.
 _QUOTED_GENERATIONS = 6
-# Its children share clusters with their parents. They cost 0.3 to 0.6 of a first circuit, and the paper's 1.
-_NOVELTY = 0.5
+# A child takes about this part of a first circuit's executions, as it shares clusters with its parents.
+_NOVELTY = {"default": 0.5, "paper": 0.8}
 
 
 def search_front(
@@ -92,12 +93,15 @@ def search_front(
 
     with source.interruptible(run.interrupt) if on_backend else nullcontext():
         is_timed = settings.max_time is not None and not paper and not on_backend
+        paced = _paced(search, source, run, pool, trains) if on_backend else None
         run.evolve(
-            _paced(search, source, run, pool, trains) if on_backend else search.strategy,
+            paced or search.strategy,
             _TIMED_GENERATIONS if is_timed else common["generations"],
             setting(settings, "patience"),
             deadline,
         )
+        if paced is not None:
+            run.notes += paced.notes(run.attributes["stop_reason_"])
         if isinstance(search, PaperSearch):
             finalists, chosen = search.finalists()
         else:
@@ -118,23 +122,30 @@ def search_front(
 def _paced(
     search: PaperSearch | DefaultSearch, source: BackendSource, run: SearchRun, pool: np.ndarray, trains: Any
 ) -> PacedSearch:
-    """Quote a search on a backend, and pace it so that it takes what was quoted."""
+    """Quote a search on a backend, and pace it so that it keeps to that."""
     settings, done, is_paper = run.settings, run.progress.generations, isinstance(search, PaperSearch)
     length = most = setting(settings, "generations")
     is_open_ended = settings.generations is None or (is_paper and most == PAPER_GENERATIONS)
     if is_open_ended and settings.max_time is None and not is_local(settings.backend):
         # No quote can foresee stagnation, so this one is for the shortest search that may stagnate.
         length = min(most, 1 + (settings.patience or (most if is_paper else _QUOTED_GENERATIONS)))
-    quote = source.start(
-        search.first_circuits((run.progress.state or {}).get("genomes")),
-        *(search.validator.pool, pool[trains], pool),
-        children=brood_size(search.strategy) * max(0, length - max(1, done)),
-        novelty=1 if is_paper else _NOVELTY,
+    patience = setting(settings, "patience") if settings.generations is None else settings.patience
+    broods, state = max(0, length - max(1, done)), run.progress.state or {}
+    fewest = 0 if settings.max_time else max(0, (patience or math.inf) - state.get("stalled_for", 0))
+    extent = Extent(
+        broods, fewest, brood_size(search.strategy), _NOVELTY[settings.protocol], settings.max_time
     )
-    patience = setting(settings, "patience") if length < most else 0
+    first = search.first_circuits(state.get("genomes"))
+    quote = source.start(first, search.validator.pool, pool[trains], pool, extent=extent)
+
+    def ending(stalled_for: int) -> str | None:
+        if quote.broods < broods:
+            return "max_time"
+        return "quote" if length < most and stalled_for < (patience or math.inf) else None
+
     # The paper chooses its most accurate circuit. The default search scores its finalists afresh.
     choice = (lambda: search.finalists()[0][-1].circuit) if isinstance(search, PaperSearch) else None
-    return PacedSearch(search.strategy, quote, length - done, patience, choice)
+    return PacedSearch(search.strategy, quote, done, ending, choice)
 
 
 def _rows_for_views(

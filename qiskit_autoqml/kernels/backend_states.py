@@ -10,10 +10,12 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_autoqml.circuits.circuit import Circuit
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.hardware import tomography
+from qiskit_autoqml.hardware.budget import Estimate
 from qiskit_autoqml.hardware.plan import Experiment
 from qiskit_autoqml.hardware.program import towards_zero
 from qiskit_autoqml.hardware.row_circuits import CircuitBatch, distinct_circuits, joined
 from qiskit_autoqml.hardware.runner import Pending, Runner, mitigates, shots_for
+from qiskit_autoqml.hardware.tariff import with_time_limits
 from qiskit_autoqml.kernels.backend_base import MeasuredKernel
 from qiskit_autoqml.kernels.backend_matrix import Cluster, distinct_pairs
 from qiskit_autoqml.kernels.states import StateKernel
@@ -71,6 +73,17 @@ class BackendStateKernel(MeasuredKernel, StateKernel):
         else:
             what = f"{counted(len(batch.order), 'pair')} of circuits, by compute-uncompute"
         return self._matrix(recipe, readings, usage, what)
+
+    def most_to_predict(self, training: QuantumRows) -> Estimate:
+        """A bound for as many new rows of this kind against ``training``, whatever is measured already."""
+        planner, experiments = self.runner.planner, self._experiments(training, None, {})
+        jobs = planner.jobs([(one, np.arange(len(one.keys))) for one in experiments])
+        cost, count = with_time_limits([*map(planner.cost, jobs)]), len(distinct_circuits(training)[0])
+        # A fidelity measures each pair of training rows once, but new rows against every one of them.
+        times = 2 * count / max(1, count - 1) if self.kind == "fidelity" else 1
+        return Estimate(
+            math.ceil(times * cost.executions), math.ceil(times * cost.jobs), times * cost.qpu_seconds
+        )
 
     def _experiments(self, x_vec: Any, y_vec: Any, pending: Pending) -> list[Experiment]:
         return self._planned(*self._sides(x_vec, y_vec))[0].experiments

@@ -1,10 +1,12 @@
 import copy
 import pickle
+import re
 import signal
 
 import numpy as np
 import pytest
 from pymoo.algorithms.moo.moead import MOEAD
+from qiskit.circuit.library import real_amplitudes
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
@@ -101,7 +103,7 @@ TINY = {"population": 2, "children": 2, "num_qubits": 2, "n_jobs": 1, "random_st
             {"generations": 3, "algorithm": MOEAD(np.eye(2), n_neighbors=2)},
             ["generations"],
         ),
-        ("miami", AutoQSVR, {"generations": 4, "backend_options": {"journal": False}}, ["generations"]),
+        ("miami", AutoQSVR, {"generations": 3, "backend_options": {"journal": False}}, ["generations"]),
         ("miami", AutoQSVC.paper, {"generations": 3, "num_layers": 3}, ["generations"]),
         ("fez", AutoQSVC.paper, {"patience": 2, "num_layers": 3}, ["quote", "stagnation"]),
         ("miami", AutoQSVC, {"patience": 2}, ["quote", "stagnation"]),
@@ -118,10 +120,69 @@ def test_a_search_is_billed_close_to_its_quote_and_a_rerun_nothing(ibm, device, 
     assert model.provenance.count(f"Measured on ibm_{device}") == 2
     assert ibm.bill <= quote.qpu_seconds <= 1.2 * ibm.bill
     assert (ibm.executions <= quote.executions, len(ibm.jobs) <= quote.jobs) == (True, True)
+    assert any("generations that it was quoted" in note for note in model.notes_) == (
+        model.stop_reason_ == "quote"
+    )
     if "backend_options" not in settings:
         paid, history = len(ibm.jobs), model.history_
         assert model.set_params(budget=1e4).fit(X[:16], y[:16]).history_.equals(history)
         assert len(ibm.jobs) == paid
+
+
+@pytest.mark.parametrize("shots", [1, 200])
+def test_a_search_measures_no_more_children_than_asked_for_and_says_if_fewer(ibm, monkeypatch, shots):
+    start = BackendSource.start
+
+    def start_and_change_the_price(source, *arguments, **keywords):
+        quote = start(source, *arguments, **keywords)
+        source.options["shots"] = shots
+        return quote
+
+    monkeypatch.setattr(BackendSource, "start", start_and_change_the_price)
+    options = {"num_layers": 3, "generations": 3, "backend_options": {"journal": False}, **TINY}
+    model = AutoQSVC.paper(backend=ibm.backend("miami"), shots=128, budget=1e4, **options).fit(X[:16], y[:16])
+    # The other jobs are the two first circuits and the final model.
+    children, notes = len(ibm.jobs) - 3, [note for note in model.notes_ if "quote" in note]
+    if shots == 1:
+        assert (children, notes) == (4, [])
+    else:
+        assert notes == [f"To keep to its quote, the search measured {children} children, and not 4."]
+
+
+def test_a_quote_says_when_it_is_only_a_ceiling(ibm):
+    model = AutoQSVC(backend=ibm.backend(), generations=30, shots=128, budget=1e4, **TINY)
+    whole = model.estimate_fit(X[:16], y[:16])
+    quote = model.set_params(patience=2).estimate_fit(X[:16], y[:16])
+    assert (quote.qpu_seconds, "ceiling" in repr(whole)) == (whole.qpu_seconds, False)
+    assert re.search(r"a ceiling: about \S+ s if the search ends early", repr(quote))
+    model.fit(X[:16], y[:16]).predict(X[16:])
+    assert model.stop_reason_ == "stagnation"
+    assert quote.least_seconds == pytest.approx(ibm.bill, rel=0.5)
+
+
+def test_max_time_bounds_the_quote_as_it_does_the_device_time(ibm):
+    model = AutoQSVC(backend=ibm.backend("miami"), max_time=60, shots=256, **TINY)
+    quote = model.estimate_fit(X[:16], y[:16])
+    model.set_params(budget=quote.qpu_seconds).fit(X[:16], y[:16]).predict(X[16:])
+    assert model.stop_reason_ == "max_time"
+    assert ibm.bill <= quote.qpu_seconds < 2 * 60
+
+
+@pytest.mark.parametrize("kernel", ["fidelity", "projected"])
+def test_the_quote_for_quantum_rows_covers_predictions_after_training_is_paid_for(ibm, kernel):
+    rng = np.random.default_rng(0)
+    rows = [real_amplitudes(2, reps=1).assign_parameters(angles) for angles in 3 * rng.random((40, 4))]
+    options = {"kernel": kernel, "generations": 1, "shots": 512, "n_jobs": 1, "random_state": 0}
+    model = AutoQSVC(backend=ibm.backend("miami"), budget=1e4, **options)
+    # Labels without a pattern make every row a support vector.
+    quote = model.estimate_fit(rows[:20], labels := np.arange(20) % 2)
+    model.fit(rows[:20], labels)
+    trained, rest = ibm.bill, model.estimate_fit(rows[:20], labels)
+    model.predict(rows[20:])
+    assert ibm.bill <= quote.qpu_seconds
+    assert ibm.bill - trained <= rest.qpu_seconds
+    assert quote.qpu_seconds <= 1.2 * ibm.bill or quote.least_seconds <= ibm.bill
+    assert ("ceiling" in repr(quote)) == (kernel == "fidelity")
 
 
 def test_a_search_at_its_budget_returns_its_best_model_and_can_still_predict(ibm):
@@ -130,6 +191,7 @@ def test_a_search_at_its_budget_returns_its_best_model_and_can_still_predict(ibm
     assert model.score(X[22:], y[22:]) >= 0.8
     assert model.provenance.count("Measured on ibm_fez") == 2
     assert 15 < ibm.bill <= 30
+    assert "The search stopped early, at its budget." in model.notes_
 
 
 def test_the_children_of_an_unfinished_generation_are_not_paid_for_in_vain(monkeypatch):
