@@ -19,6 +19,7 @@ from qiskit_autoqml.kernel_search.designs import Designs
 from qiskit_autoqml.kernel_search.family import Families, Family
 from qiskit_autoqml.kernel_search.layouts.family import LayoutFamily
 from qiskit_autoqml.kernel_search.migration import Migration
+from qiskit_autoqml.kernel_search.random_search import RandomSearch
 from qiskit_autoqml.kernel_search.selection import EVOLVED, RANDOM, STANDARD, TAILORED
 from qiskit_autoqml.kernel_search.terms import TermFamily
 from qiskit_autoqml.kernel_search.validation import cross_validator
@@ -32,7 +33,7 @@ GUARDED_LOSS, COST, SEARCH_LOSS, SEARCH_SCORE, ENTANGLERS = range(5)
 
 
 class DefaultSearch(BitStringProblem):
-    """``algorithm`` is pymoo's, ``None`` for NSGA-II, or "random" to draw every circuit afresh.
+    """``algorithm`` is pymoo's, ``None`` for NSGA-II, or a :class:`RandomSearch`.
 
     Islands that may yet find something hold off stagnation for up to ``persistence`` generations.
     """
@@ -64,12 +65,13 @@ class DefaultSearch(BitStringProblem):
             on_engine = replace(self.sample, gram_source=None, on_backend=False)
             self.tuner = cross_validator(on_engine, _PREDICTIONS, rng)
 
-        self.is_random, self.migration = algorithm == "random", None
+        self.is_random, self.migration = isinstance(algorithm, RandomSearch), None
         for family in families.members:
             if isinstance(family, TermFamily) and (islands := family.islands(self.sample, rng)):
                 nothing = Designs.from_circuits([Circuit.from_gates(1, [])], np.ones(1))
                 chance = float(self.tuner.verdicts(nothing)[0, LOSS])
-                self.migration = Migration(family, islands, self.tuner, chance, self.is_random)
+                control = algorithm if self.is_random else None
+                self.migration = Migration(family, islands, self.tuner, chance, control)
         if algorithm is None or self.is_random:
             algorithm = ArrayNSGA2(population, children, focus=0.5)
         self.strategy = MultiObjectiveSearch(

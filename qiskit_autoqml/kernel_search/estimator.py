@@ -19,8 +19,8 @@ from qiskit_autoqml.kernel_search.costs import check_cost
 from qiskit_autoqml.kernel_search.family_settings import check_families
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
-from qiskit_autoqml.kernel_search.migration import equal_effort
 from qiskit_autoqml.kernel_search.on_device import OnDeviceEstimator
+from qiskit_autoqml.kernel_search.random_search import RandomSearch
 from qiskit_autoqml.kernel_search.search import search_front
 from qiskit_autoqml.kernel_search.states.search import search_states
 from qiskit_autoqml.model.inputs import TrainingData
@@ -46,12 +46,12 @@ class KernelEstimator(OnDeviceEstimator):
 
     def ablations(self) -> dict[str, dict[str, Any]]:
         """For :func:`ablate`, the settings that take each part of this fit's search away, by name."""
-        as_long = {"generations": equal_effort(len(self.history_), self.progress_.state), "patience": None}
+        as_long = {"generations": len(self.history_), "patience": None}
         parts: dict[str, dict[str, Any]] = {"no evolution": {"generations": 1}}
         if self.protocol == "paper":
             # Flipping each bit with probability one half forgets the parent.
             return parts | {"random search": {"crossover": 0.0, "flip": 0.5, **as_long}}
-        parts["random search"] = {"algorithm": "random", **as_long}
+        parts["random search"] = {"algorithm": RandomSearch.matching(self.progress_.state), **as_long}
         # No limit applies to the user's own maps, so they have to go.
         if self.families is None or len(self.families):
             parts["no entanglers"] = {"initial_circuits": None, "max_cluster": 1}
@@ -113,7 +113,7 @@ class KernelEstimator(OnDeviceEstimator):
         GateSet.of(self.gates)
         check_cost(self.cost)
         check_families(self.families, bool(given.listed(self.initial_circuits)))
-        is_random = isinstance(self.algorithm, str) and self.algorithm == "random"
+        is_random = self.algorithm == "random" or isinstance(self.algorithm, RandomSearch)
         if self.algorithm is not None and not is_random:
             check_algorithm(self.algorithm)
         is_set = {name: getattr(self, name) is not None for name in ("initial_circuits", "gates", "families")}

@@ -1,12 +1,13 @@
 """Between the islands and pymoo's population: when the islands run, and which of their maps move over."""
 
 from dataclasses import dataclass, field
-from math import ceil, inf
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from qiskit_autoqml.kernel_search.family import Family
+from qiskit_autoqml.kernel_search.random_search import RandomSearch
 from qiskit_autoqml.kernel_search.terms import TermFamily
 from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.term_maps.islands import Islands
@@ -17,15 +18,6 @@ _UNEXPLAINED = 0.9
 _LEAD, _LEVEL = 0.9, 1.05
 # The generations without a gain after which islands rest: usually, and if their maps are level.
 _BRIEFLY, _A_WHILE = 3, 5
-# What a generation takes while the islands run, and while they rest, in generations of random search.
-_RUNNING, _RESTING = 1.05, 0.1
-
-
-def equal_effort(generations: int, state: dict[str, Any] | None) -> int:
-    """The generations of random search that take about as long as a search that ended in ``state``."""
-    if not (running := (state or {}).get("problem", {}).get("generations")):
-        return generations
-    return 1 + ceil(_RUNNING * running + _RESTING * (generations - 1 - running))
 
 
 @dataclass
@@ -39,7 +31,7 @@ class Migration:
     islands: Islands
     tuner: Validator
     chance_loss: float
-    at_random: bool
+    random_search: RandomSearch | None
     is_due: bool = False
     generations: int = 0
     records: np.ndarray = field(default_factory=lambda: np.full((2, 2), inf))
@@ -54,10 +46,11 @@ class Migration:
     def migrants(self, most: int, rng: np.random.Generator) -> np.ndarray:
         """Run the islands, once a generation, and return the best of their new maps with C tuned."""
         is_due, self.is_due = self.is_due, False
-        # Random search is a yardstick, so it never rests.
-        if is_due and (self.at_random or self.may_gain_within(inf)):
+        control = self.random_search
+        goes_on = self.generations < control.island_generations if control else self.may_gain_within(inf)
+        if is_due and goes_on:
             self.generations += 1
-            is_new = self.islands.advance(rng, self.at_random)
+            is_new = self.islands.advance(rng, at_random=control is not None)
             if len(maps := self.islands.maps[is_new & (self.islands.fitness > 0)][:most]):
                 return self.family.tune(self.family.space.pack(maps), self.tuner)
         return np.empty((0, self.family.num_bits), bool)

@@ -8,6 +8,7 @@ from qiskit_autoqml.evolution.multi_objective import for_bit_strings
 from qiskit_autoqml.kernel_search.backend_source import BackendSource
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.maps import given
+from qiskit_autoqml.kernel_search.random_search import RandomSearch
 from qiskit_autoqml.kernel_search.solvers import HUBER
 from qiskit_autoqml.kernel_search.sources import ExactSource, ShotNoiseSource
 from qiskit_autoqml.model.inputs import TrainingData
@@ -35,9 +36,9 @@ def evolution_options(settings: Any) -> dict[str, Any]:
     options = {
         name: setting(settings, name) for name in ("population", "children", "crossover", "generations")
     }
-    is_named = isinstance(settings.algorithm, str | None)
-    options["algorithm"] = settings.algorithm if is_named else for_bit_strings(settings.algorithm)
-    return options
+    algorithm = RandomSearch() if settings.algorithm == "random" else settings.algorithm
+    is_ours = isinstance(algorithm, RandomSearch | None)
+    return options | {"algorithm": algorithm if is_ours else for_bit_strings(algorithm)}
 
 
 def search_data(

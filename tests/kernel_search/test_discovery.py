@@ -12,6 +12,7 @@ from pymoo.util.ref_dirs import get_reference_directions
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+from sklearn.base import clone
 
 from qiskit_autoqml import AutoQSVC, AutoQSVR, ablate
 
@@ -60,6 +61,15 @@ def test_the_islands_resume_exactly_on_any_number_of_threads(hidden, found, tmp_
         resumed.fit(*hidden[:2])
     assert resumed.history_.equals(found.history_)
     assert resumed.pareto_front_.equals(found.pareto_front_)
+
+
+def test_random_search_gets_the_full_searchs_generations_and_screening(hidden, found):
+    control = clone(found).set_params(**found.ablations()["random search"]).fit(*hidden[:2])
+    screened = [model.progress_.state["problem"]["generations"] for model in (control, found)]
+    assert len(control.history_) == len(found.history_) == 8
+    # The task is solved, so the islands rest before the search ends.
+    assert 0 < screened[0] == screened[1] < 7
+    assert "evolved" not in set(control.pareto_front_["origin"])
 
 
 def test_the_choice_is_never_dominated(found):

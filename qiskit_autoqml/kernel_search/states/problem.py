@@ -16,6 +16,7 @@ from qiskit_autoqml.kernel_search.costs import Cost
 from qiskit_autoqml.kernel_search.data import SearchData
 from qiskit_autoqml.kernel_search.default import SEARCH_ROWS, DefaultSearch
 from qiskit_autoqml.kernel_search.final_choice import evolution_account
+from qiskit_autoqml.kernel_search.random_search import RandomSearch
 from qiskit_autoqml.kernel_search.selection import EVOLVED, STANDARD, TAILORED
 from qiskit_autoqml.kernel_search.sources import ShotNoiseSource
 from qiskit_autoqml.kernel_search.states import moves
@@ -39,7 +40,7 @@ _ORIGINS = {STANDARD: "standard", TAILORED: "screened", EVOLVED: "evolved"}
 class StateSearch(BitStringProblem):
     """The pool of ``data`` has one column, each row's place in ``states``.
 
-    ``algorithm`` is pymoo's, ``None`` for NSGA-II, or "random" to draw every basis afresh.
+    ``algorithm`` is pymoo's, ``None`` for NSGA-II, or a :class:`RandomSearch`.
     """
 
     def __init__(
@@ -59,7 +60,8 @@ class StateSearch(BitStringProblem):
     ) -> None:
         super().__init__(genome.num_bits)
         self.states, self.noise, self.genome, self.cost = states, noise, genome, cost
-        self.population, self.crossover, self.is_random = population, crossover, algorithm == "random"
+        self.population, self.crossover = population, crossover
+        self.is_random = isinstance(algorithm, RandomSearch)
         split_seed, self.final_seed, evolution_seed = seeds.spawn(3)
         rng = np.random.default_rng(split_seed)
         self.final_rows = self._sample(data, _FINAL_ROWS, rng)
