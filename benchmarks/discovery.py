@@ -13,13 +13,13 @@ from qiskit_autoqml import AutoQSVC, ablate
 PARTS = ["full search", "no evolution", "random search", "no entanglers", "best library map", "tuned RBF SVC"]
 
 
-def ablation_table(tasks):
+def ablation_table(tasks, seeds):
     """Mean test accuracy and seconds of each variant, by family of tasks."""
     records = []
     for family, task in tasks:
         X, y = (np.concatenate([task[f"{name}_train"], task[f"{name}_test"]]) for name in "Xy")
         is_test = np.arange(len(y)) >= len(task["y_train"])
-        table = ablate(AutoQSVC(random_state=0, verbose=False), X, y, test=is_test, seeds=1).table
+        table = ablate(AutoQSVC(random_state=0, verbose=False), X, y, test=is_test, seeds=seeds).table
         seconds = table.loc[["full search", "random search"], "seconds"].add_suffix(", s")
         records.append(
             {"tasks": family, "hidden circuit": float(task["teacher"]), **table["score"][PARTS], **seconds}
@@ -33,17 +33,18 @@ def ablation_table(tasks):
 def structured(folder):
     if folder:
         paths = sorted((folder / "structured").glob("*.npz"))
-        ablation_table((path.stem.split("_")[0], np.load(path)) for path in paths)
+        ablation_table(((path.stem.split("_")[0], np.load(path)) for path in paths), seeds=3)
 
 
 def generated(folder):
     families = (hidden_maps.pauli_chain, hidden_maps.rotation_layers)
-    ablation_table(
+    tasks = (
         (f"{family.__name__}, {width} qubits", hidden_maps.task(family, width, 1000 + 10 * width + seed))
         for family in families
         for width in (3, 4)
         for seed in range(4)
     )
+    ablation_table(tasks, seeds=1)
 
 
 def ad_hoc(folder):
