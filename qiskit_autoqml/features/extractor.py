@@ -28,9 +28,9 @@ _CLIP = 6.0
 # Maps of high frequency need the exact value of a row just outside the training range. They get it up to
 # this many mean gaps between training values, beyond which few rows fall.
 _SLACK_GAPS = 2
-# A new row lies beyond g gaps of n uniform rows with the chance 2 exp(-g) / n. With under 200 rows, raw
-# features get more gaps, to keep that chance this low.
-_CLIPPED_SHARE = 1 / 700
+# Raw features get more. Rows thin out towards the edge of a column, or leave holes there, and a map must
+# read the same angle as in a stock QSVC.
+_RAW_SLACK_GAPS = 8
 _CHANNELS = (" red", " green", " blue")
 
 
@@ -304,8 +304,7 @@ class FeatureExtractor:
             self.limits = _range(pool.clip(-_CLIP, _CLIP, out=pool))
         if not self.num_raw:
             return pool
-        gaps = max(_SLACK_GAPS, np.log(2 / (_CLIPPED_SHARE * len(inputs))))
-        own_units = _range(inputs[:, : self.num_raw], gaps)
+        own_units = _range(inputs[:, : self.num_raw], _RAW_SLACK_GAPS)
         if as_given:
             own_units[:] = [[-np.inf], [np.inf]]
         self.limits = np.hstack([_range(pool), own_units])
@@ -367,7 +366,7 @@ class FeatureExtractor:
         return out
 
 
-def _range(values: np.ndarray, gaps: float = 0) -> np.ndarray:
+def _range(values: np.ndarray, gaps: int = 0) -> np.ndarray:
     """Each column's least and greatest value, moved outwards by ``gaps`` mean gaps between rows."""
     low, high = values.min(axis=0).astype(np.float64), values.max(axis=0).astype(np.float64)
     slack = gaps * (high - low) / max(1, len(values) - 1) if gaps else 0

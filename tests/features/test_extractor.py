@@ -93,7 +93,7 @@ def test_a_row_outside_the_training_range_gets_the_features_of_the_edge(reducer)
     far, scaled = 100 * (TABLE - 5), len(extractor.spreads)
     features, edge = extractor.transform(far), extractor.transform(far.clip(TABLE.min(0), TABLE.max(0)))
     assert np.array_equal(features[:, :scaled], edge[:, :scaled])
-    is_far = (np.abs(far - far.clip(TABLE.min(0), TABLE.max(0))) > 0.011 * np.ptp(TABLE, axis=0)).all(axis=1)
+    is_far = (np.abs(far - far.clip(TABLE.min(0), TABLE.max(0))) > 0.041 * np.ptp(TABLE, axis=0)).all(axis=1)
     assert is_far.any()
     assert np.array_equal(features[is_far], edge[is_far])
     assert (np.ptp(features[:, :scaled], axis=0) <= np.ptp(pool[:, :scaled], axis=0)).all()
@@ -110,7 +110,13 @@ def test_the_exported_predictor_moves_raw_features_to_the_edge_too(monkeypatch):
 def test_few_training_rows_leave_new_rows_their_own_values():
     X = np.random.default_rng(0).uniform(0, 2 * np.pi, (1040, 200))
     extractor, _ = FeatureExtractor.fit(X[:40], None, reducer=None, raw=True)
-    assert (extractor.transform(X[40:], extractor.raw_features) != X[40:]).mean() < 0.003
+    assert (extractor.transform(X[40:], extractor.raw_features) != X[40:]).mean() < 0.0002
+
+
+def test_a_hole_at_the_edge_of_the_training_rows_leaves_new_rows_their_own_values():
+    X, new = np.linspace(0.7, 2 * np.pi, 50)[:, None], np.linspace(0, 2 * np.pi, 20)[:, None]
+    extractor, _ = FeatureExtractor.fit(X, None, reducer=None, raw=True)
+    assert np.array_equal(extractor.transform(new, extractor.raw_features), new)
 
 
 def test_features_for_a_users_own_map_are_never_clipped():
