@@ -161,6 +161,11 @@ class Budget:
         with _spending:
             return self.spent + Estimate(0, 0, sum(self._held.values()))
 
+    def held_jobs(self) -> dict[str, Estimate]:
+        """By tag, the estimate of each job that is counted at its time limit until it is settled."""
+        with _spending:
+            return {tag: self._by_job[tag] for tag in self._held}
+
     def allows(self, estimate: Estimate) -> bool:
         """Whether ``estimate`` fits in what is left."""
         needed = self._committed + estimate

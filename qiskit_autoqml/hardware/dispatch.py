@@ -42,6 +42,14 @@ def _status(job: Any) -> str | None:
         return None
 
 
+def _usage(job: Any) -> float | None:
+    """The seconds that IBM reports for a job, if it does."""
+    try:
+        return float(job.usage(partial=True))
+    except Exception:
+        return None
+
+
 def _has_failed(job: Any, error: BaseException | None = None) -> bool:
     """Whether ``job`` is known to be over with no result. If in doubt it is kept: it may be paid for."""
     if error is not None and (_FINAL_ERRORS & _kinds(error) or not hasattr(job, "status")):
@@ -109,6 +117,17 @@ class Dispatcher:
                 with suppress(Exception):
                     (self._jobs.pop(tag, None) or self.service.find(tag, job_id)).cancel()
                 self.journal.abandon(tag)
+
+    def settle_finished(self) -> None:
+        """Free the time limits of jobs that are over, though an interrupted call left them uncollected."""
+        for tag, cost in self.budget.held_jobs().items():
+            with suppress(Exception):
+                job = self.service.find(tag, None)
+                usage = _usage(job)
+                # A job that failed may have run to its time limit.
+                if _status(job) == "DONE" or (_has_failed(job) and usage is not None):
+                    seconds = max(usage or 0, cost.qpu_seconds)
+                    self.budget.settle(tag, Estimate(cost.executions, cost.jobs, seconds))
 
     def check(self, costs: list[Estimate]) -> None:
         """Raise a ``BudgetError`` unless the budget covers these jobs, and IBM's time limits for them."""
@@ -304,10 +323,7 @@ class Dispatcher:
 
     def _charge_usage(self, tag: str, job: Any, least: float = 0) -> float | None:
         """Count a job that is over, at its estimate or more, and return the seconds that IBM reports."""
-        usage, cost = None, self._cost(tag)
-        if self.service.is_ibm:
-            with suppress(Exception):
-                usage = float(job.usage(partial=True))
+        usage, cost = _usage(job) if self.service.is_ibm else None, self._cost(tag)
         seconds = max(usage or 0, least, 0 if tag in self._cancelled else cost.qpu_seconds)
         self.budget.settle(tag, Estimate(cost.executions, 1, seconds) if seconds else Estimate())
         return usage

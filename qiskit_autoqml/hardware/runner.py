@@ -140,6 +140,8 @@ class Runner:
     def check(self, estimate: Estimate, needs: str = "This run needs") -> None:
         """Raise the ``BudgetError`` that spending ``estimate`` would."""
         by_shot = self.connection is not None and self.connection.bills_by_shot
+        if self.connection is not None:
+            self._connected().settle_finished()
         self.budget.check(estimate, by_shot=by_shot, needs=needs)
 
     def measure(self, experiments: list[Experiment]) -> tuple[list[np.ndarray], Usage]:
@@ -160,6 +162,7 @@ class Runner:
         try:
             with self.journal.exclusive():
                 unfinished = self._unfinished(experiments)
+                dispatcher.settle_finished()
                 dispatcher.resume(unfinished, call)
                 if planned := self._plan(experiments, {}):
                     dispatcher.check([*map(self.planner.cost, planned)])

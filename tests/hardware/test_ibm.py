@@ -151,6 +151,16 @@ def test_the_time_limit_of_an_uncollected_job_is_not_given_to_another(ibm):
     assert ibm.bill == 30
 
 
+def test_an_uncollected_job_that_is_over_frees_its_time_limit(ibm):
+    kernel = kernel_on(ibm.backend(), budget=30)
+    ibm.fail("before", "GET", "/jobs/job1/results", ConnectionError(), times=99)
+    with pytest.raises(JobError):
+        kernel.evaluate(X[:2])
+    assert kernel.budget.remaining < 1
+    kernel.evaluate(X[2:4])
+    assert ibm.bill <= kernel.budget.spent.qpu_seconds < 1.06 * ibm.bill
+
+
 def test_usage_above_the_estimate_is_what_counts(ibm):
     kernel, ibm.slowdown = kernel_on(ibm.backend()), 1.5
     assert_right(kernel.evaluate(X))

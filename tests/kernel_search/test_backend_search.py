@@ -262,6 +262,19 @@ def test_ctrl_c_cancels_the_queued_job_and_keeps_the_best_circuit(ibm, caplog):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+def test_a_search_resumes_within_its_quote_after_ctrl_c_during_a_job(ibm):
+    def hook(*request):
+        if request == ("after", "POST", "/jobs") and len(ibm.jobs) == 4:
+            signal.raise_signal(signal.SIGINT)
+
+    model = AutoQSVC(backend=ibm.backend(), generations=4, shots=128, **TINY)
+    quote, ibm.hook = model.estimate_fit(X[:16], y[:16]).qpu_seconds, hook
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(budget=quote).fit(X[:16], y[:16])
+    model.fit(X[:16], y[:16]).predict(X[16:])
+    assert (model.stop_reason_, ibm.bill <= quote) == ("generations", True)
+
+
 def test_a_rerun_pays_only_for_a_job_that_is_abandoned(ibm, tmp_path):
     options = {"backend": ibm.backend(), "generations": 1, "backend_options": {"journal": tmp_path}, **TINY}
     ibm.fail("before", "GET", "/jobs/job2.*", RequestsApiError("Not found", 404), times=99)
