@@ -137,6 +137,7 @@ class Budget:
         self.executions = None if executions is None else _limit(executions, "executions must be a number")
         self.spent = Estimate()
         self._by_job: dict[str, Estimate] = {}
+        self._estimates: dict[str, Estimate] = {}
         # What each job under way could take beyond its estimate, before its time limit stops it.
         self._held: dict[str, float] = {}
 
@@ -160,6 +161,14 @@ class Budget:
     def _committed(self) -> Estimate:
         with _spending:
             return self.spent + Estimate(0, 0, sum(self._held.values()))
+
+    def expected(self, estimate: Estimate) -> Estimate:
+        """``estimate`` on a device that overruns it as much as it has the estimates of earlier jobs."""
+        with _spending:
+            ran = [(cost, self._estimates[tag]) for tag, cost in self._by_job.items() if cost.jobs]
+        billed, estimated = (sum(costs[side].qpu_seconds for costs in ran) for side in (0, 1))
+        slowness = billed / estimated if estimated else 1
+        return Estimate(estimate.executions, estimate.jobs, slowness * estimate.qpu_seconds)
 
     def held_jobs(self) -> dict[str, Estimate]:
         """By tag, the estimate of each job that is counted at its time limit until it is settled."""
@@ -214,6 +223,7 @@ class Budget:
         """
         with _spending:
             limits = limits_within(self.remaining)
+            self._estimates |= costs
             self._by_job |= dict.fromkeys(costs, Estimate())
             for (tag, cost), limit in zip(costs.items(), limits, strict=True):
                 self.settle(tag, cost, limit)

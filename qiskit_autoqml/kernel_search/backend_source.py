@@ -121,7 +121,7 @@ class BackendSource:
             self._is_measuring = True
             if self._is_interrupted:
                 raise KeyboardInterrupt
-            self.budget.check(needed)
+            self.budget.check(self.budget.expected(needed))
             yield
         except BudgetError as error:
             raise SearchStopped("budget") from error

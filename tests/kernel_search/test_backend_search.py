@@ -194,6 +194,14 @@ def test_a_search_at_its_budget_returns_its_best_model_and_can_still_predict(ibm
     assert "The search stopped early, at its budget." in model.notes_
 
 
+@pytest.mark.parametrize("budget", [55, 60, 65])
+def test_a_search_on_a_slow_device_keeps_enough_of_its_budget_to_predict(ibm, budget):
+    model, ibm.slowdown = AutoQSVC(backend=ibm.backend("miami"), shots=128, generations=99, **TINY), 2
+    model.set_params(budget=budget).fit(X[:16], y[:16]).predict(X[16:])
+    assert (model.stop_reason_, model.provenance.count("Measured on")) == ("budget", 2)
+    assert ibm.bill <= budget
+
+
 def test_the_children_of_an_unfinished_generation_are_not_paid_for_in_vain(monkeypatch):
     model = AutoQSVC(backend=AerSimulator(), generations=1, shots=64, **TINY)
     first = model.fit(X, y).shared_budget().spent
