@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class DefaultSearch(BitStringProblem):
                 nothing = Designs.from_circuits([Circuit.from_gates(1, [])], np.ones(1))
                 chance = float(self.tuner.verdicts(nothing)[0, LOSS])
                 control = algorithm if self.is_random else None
-                self.migration = Migration(family, islands, self.tuner, chance, control)
+                self.migration = Migration(family, islands, self.tuner, chance, control, persistence == inf)
         if algorithm is None or self.is_random:
             algorithm = ArrayNSGA2(population, children, focus=0.5)
         self.strategy = MultiObjectiveSearch(

@@ -12,8 +12,8 @@ from qiskit_autoqml.kernel_search.terms import TermFamily
 from qiskit_autoqml.kernel_search.validation import Validator
 from qiskit_autoqml.term_maps.islands import Islands
 
-# Above this share of the loss of guessing, nothing has been found yet.
-_UNEXPLAINED = 0.9
+# Below 8% of the loss of guessing, the task counts as solved. Above 90%, nothing has been found yet.
+_SOLVED, _UNEXPLAINED = 0.08, 0.9
 # Term maps lead, or are level, if their loss is below the other circuits' times these.
 _LEAD, _LEVEL = 0.9, 1.05
 # The generations without a gain after which islands rest: usually, and if their maps are level.
@@ -24,7 +24,7 @@ _BRIEFLY, _A_WHILE = 3, 5
 class Migration:
     """``records`` has the least plain and guarded loss so far, of term maps and then of other circuits.
 
-    ``generations`` counts those in which the islands ran.
+    ``generations`` counts those in which the islands ran. ``is_timed`` says that the user set ``max_time``.
     """
 
     family: TermFamily
@@ -32,6 +32,7 @@ class Migration:
     tuner: Validator
     chance_loss: float
     random_search: RandomSearch | None
+    is_timed: bool
     is_due: bool = False
     generations: int = 0
     records: np.ndarray = field(default_factory=lambda: np.full((2, 2), inf))
@@ -71,5 +72,8 @@ class Migration:
             patience = inf
         else:
             patience = _A_WHILE if loss < _LEVEL * other_loss else _BRIEFLY
+        left = min(loss, other_loss) / (self.chance_loss or 1)
+        if self.is_timed and left > _SOLVED:
+            return patience
         # Each percent of the loss that is still there to gain is worth a generation.
-        return min(patience, max(1, 100 * min(loss, other_loss) / (self.chance_loss or 1)))
+        return min(patience, max(1, 100 * left))
