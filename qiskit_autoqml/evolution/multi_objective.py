@@ -54,6 +54,10 @@ def for_bit_strings(algorithm: GeneticAlgorithm) -> GeneticAlgorithm:
     return algorithm
 
 
+def brood_size(algorithm: GeneticAlgorithm) -> int:
+    return algorithm.n_offsprings or algorithm.pop_size
+
+
 class MultiObjectiveSearch:
     """Runs ``algorithm`` on ``problem``. The genomes are its population, and its archive if it has one.
 

@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar
 
 from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_index
-from qiskit_autoqml.evolution.multi_objective import check_algorithm
+from qiskit_autoqml.evolution.multi_objective import brood_size, check_algorithm
 from qiskit_autoqml.features.quantum_rows import QuantumRows
 from qiskit_autoqml.kernel_search.costs import check_cost
 from qiskit_autoqml.kernel_search.family_settings import check_families
@@ -51,6 +51,8 @@ class KernelEstimator(OnDeviceEstimator):
         if self.protocol == "paper":
             # Flipping each bit with probability one half forgets the parent.
             return parts | {"random search": {"crossover": 0.0, "flip": 0.5, **as_long}}
+        if not isinstance(self.algorithm, str | RandomSearch | None):
+            as_long["children"] = brood_size(self.algorithm)
         parts["random search"] = {"algorithm": RandomSearch.matching(self.progress_.state), **as_long}
         # No limit applies to the user's own maps, so they have to go.
         if self.families is None or len(self.families):

@@ -8,7 +8,7 @@ from pymoo.core.evaluator import Evaluator
 from pymoo.core.population import Population
 
 from qiskit_autoqml.circuits.circuit import Circuit
-from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch
+from qiskit_autoqml.evolution.multi_objective import MultiObjectiveSearch, brood_size
 from qiskit_autoqml.evolution.run import SearchStopped
 from qiskit_autoqml.kernel_search.quote import Quote, TooDear
 from qiskit_autoqml.support.messages import Message, Setting
@@ -17,10 +17,6 @@ from qiskit_autoqml.support.messages import Message, Setting
 _WORST = 1e12
 # A generation gives up when this many children in a row are either known or too dear.
 _MOST_TRIES = 64
-
-
-def brood_size(search: MultiObjectiveSearch) -> int:
-    return search.algorithm.n_offsprings or search.algorithm.pop_size
 
 
 class _OneByOne(Evaluator):
@@ -79,7 +75,7 @@ class PacedSearch:
                 row = self._brood()
             except SearchStopped:
                 break
-            tries = tries + brood_size(self.search) if self.quote.paid_for == paid else 0
+            tries = tries + brood_size(self.search.algorithm) if self.quote.paid_for == paid else 0
         self._generations_left -= 1
         self.stalled_for = 0 if self.search.record < record else self.stalled_for + 1
         return row

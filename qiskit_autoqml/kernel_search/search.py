@@ -8,6 +8,7 @@ import numpy as np
 
 from qiskit_autoqml.circuits.gate_sets import GateSet
 from qiskit_autoqml.circuits.simplify import kernel_index
+from qiskit_autoqml.evolution.multi_objective import brood_size
 from qiskit_autoqml.features.extractor import FeatureExtractor
 from qiskit_autoqml.features.learned import RECIPES
 from qiskit_autoqml.features.splits import hold_out, stratified_subset
@@ -19,7 +20,7 @@ from qiskit_autoqml.kernel_search.family_settings import DEFAULT_MAX_QUBITS, fam
 from qiskit_autoqml.kernel_search.final_choice import final_choice, time_needed
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.kernel_search.maps import given
-from qiskit_autoqml.kernel_search.paced import PacedSearch, brood_size
+from qiskit_autoqml.kernel_search.paced import PacedSearch
 from qiskit_autoqml.kernel_search.paper import PaperSearch
 from qiskit_autoqml.kernel_search.paper_genome import PaperGenome
 from qiskit_autoqml.kernel_search.quote import Extent
@@ -133,7 +134,7 @@ def _paced(
     broods, state = max(0, length - max(1, done)), run.progress.state or {}
     fewest = 0 if settings.max_time else max(0, (patience or math.inf) - state.get("stalled_for", 0))
     extent = Extent(
-        broods, fewest, brood_size(search.strategy), _NOVELTY[settings.protocol], settings.max_time
+        broods, fewest, brood_size(search.strategy.algorithm), _NOVELTY[settings.protocol], settings.max_time
     )
     first = search.first_circuits(state.get("genomes"))
     quote = source.start(first, search.validator.pool, pool[trains], pool, extent=extent)

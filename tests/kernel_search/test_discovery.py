@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pymoo.algorithms.moo.moead import MOEAD
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.algorithms.moo.nsga3 import NSGA3
 from pymoo.algorithms.moo.sms import SMSEMOA
@@ -70,6 +71,19 @@ def test_random_search_gets_the_full_searchs_generations_and_screening(hidden, f
     # The task is solved, so the islands rest before the search ends.
     assert 0 < screened[0] == screened[1] < 7
     assert "evolved" not in set(control.pareto_front_["origin"])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "children"),
+    [
+        (NSGA2(pop_size=70), 70),
+        (NSGA2(pop_size=20, n_offsprings=5), 5),
+        (MOEAD(get_reference_directions("das-dennis", 2, n_partitions=11), n_neighbors=3), 12),
+    ],
+)
+def test_random_search_draws_as_many_children_as_a_stock_algorithm(hidden, algorithm, children):
+    model = AutoQSVC(algorithm=algorithm, generations=1, families=["terms"], random_state=0)
+    assert model.fit(hidden[0][:40], hidden[1][:40]).ablations()["random search"]["children"] == children
 
 
 def test_the_choice_is_never_dominated(found):
