@@ -40,7 +40,7 @@ def _default(settings: dict[str, Any], console: Console) -> None:
         _fields(ordinary) | {"ad_hoc": _fields(hidden)},
         [
             f"{heading}\n{_summary(hidden)}",
-            aq.circuit_text(hidden.models[0]),
+            results.drawing(hidden.models[0]),
             "The second task is built for circuits. It shows that the search works, not a quantum advantage.",
         ],
     )
@@ -75,10 +75,10 @@ def _summary(result: Any) -> str:
     """The chosen circuit's size, and its held-out score beside the tuned SVC's."""
     model = result.models[0]
     chosen, generations = model.pareto_front_.iloc[model.chosen_], len(model.history_)
-    source = "evolution found" if chosen["origin"] == "evolved" else "evolution did not improve on"
+    source = "found a" if chosen["origin"] == "evolved" else "did not improve on a starting"
     size = f"{chosen['qubits']} qubits, {chosen['gates']} gates and {chosen['cx']} CX"
     lines = [
-        f"In {generations} generation{'s' * (generations > 1)}, {source} a circuit of {size}.",
+        f"In {generations} generation{'s' * (generations > 1)}, evolution {source} circuit of {size}.",
         *results.score_lines(result, rows=2),
         result.verdict,
     ]

@@ -1,5 +1,7 @@
 """A search's and an evaluation's results, as paragraphs, as JSON fields and as a report."""
 
+import shutil
+import sys
 from argparse import Namespace
 from typing import Any
 
@@ -10,7 +12,7 @@ from qiskit_autoqml.cli.console import Console
 
 _STOPS = {
     "generations": "as set",
-    "stagnation": "when it stopped gaining",
+    "stagnation": "when it no longer improved",
     "max_time": "at the time limit",
     "budget": "at its device budget",
     "quote": "at its quote",
@@ -49,8 +51,15 @@ def search_paragraphs(model: Any) -> list[str]:
         f"{name} stopped after {count:,} generation{'s' * (count > 1)}, {_STOPS[model.stop_reason_]}.",
         "Pareto front (the search selected on search_score, so it is optimistic and not a test score):\n"
         + "\n".join(line.rstrip() for line in table.splitlines()),
-        f"Chosen circuit:\n{aq.circuit_text(model)}",
+        f"Chosen circuit:\n{drawing(model)}",
     ]
+
+
+def drawing(model: Any) -> str:
+    """The chosen circuit, folded to fit a terminal, which would otherwise break each wire separately."""
+    if sys.stdout.isatty():
+        return aq.circuit_text(model, width=shutil.get_terminal_size().columns)
+    return aq.circuit_text(model)
 
 
 def evaluation_fields(result: Any) -> dict[str, Any]:

@@ -13,8 +13,6 @@ from qiskit_autoqml.circuits.formulas import evaluate, formula_of
 from qiskit_autoqml.model.adapters import model_with_circuit
 from qiskit_autoqml.model.fitted import FittedModel
 
-# Qiskit's two-qubit ZZ map, which the demo finds, fits this width without folding.
-_WIDTH = 110
 # An angle that reads more inputs than this is drawn as a symbol.
 _MOST_SHOWN = 5
 _DECIMAL = re.compile(r"\d+\.\d+(?:e-?\d+)?")
@@ -71,8 +69,10 @@ def _long_angles(model: FittedModel) -> list[ParameterExpression]:
     return [one for step in steps for one in step.params if len(getattr(one, "parameters", ())) > _MOST_SHOWN]
 
 
-def circuit_text(model: Any) -> str:
+def circuit_text(model: Any, *, width: int = 110) -> str:
     """The chosen circuit drawn in text, with rounded angles, and what each parameter stands for.
+
+    The drawing is folded at ``width`` characters. Qiskit's two-qubit ZZ map fits the default in one piece.
 
     Examples
     --------
@@ -83,9 +83,9 @@ def circuit_text(model: Any) -> str:
     True
     """
     model = model_with_circuit(model)
-    drawing = rounded_circuit(model).draw("text", fold=_WIDTH, idle_wires=True)
+    drawing = rounded_circuit(model).draw("text", fold=width, idle_wires=True)
     entries = [f"{name} = {meaning}" for name, meaning in parameter_legend(model).items()]
-    legend = wrapped_list(inputs_heading(model), entries, _WIDTH) if entries else without_inputs(model)
+    legend = wrapped_list(inputs_heading(model), entries, width) if entries else without_inputs(model)
     return "\n".join([*(line.rstrip() for line in drawing.lines()), legend])
 
 

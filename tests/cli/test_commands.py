@@ -72,6 +72,17 @@ def test_the_papers_front_is_printed_once_for_each_complexity(cli, iris):
     assert len(printed) < len(front)
 
 
+def test_a_circuit_is_folded_to_fit_a_terminal_and_not_a_pipe(cli, iris, monkeypatch):
+    def drawn_width():
+        out = cli("fit iris.csv --paper --generations 2 --holdout 0").out
+        return max(map(len, out.split("Chosen circuit:")[1].split("\n\n")[0].splitlines()))
+
+    monkeypatch.setenv("COLUMNS", "60")
+    assert drawn_width() > 60
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert drawn_width() <= 60
+
+
 def test_holdout_zero_trains_on_every_row_and_claims_no_score(cli, iris):
     done = cli(f"fit iris.csv {SMALL} --holdout 0 --out m.aqml --json").json
     assert (done["held_out"], done["rows"]["trained"]) == (None, 150)
