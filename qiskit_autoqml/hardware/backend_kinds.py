@@ -9,6 +9,20 @@ def is_instance(thing: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(thing, getattr(sys.modules[module], name))
 
 
+def check_backend(backend: Any, setting: str, hint: str = "") -> None:
+    """Raise unless ``backend``, the value of ``setting``, is a ``BackendV2`` or ``None``."""
+    if backend is None or is_instance(backend, "qiskit.providers", "BackendV2"):
+        return
+    if isinstance(backend, type):
+        raise ValueError(
+            f"{setting} is the class {backend.__name__}; pass an instance, {backend.__name__}()."
+        )
+    raise ValueError(
+        f"{setting} must be a BackendV2, such as AerSimulator() or service.backend(name); "
+        f"got {type(backend).__name__}.{hint}"
+    )
+
+
 def is_aer(backend: Any) -> bool:
     return is_instance(backend, "qiskit_aer.backends.aerbackend", "AerBackend")
 

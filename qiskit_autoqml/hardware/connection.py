@@ -6,7 +6,7 @@ from typing import Any
 from qiskit.primitives import BackendSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 
-from qiskit_autoqml.hardware.backend_kinds import is_aer, is_fake, is_instance, is_local
+from qiskit_autoqml.hardware.backend_kinds import check_backend, is_aer, is_fake, is_instance, is_local
 from qiskit_autoqml.hardware.ibm import IBMService
 from qiskit_autoqml.hardware.options import option, physical_options
 from qiskit_autoqml.hardware.program import digest
@@ -29,11 +29,7 @@ def _backend_of(sampler: Any) -> Any:
 
 
 def _check(backend: Any, sampler: Any, sampler_options: dict) -> None:
-    if backend is not None and not isinstance(backend, BackendV2):
-        raise ValueError(
-            f"backend must be a BackendV2, such as AerSimulator() or service.backend(name); got "
-            f"{type(backend).__name__}. A sampler goes in sampler=."
-        )
+    check_backend(backend, "backend", " A sampler goes in sampler=.")
     if sampler is not None and (isinstance(sampler, BackendV2) or not hasattr(sampler, "run")):
         raise ValueError(
             f"sampler must be a SamplerV2, got {type(sampler).__name__}. A backend goes in backend=."

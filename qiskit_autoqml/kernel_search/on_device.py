@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from qiskit_autoqml.hardware.backend_kinds import is_local
+from qiskit_autoqml.hardware.backend_kinds import check_backend, is_local
 from qiskit_autoqml.hardware.budget import Budget, BudgetError, Estimate
 from qiskit_autoqml.kernel_search.front import KernelFront
 from qiskit_autoqml.model.estimator import EvolvedEstimator
@@ -157,6 +157,7 @@ class OnDeviceEstimator(EvolvedEstimator):
                     f"{name} is the name {getattr(self, name)!r}; pass the backend itself. "
                     "Pickling keeps only the name of a real backend, so that no credential is stored."
                 )
+            check_backend(getattr(self, name), name)
         if sum([self.backend is not None, self.design_for is not None, uses_torch(self.device)]) > 1:
             names = Setting("backend"), ", ", Setting("design_for"), " and ", Setting("device")
             raise ValueError(Message(*names, " each say where the search runs. Set one of them."))

@@ -160,6 +160,8 @@ def only_a_phase():
             "one for the phase",
         ),
         ({"initial_circuits": [zz_feature_map(4)], "gates": ["ry"]}, "cannot be written"),
+        ({"design_for": AerSimulator}, "design_for is the class AerSimulator"),
+        ({"design_for": CouplingMap.from_line(4)}, "design_for must be a BackendV2"),
         ({"gates": ["rz", "cx"]}, "away from"),
         ({"gates": ["ry", "cnot"]}, "'cnot'"),
         ({"gates": "ry"}, "must list names"),

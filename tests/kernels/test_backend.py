@@ -297,6 +297,7 @@ def test_seeds_repeat_and_precision_sets_the_shots():
         ({"method": "swap"}, "method must be"),
         ({"method": "pairs", "kind": "projected"}, "row by row"),
         ({"backend": "ibm_fez"}, "BackendV2"),
+        ({"backend": AerSimulator}, r"pass an instance, AerSimulator\(\)"),
         ({"backend": StatevectorSampler()}, "goes in sampler="),
         ({"sampler": AerSimulator()}, "goes in backend="),
         ({"backend": GenericBackendV2(3, ["x", "cx"])}, "universal gate set"),
