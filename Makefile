@@ -9,6 +9,7 @@ WITH_DATA = $(if $(DATA),--data "$(DATA)")
 
 demo: $(VENV)/.core
 	$(BIN)/qiskit-autoqml demo
+	@echo "To put that command on your path: source $(BIN)/activate"
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2 --dist loadfile

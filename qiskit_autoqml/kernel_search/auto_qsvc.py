@@ -35,7 +35,8 @@ class AutoQSVC(EvolvedClassifier, KernelEstimator):
         Not used by the paper's protocol.
     initial_circuits : list of QuantumCircuit, optional
         Your own feature maps. They stand on the front as given, and are tuned, pruned and evolved. Their
-        parameters bind in order to the columns as given, or to the outputs of a transformer in ``reducer``.
+        ``parameters``, which Qiskit sorts by name, bind in that order to the columns as given, or to the
+        outputs of a transformer in ``reducer``.
     gates : list of str, optional
         Qiskit's names of the only gates that the front's circuits may have.
     cost : {"gates", "depth", "two_qubit_gates"} or a function of a QuantumCircuit

@@ -37,7 +37,8 @@ def over_features(feature_map: QuantumCircuit, features: np.ndarray, kernel_kind
                 "A circuit in ",
                 Setting("initial_circuits"),
                 f" has {feature_map.num_parameters} parameters, and the rows give {len(features)} numbers. "
-                "Parameters bind in order to the columns, or to the outputs of ",
+                "Parameters bind in order to the columns (one for each category of a text column), "
+                "or to the outputs of ",
                 Setting("reducer"),
                 " if that is a transformer, such as PCA(4). Assign any trainable weights first.",
             )
