@@ -76,7 +76,7 @@ def run_search(
     bar = tqdm(
         total=limits.generations,
         initial=progress.generations,
-        bar_format="generation {n}/{total} |{bar}| {desc} [{elapsed}, {remaining} left]",
+        bar_format=_bar_format(limits),
         # None shows the bar only on a terminal.
         disable=None if verbose is None else not verbose,
     )
@@ -107,6 +107,15 @@ def run_search(
         bar.total = progress.generations
         keep()
     return reason
+
+
+def _bar_format(limits: Limits) -> str:
+    """A search that may end early mostly ends long before its last generation, so it shows no time left."""
+    if limits.patience is not None:
+        return "generation {n}, until it stops improving | {desc} [{elapsed}]"
+    if limits.deadline.is_set:
+        return "generation {n}, within the time limit | {desc} [{elapsed}]"
+    return "generation {n}/{total} |{bar}| {desc} [{elapsed}, {remaining} left]"
 
 
 def _asks_to_stop(

@@ -117,3 +117,11 @@ def test_progress_bar_labels_the_search_score(capsys):
     shown = capsys.readouterr()
     assert not shown.out
     assert all(part in shown.err for part in ("generation 3/3", "best search score", "left"))
+
+
+@pytest.mark.parametrize("limit", [{"patience": 2}, {"max_time": 60}])
+def test_progress_bar_gives_no_time_left_for_a_search_that_may_end_early(capsys, limit):
+    AutoQSVC.paper(generations=3, verbose=True, **limit).fit(*IRIS)
+    shown = capsys.readouterr().err
+    assert "best search score" in shown
+    assert "left" not in shown
