@@ -44,7 +44,7 @@ class _FirstCompilationNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.given and _is_ours(started):
             self.given = True
-            once = " for this machine, once."
+            once = " for this kind of work. Later runs reuse it."
             always = ". To do so only once, set NUMBA_CACHE_DIR to a folder that you can write to."
             ending = once if started.data["dispatcher"].stats.cache_path else always
             print(f"qiskit-autoqml: compiling the engine{ending}", file=sys.stderr)
