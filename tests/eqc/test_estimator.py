@@ -271,7 +271,7 @@ def test_a_resumed_or_extended_search_ends_as_an_unbroken_one(unfitted, tmp_path
 def test_max_time_and_the_progress_bar(unfitted, capsys):
     unfitted.set_params(max_time=1e-9, verbose=True).fit(X, y)
     assert (unfitted.stop_reason_, len(unfitted.history_)) == ("max_time", 1)
-    assert "generation 1/1" in capsys.readouterr().err
+    assert "generation 1, within the time limit" in capsys.readouterr().err
 
 
 def test_torch_follows_the_compiled_search(unfitted):
