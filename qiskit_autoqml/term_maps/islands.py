@@ -37,7 +37,10 @@ _SCREENINGS, _LONE_SCREENINGS, _SHAKE_SCREENINGS = 3000, 15000, 1000
 # Chains as (maps to start from, steps, temperature). Which kind does best depends on the task.
 _CHAINS = ((200, 200, 0.5), (200, 200, 0.5), (800, 300, 1.0), (50, 1500, 2.5))
 _CHAINS_WITH_PARENTS = ((30, 150, 0.6), (30, 150, 0.6), (100, 400, 1.5))
-_MOST_PARENTS = 5
+# A child has up to five parents, and each rank among the islands is 35% less likely to give one.
+_MOST_PARENTS, _SELECTION_PRESSURE = 5, 0.35
+# The least and most of a parent's fit that is taken off the target.
+_RESIDUAL_SHARES = (0.5, 0.95)
 # The effort of refining: a restart's best chain, an island, and a leading island.
 _THOROUGH, _LONG, _LONGEST = 2000.0, 6000.0, 30000.0
 # In nats: what each choice in a map costs, and the least gain that counts against stagnation.
@@ -184,10 +187,11 @@ class Islands:
         On the target itself, chains would slide back to the parents' partial answer.
         """
         fit = self.maps[self.fitness > 0]
-        ranks = rng.geometric(0.35, 1 + rng.integers(_MOST_PARENTS)) - 1
+        ranks = rng.geometric(_SELECTION_PRESSURE, 1 + rng.integers(_MOST_PARENTS)) - 1
         parents, target = fit[np.minimum(ranks, len(fit) - 1)], self._target(rng)
         known = fitted_target((fit[0], parents[0])[rng.integers(2)], target, self.sample.columns, self._work)
-        rest = padded(screening_targets((target - rng.uniform(0.5, 0.95) * known)[: self.rows], False))[0]
+        residual = target - rng.uniform(*_RESIDUAL_SHARES) * known
+        rest = padded(screening_targets(residual[: self.rows], is_classes=False))[0]
         return self._best_chain(blank(), width, _SCREENINGS, TERM_MOVES, words, rng, rest, gene_pool(parents))
 
     def _shake(self, parent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
